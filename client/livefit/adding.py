@@ -1,0 +1,137 @@
+"""How samples enter a client: one at a time into the buffer, or many as their own changes."""
+
+from collections.abc import Iterable
+from time import time_ns
+from typing import Any
+
+import msgpack
+
+from livefit.batch import (
+    PLAIN,
+    TREND,
+    Batch,
+    Inputs,
+    check_stream_name,
+    check_text,
+    make_batch,
+)
+from livefit.errors import BadRequest
+from livefit.floats import to_float
+from livefit.link import Link, Steps
+from livefit.session import Change, Message
+from livefit.times import to_time, to_times
+
+ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "absent"})()
+"""An argument that was left out, as opposed to None, which is a missing reading."""
+
+_SMALL_BATCH_ROWS = 512
+_REMEMBERED_STREAMS = 200_000
+_SCALARS = frozenset({float, int})
+
+
+def add_single(link: Link, stream: Any, x: Any, y: Any, time: Any) -> bool:
+    """The quick way in for one unweighted sample of a known stream. Says whether it applied."""
+    if type(y) not in _SCALARS and not isinstance(y, float):
+        return False
+    inputs = link.inputs_of.get(stream) if type(stream) is str else None
+    if inputs is PLAIN and (type(x) in _SCALARS or isinstance(x, float)):
+        x = to_float(x, "x")
+    elif inputs is TREND and x is ABSENT:
+        x = None
+    else:
+        return False
+    link.singles += (stream, x, to_float(y, "y"), time_ns() if time is None else to_time(time))
+    return True
+
+
+def add(link: Link, stream: Any, x: Any, y: Any, weight: Any, time: Any, once: Any) -> Steps[None]:
+    if y is ABSENT:
+        raise BadRequest("add needs y: add(stream, x, y), or add(stream, y=y) for a trend")
+    yield from link.admit()
+    if once is None and isinstance(stream, str) and (y is None or isinstance(y, float | int)):
+        _add_row(link, stream, x, y, weight, time)
+    else:
+        times = time_ns() if time is None else to_times(time)
+        batch = make_batch(stream, None if x is ABSENT else x, y, weight, times)
+        add_batch(link, batch, once, timed=time is not None)
+    if link.attend():
+        yield from link.wait_for_room()
+
+
+def add_batch(link: Link, batch: Batch, once: str | None, timed: bool) -> None:
+    """Take a checked batch. `timed` says that its times are data, and not the present moment."""
+    if len(batch.y) == 0:
+        return
+    if once is not None:
+        pieces = (batch if timed else batch._replace(time=0)).pieces()
+        content = digest(msgpack.packb(piece.to_request()) for piece in pieces)
+        key = {"key": check_text(once, "once"), "digest": content}
+        with link.lock:
+            link.seal()
+            for part, piece in enumerate(batch.pieces()):
+                link.queue(piece, once={**key, "part": part})
+        return
+    with link.lock:
+        if len(batch.y) < _SMALL_BATCH_ROWS:
+            for stream in batch.streams:
+                _note_inputs(link, stream, batch.inputs)
+            link.buffer.append(batch)
+        else:
+            link.seal()
+            for piece in batch.pieces():
+                link.queue(piece, partial=True)
+
+
+def submit(link: Link, batch: Batch, cursor: Message | None) -> Steps[Change]:
+    yield from link.admit()
+    with link.lock:
+        link.seal()
+        change = link.queue(batch, cursor=cursor) if cursor else link.queue(batch, partial=True)
+    if link.attend():
+        yield from link.wait_for_room()
+    return change
+
+
+def _add_row(link: Link, stream: str, x: Any, y: Any, weight: Any, time: Any) -> None:
+    known = link.inputs_of.get(stream)
+    if known is None:
+        check_stream_name(stream)
+    inputs, values = _row_inputs(x, known)
+    output = to_float(y, "y")
+    weight = None if weight is None else to_float(weight, "weight")
+    moment = time_ns() if time is None else to_time(time)
+    with link.lock:
+        _note_inputs(link, stream, inputs)
+        link.buffer.append_row(stream, inputs, values, output, weight, moment)
+
+
+def _row_inputs(x: Any, known: Inputs | None) -> tuple[Inputs, list[float]]:
+    if x is ABSENT or (x is None and known is not PLAIN):
+        return TREND, []
+    if x is None or isinstance(x, float | int):
+        return PLAIN, [to_float(x, "x")]
+    if type(x) is dict and known and tuple(x) == known and set(map(type, x.values())) <= _SCALARS:
+        return known, [to_float(value, name) for name, value in x.items()]
+    batch = make_batch("-", x, 0.0, None, 0)
+    return batch.inputs, [float(column[0]) for column in batch.x]
+
+
+def _note_inputs(link: Link, stream: str, inputs: Inputs) -> None:
+    known = link.inputs_of.get(stream)
+    if known != inputs:
+        # The buffer groups by inputs, and the first sample to arrive fixes a stream's inputs.
+        if known is not None or len(link.inputs_of) >= _REMEMBERED_STREAMS:
+            link.seal()
+        if len(link.inputs_of) >= _REMEMBERED_STREAMS:
+            link.inputs_of.clear()
+        link.inputs_of[stream] = inputs
+
+
+def digest(chunks: Iterable[bytes]) -> bytes:
+    """What tells one job's data from another's under a `once` key."""
+    import hashlib  # slow to import, and only `once` needs it
+
+    state = hashlib.sha256()
+    for chunk in chunks:
+        state.update(chunk)
+    return state.digest()[:16]

@@ -1,0 +1,134 @@
+"""The client for asyncio."""
+
+import functools
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from livefit import adding
+from livefit.adding import ABSENT
+from livefit.calls import Calls
+from livefit.fit import Fit
+from livefit.link import Link, Steps
+from livefit.options import FitOptions
+from livefit.times import SECOND, Duration, to_duration
+
+if TYPE_CHECKING:
+    import asyncio
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_sleepers: "dict[tuple[asyncio.AbstractEventLoop, int], set[asyncio.Future[None]]]" = {}
+
+
+async def _run(link: Link, steps: Steps[T]) -> T:
+    try:
+        while True:
+            seconds = next(steps)
+            if link.fd is not None:
+                await _until_readable(link.fd, seconds)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    finally:
+        steps.close()
+
+
+async def _until_readable(fd: int, seconds: float) -> None:
+    import asyncio  # already loaded by whoever awaits, and slow to import for everyone else
+
+    loop = asyncio.get_running_loop()
+    # A loop allows one reader for a descriptor, so the tasks of one client share it.
+    sleepers = _sleepers.setdefault((loop, fd), set())
+    if not sleepers:
+        loop.add_reader(fd, _wake, sleepers)
+    future = loop.create_future()
+    sleepers.add(future)
+    timer = loop.call_later(seconds, _wake, sleepers)
+    try:
+        await future
+    finally:
+        timer.cancel()
+        sleepers.discard(future)
+        if not sleepers:
+            loop.remove_reader(fd)
+            del _sleepers[loop, fd]
+
+
+def _wake(sleepers: "set[asyncio.Future[None]]") -> None:
+    for future in sleepers:
+        if not future.done():
+            future.set_result(None)
+
+
+def _awaited(
+    call: Callable[Concatenate[Calls, P], Steps[T]],
+) -> Callable[Concatenate[Calls, P], Coroutine[Any, Any, T]]:
+    @functools.wraps(call, assigned=["__doc__", "__annotations__"])
+    async def method(self: Calls, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await _run(self._link, call(self, *args, **kwargs))
+
+    return method
+
+
+class AsyncClient(Calls):
+    """`Client` with every method awaited. It never blocks the event loop on the daemon."""
+
+    async def add(
+        self,
+        stream: Any,
+        x: Any = ABSENT,
+        y: Any = ABSENT,
+        *,
+        weight: Any = None,
+        time: Any = None,
+        once: str | None = None,
+    ) -> None:
+        """Add one sample or many, as `Client.add` does."""
+        link = self._link
+        if (
+            weight is not None
+            or once is not None
+            or not adding.add_single(link, stream, x, y, time)
+        ):
+            await _run(link, adding.add(link, stream, x, y, weight, time, once))
+        elif len(link.singles) >= link.attention and link.attend():
+            await _run(link, link.wait_for_room())
+
+    async def watch(
+        self, pattern: str = "*", *, every: Duration = 1.0, **options: Unpack[FitOptions]
+    ) -> AsyncIterator[Fit]:
+        """Every matching fit, and from then on those that changed. Use with `async for`."""
+        import asyncio
+
+        seconds, mark = to_duration(every, "every") / SECOND, None
+        while True:
+            fits, mark, _ = await self.changes(pattern, since=mark, **options)
+            for fit in fits:
+                yield fit
+            await asyncio.sleep(seconds)
+
+    changes = _awaited(Calls._changes)
+    close = _awaited(Calls._close)
+    configure = _awaited(Calls._configure)
+    connect = _awaited(Calls._connect)
+    cursor = _awaited(Calls._cursor)
+    delete = _awaited(Calls._delete)
+    drop = _awaited(Calls._drop)
+    export = _awaited(Calls._export)
+    fit = _awaited(Calls._fit)
+    fits = _awaited(Calls._fits)
+    flush = _awaited(Calls._flush)
+    history = _awaited(Calls._history)
+    merge = _awaited(Calls._merge)
+    relate = _awaited(Calls._relate)
+    samples = _awaited(Calls._samples)
+    settings = _awaited(Calls._settings)
+    status = _awaited(Calls._status)
+    streams = _awaited(Calls._streams)
+    submit = _awaited(Calls._submit)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,216 @@
+"""A batch of samples: the checked form of one `add`, for the client and the daemon alike."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livefit import limits
+from livefit.errors import BadRequest, over_limit, shown
+from livefit.floats import Floats, Ints, to_floats
+
+Inputs = tuple[str, ...]
+TREND: Inputs = ()
+PLAIN: Inputs = ("x",)
+
+_PIECE_BYTES = 1 << 20
+_EMPTY = np.empty(0)
+
+
+class Batch(NamedTuple):
+    """Samples that share their input names. The arrays may belong to the caller."""
+
+    streams: list[str]
+    """One name for all rows, one for each row, or the names that `name_index` points to."""
+    name_index: NDArray[np.int32] | None
+    inputs: Inputs
+    x: list[Floats]
+    y: Floats
+    weight: Floats | None
+    time: int | Ints
+    """Nanoseconds."""
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self.y) * 8 * (len(self.x) + 2) + 32 * len(self.streams)
+
+    def pieces(self) -> Iterator["Batch"]:
+        """The batch in pieces that suit one message. `once` relies on their size being fixed."""
+        rows = _PIECE_BYTES // (8 * (len(self.x) + 2))
+        if len(self.y) <= rows:
+            yield self
+        else:
+            yield from (self.take(slice(at, at + rows)) for at in range(0, len(self.y), rows))
+
+    def take(self, rows: slice | NDArray[np.bool_]) -> "Batch":
+        streams, index = self.streams, self.name_index
+        if index is not None:
+            index = index[rows]
+            if len(streams) > len(index) // 8:
+                used, inverse = np.unique(index, return_inverse=True)
+                streams, index = [streams[at] for at in used.tolist()], inverse.astype(np.int32)
+        elif len(streams) > 1:
+            streams = streams[rows] if isinstance(rows, slice) else list(compress(streams, rows))
+        return Batch(
+            streams,
+            index,
+            self.inputs,
+            [column[rows] for column in self.x],
+            self.y[rows],
+            None if self.weight is None else self.weight[rows],
+            self.time if isinstance(self.time, int) else self.time[rows],
+        )
+
+    def with_inputs(self, inputs: Inputs) -> "Batch":
+        """The batch with its inputs in this order."""
+        if inputs == self.inputs:
+            return self
+        return self._replace(inputs=inputs, x=[self.x[self.inputs.index(name)] for name in inputs])
+
+    def flat_times(self) -> Ints:
+        if isinstance(self.time, int):
+            return np.full(len(self.y), self.time, np.int64)
+        return np.ascontiguousarray(self.time)
+
+    def flat_values(self) -> tuple[Floats, Floats, Floats]:
+        """Contiguous x, y and weight, with the inputs end to end. What is absent is empty."""
+        x = self.x[0] if len(self.x) == 1 else np.concatenate(self.x) if self.x else _EMPTY
+        weight = _EMPTY if self.weight is None else np.ascontiguousarray(self.weight)
+        return np.ascontiguousarray(x), np.ascontiguousarray(self.y), weight
+
+    def to_request(self) -> dict[str, Any]:
+        """An `add` request that owns copies of the columns."""
+        request: dict[str, Any] = {
+            "op": "add",
+            "stream": self.streams[0] if len(self.streams) == 1 else self.streams,
+            "y": self.y.tobytes(),
+            "time_ns": self.time if isinstance(self.time, int) else self.time.tobytes(),
+        }
+        if self.name_index is not None and len(self.streams) > 1:
+            request["index"] = self.name_index.tobytes()
+        if self.inputs:
+            request["x"] = {name: x.tobytes() for name, x in zip(self.inputs, self.x, strict=True)}
+        if self.weight is not None:
+            request["weight"] = self.weight.tobytes()
+        return request
+
+
+def make_batch(
+    stream: Any,
+    x: Any,
+    y: Any,
+    weight: Any,
+    time: int | Ints,
+    index: NDArray[np.int32] | None = None,
+) -> Batch:
+    """Check the shapes of one call. `y` decides how many samples it holds."""
+    outputs = to_floats(y, "y")
+    if outputs.ndim > 1:
+        raise BadRequest(f"y must be a number or one column, not of shape {outputs.shape}")
+    count = outputs.size
+    inputs, columns = (TREND, []) if x is None else _named_columns(x, outputs.ndim == 0)
+    for name, column in zip(inputs, columns, strict=True):
+        _check_length(column, count, name)
+    weights = None if weight is None else to_floats(weight, "weight")
+    if weights is not None:
+        weights = np.full(count, weights) if weights.ndim == 0 else weights
+        _check_length(weights, count, "weight")
+    if not isinstance(time, int):
+        _check_length(time, count, "time")
+    streams = _stream_names(stream)
+    if index is not None:
+        _check_length(index, count, "index")
+        if count and not 0 <= index.min() <= index.max() < len(streams):
+            raise BadRequest("index points outside the list of streams")
+    elif not isinstance(stream, str) and len(streams) != count:
+        raise BadRequest(f"there are {len(streams)} stream names for {count} values of y")
+    return Batch(streams, index, inputs, columns, outputs.reshape(count), weights, time)
+
+
+def _named_columns(x: Any, one_sample: bool) -> tuple[Inputs, list[Floats]]:
+    """The names and columns of inputs given as a mapping, a data frame, or numbers."""
+    if isinstance(x, dict) or hasattr(x, "columns") or _is_mapping(x):
+        names = tuple(getattr(x, "column_names", None) or getattr(x, "columns", x))
+        if not all(isinstance(name, str) for name in names):
+            raise BadRequest("the names of inputs must be text")
+        return checked_inputs(names), [np.atleast_1d(to_floats(x[name], name)) for name in names]
+    values = to_floats(x, "x")
+    if values.ndim == 0 or (values.ndim == 1 and not one_sample):
+        return PLAIN, [values.reshape(-1)]
+    if values.ndim > 2:
+        raise BadRequest(f"x must have one or two dimensions, not {values.ndim}")
+    columns = np.atleast_2d(values).T
+    if len(columns) > limits.TERMS:
+        raise over_limit(f"the number of inputs, {len(columns)},", limits.TERMS)
+    return checked_inputs(tuple(f"x{at + 1}" for at in range(len(columns)))), list(columns)
+
+
+@lru_cache(maxsize=1024)
+def checked_inputs(names: Inputs) -> Inputs:
+    if not names:
+        raise BadRequest("x holds no inputs; leave it out for a trend against time")
+    if len(names) > limits.TERMS:
+        raise over_limit(f"the number of inputs, {len(names)},", limits.TERMS)
+    for name in names:
+        check_text(name, "an input's name")
+        power = re.fullmatch(r"(.*)\^\d+", name, re.DOTALL)
+        if name == "intercept" or (power and power[1] in names) or names.count(name) > 1:
+            raise BadRequest(f"the input {shown(name)} has the name of another term; rename it")
+    return PLAIN if names == PLAIN else names
+
+
+def inputs_text(inputs: Inputs) -> str:
+    return ", ".join(map(repr, inputs)) or "time alone (a trend)"
+
+
+def check_text(text: object, what: str) -> str:
+    if not isinstance(text, str) or not text:
+        raise BadRequest(f"{what} must be text that is not empty, not {shown(text)}")
+    if len(text) > limits.NAME_CHARACTERS:
+        raise over_limit(f"the length of {what}, {len(text):,},", limits.NAME_CHARACTERS)
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise BadRequest(f"{what} is not valid Unicode: {shown(text)}")
+    return text
+
+
+def check_stream_name(name: object) -> str:
+    text = check_text(name, "a stream's name")
+    if "*" in text:
+        raise BadRequest(f"a stream's name cannot hold '*', which is for patterns: {shown(name)}")
+    return text
+
+
+def _stream_names(stream: Any) -> list[str]:
+    if isinstance(stream, str) or not hasattr(stream, "__len__"):
+        return [check_stream_name(stream)]
+    if isinstance(stream, bytes | dict):
+        raise BadRequest(f"stream must be a name or a list of names, not {shown(stream)}")
+    names = list(stream) if isinstance(stream, Sequence) else np.asarray(stream).tolist()
+    if not _plainly_valid(names):
+        for name in names:
+            check_stream_name(name)
+    return names
+
+
+def _plainly_valid(names: list[Any]) -> bool:
+    """A check of many names that runs no Python for each."""
+    try:
+        joined = "".join(names).encode()
+    except (TypeError, UnicodeError):
+        return False
+    longest = max(map(len, names), default=0)
+    return b"*" not in joined and all(names) and longest <= limits.NAME_CHARACTERS
+
+
+def _is_mapping(value: Any) -> bool:
+    return hasattr(value, "keys") and not hasattr(value, "__array__")
+
+
+def _check_length(column: NDArray[Any], count: int, what: str) -> None:
+    if column.shape != (count,):
+        size = column.size if column.ndim == 1 else f"the shape {column.shape} of"
+        raise BadRequest(f"{shown(what)} has {size} values but y has {count}")

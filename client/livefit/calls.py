@@ -1,0 +1,212 @@
+"""Every call of a client, written once as steps that `Client` and `AsyncClient` carry out."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Self, Unpack
+
+from livefit import adding
+from livefit.batch import Batch, check_text
+from livefit.errors import BadRequest
+from livefit.fit import Fit
+from livefit.keyfile import KeyPath, read_client_key
+from livefit.link import Link, Steps
+from livefit.options import FitOptions, SpanOptions, plain, to_request
+from livefit.session import Change, Message, Receipt
+from livefit.table import Table
+from livefit.times import Duration, Time
+
+DEFAULT_ENDPOINT = "tcp://127.0.0.1:7470"
+
+
+class Cursor(NamedTuple):
+    """A stored position, compared and moved in the same commit as the change that carries it."""
+
+    key: str
+    expected: bytes | None
+    value: bytes
+
+
+class StoredCursor(NamedTuple):
+    value: bytes | None
+    """None if there is none, or if all the streams that it fed have been dropped."""
+    dropped: int
+    """How many of the streams that it fed have been dropped."""
+
+
+class Changes(NamedTuple):
+    fits: list[Fit]
+    mark: Any
+    """Pass this as `since` to get what changes next."""
+    complete: bool
+    """Whether `fits` holds every matching stream, so that any other is gone."""
+
+
+class Calls:
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        *,
+        timeout: float = 10.0,
+        key: KeyPath | Literal[False] | None = None,
+    ) -> None:
+        """Connects on first use.
+
+        `endpoint` defaults to LIVEFIT_ENDPOINT, then tcp://127.0.0.1:7470. `key` is the path of a
+        file from `livefit keygen`, and defaults to LIVEFIT_KEY; False uses none.
+        """
+        if not isinstance(timeout, int | float) or not 0 < timeout < 1e9:
+            raise BadRequest("timeout must be a positive, finite number of seconds")
+        self.endpoint = endpoint or os.environ.get("LIVEFIT_ENDPOINT") or DEFAULT_ENDPOINT
+        if not self.endpoint.startswith(("tcp://", "ipc://")):
+            raise BadRequest(f"{self.endpoint!r} is not an endpoint such as {DEFAULT_ENDPOINT}")
+        key = os.environ.get("LIVEFIT_KEY") if key is None else key
+        self._key = os.path.abspath(key) if key else False
+        self._link = Link(self.endpoint, timeout, read_client_key(key) if key else None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"endpoint": self.endpoint, "timeout": self._link.timeout, "key": self._key}
+
+    def __setstate__(self: Self, settings: dict[str, Any]) -> None:
+        Calls.__init__(self, **settings)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.endpoint!r})"
+
+    def _connect(self, timeout: float | None = None) -> Steps[None]:
+        """Wait until a daemon is there. Other calls connect by themselves."""
+        link = self._link
+        denied = link.denials
+        yield from link.wait(lambda: link.connected or link.denials > denied, timeout)
+        if not link.connected:
+            raise link.denial()
+
+    def _submit(self, batch: Batch, cursor: Cursor | None = None) -> Steps[Change]:
+        """Send a batch as one change, whose `reply` is set once it is on disk. For feeders."""
+        return adding.submit(self._link, batch, cursor._asdict() if cursor else None)
+
+    def _cursor(self, key: str) -> Steps[StoredCursor]:
+        """The stored position under `key`."""
+        reply = yield from self._link.query({"op": "cursor", "key": key})
+        return StoredCursor(reply["value"], reply["dropped"])
+
+    def _flush(self) -> Steps[Receipt]:
+        """Wait until everything added is on the daemon's disk."""
+        return self._link.flush()
+
+    def _close(self) -> Steps[None]:
+        """Flush, then disconnect."""
+        return self._link.close()
+
+    def _fit(self, stream: str, **options: Unpack[FitOptions]) -> Steps[Fit]:
+        """The least-squares fit of a stream, over all time unless a span is given."""
+        reply = yield from self._link.query(to_request("fit", FitOptions, options, stream=stream))
+        return Fit.from_dict(reply["fit"])
+
+    def _fits(
+        self,
+        pattern: str = "*",
+        *,
+        crossing: float | None = None,
+        sort: str | None = None,
+        limit: int | None = None,
+        **options: Unpack[FitOptions],
+    ) -> Steps[Table]:
+        """One row for each matching stream. `sort` names a column; "-slope" descends."""
+        fields = {"pattern": pattern, "crossing": crossing, "sort": sort, "limit": limit}
+        return self._table(to_request("fits", FitOptions, options, **fields))
+
+    def _changes(
+        self, pattern: str = "*", *, since: Any = None, **options: Unpack[FitOptions]
+    ) -> Steps[Changes]:
+        """The fits that changed since an earlier call's `mark`."""
+        request = to_request("changes", FitOptions, options, pattern=pattern, since=since)
+        reply = yield from self._link.query(request)
+        return Changes(list(map(Fit.from_dict, reply["fits"])), reply["mark"], reply["complete"])
+
+    def _relate(
+        self,
+        y: str,
+        x: str | Sequence[str],
+        *,
+        every: Duration,
+        shift: Duration | Mapping[str, Duration] | None = None,
+        min_samples: int = 1,
+        **options: Unpack[FitOptions],
+    ) -> Steps[Fit]:
+        """Fit stream `y` against the streams `x`, on their means in each interval of `every`.
+
+        `shift` is added to the times of `y`, or of each stream that it names.
+        """
+        fields = {"y": y, "x": x, "every": every, "shift": shift, "min_samples": min_samples}
+        reply = yield from self._link.query(to_request("relate", FitOptions, options, **fields))
+        return Fit.from_dict(reply["fit"])
+
+    def _samples(self, stream: str, **span: Unpack[SpanOptions]) -> Steps[Table]:
+        """The kept rows in a span, oldest first."""
+        return self._table(to_request("samples", SpanOptions, span, stream=stream))
+
+    def _history(self, stream: str, **span: Unpack[SpanOptions]) -> Steps[Table]:
+        """The buckets of older samples in a span: their times, counts and means."""
+        return self._table(to_request("history", SpanOptions, span, stream=stream))
+
+    def _streams(self, pattern: str = "*") -> Steps[Table]:
+        """The names, sizes, ages and skip counts of the matching streams."""
+        return self._table(to_request("streams", SpanOptions, {}, pattern=pattern))
+
+    def _status(self) -> Steps[Message]:
+        """The daemon's health and limits."""
+        reply = yield from self._link.query({"op": "status"})
+        return dict(reply["status"])
+
+    def _settings(self, stream: str) -> Steps[Message]:
+        """The settings that a stream of this name has, or would have."""
+        reply = yield from self._link.query(to_request("settings", SpanOptions, {}, stream=stream))
+        return dict(reply["settings"])
+
+    def _configure(self, /, pattern: str, *, force: bool = False, **settings: Any) -> Steps[int]:
+        """Store settings for matching streams, present and future. Returns how many changed."""
+        request = to_request("configure", SpanOptions, {}, pattern=pattern, force=force)
+        request["settings"] = {name: plain(value, name) for name, value in settings.items()}
+        return int((yield from self._link.change(request))["changed"])
+
+    def _delete(
+        self, stream: str, *, start: Time | None = None, end: Time | None = None
+    ) -> Steps[int]:
+        """Remove the samples in a span. Returns how many there were."""
+        request = to_request("delete", SpanOptions, {}, stream=stream, start=start, end=end)
+        return int((yield from self._link.change(request))["deleted"])
+
+    def _drop(self, pattern: str) -> Steps[int]:
+        """Remove the matching streams. Returns how many there were."""
+        reply = yield from self._link.change(to_request("drop", SpanOptions, {}, pattern=pattern))
+        return int(reply["dropped"])
+
+    def _export(self, pattern: str = "*") -> Steps[bytes]:
+        """The whole state of the matching streams, for `merge`."""
+        reply = yield from self._link.query(to_request("export", SpanOptions, {}, pattern=pattern))
+        return bytes(reply["data"])
+
+    def _merge(
+        self,
+        data: bytes,
+        *,
+        once: str | None = None,
+        replace: bool = False,
+        cursor: Cursor | None = None,
+    ) -> Steps[int]:
+        """Add exported streams. Returns how many were merged.
+
+        A later export of a source that was merged before needs `replace`, which swaps that
+        source's samples and keeps all others.
+        """
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise BadRequest("merge needs the bytes that export returned")
+        request: Message = {"op": "merge", "data": bytes(data), "replace": replace}
+        if once is not None:
+            request["once"] = {"key": check_text(once, "once"), "digest": adding.digest([data])}
+        if cursor is not None:
+            request["cursor"] = cursor._asdict()
+        return int((yield from self._link.change(request)).get("merged", 0))
+
+    def _table(self, request: Message) -> Steps[Table]:
+        return Table.from_wire((yield from self._link.query(request))["columns"])

@@ -1,0 +1,67 @@
+"""Errors, and their form on the wire."""
+
+from typing import Any
+
+
+class Error(Exception):
+    """Anything that livefit raises. `code` is stable; the message is for people."""
+
+    code = "error"
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        if code is not None:
+            self.code = code
+
+    def to_wire(self) -> dict[str, Any]:
+        return {"code": self.code, "message": str(self)}
+
+
+class Timeout(Error):
+    """The daemon did not answer in time. The client still holds what it was given."""
+
+    code = "timeout"
+
+
+class UnknownStream(Error):
+    """No stream has that name."""
+
+    code = "unknown_stream"
+
+
+class Refused(Error):
+    """The request was not carried out, and changed nothing."""
+
+    code = "refused"
+
+
+class BadRequest(Refused, ValueError, TypeError):
+    """The call or request is wrong in itself, whatever the daemon holds."""
+
+    code = "bad_request"
+
+
+class Denied(Error):
+    """The key is missing, unknown, revoked or lacks the role."""
+
+    code = "denied"
+
+
+_BY_CODE = {kind.code: kind for kind in (UnknownStream, BadRequest, Denied)}
+
+
+def from_wire(error: dict[str, Any]) -> Error:
+    return _BY_CODE.get(error["code"], Refused)(error["message"], error["code"])
+
+
+def over_limit(what: str, limit: int) -> Refused:
+    return Refused(f"{what} is over the limit of {limit:,}", "limit")
+
+
+def shown(value: object) -> str:
+    """A short, printable form of a value that came from outside, for a message."""
+    if isinstance(value, str):
+        return repr(value) if len(value) <= 300 else repr(value[:60]) + "…"
+    if value is None or isinstance(value, float) or (isinstance(value, int) and abs(value) < 1e30):
+        return str(value)
+    return f"a value of type {type(value).__name__}"

@@ -1,0 +1,19 @@
+"""The livefit daemon, and its statistics for use without one."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from livefitd.server.embedded import embedded
+    from livefitd.stats.summary import Summary
+
+__all__ = ["Summary", "embedded"]
+
+_HOMES = {"Summary": "livefitd.stats.summary", "embedded": "livefitd.server.embedded"}
+
+
+def __getattr__(name: str) -> Any:
+    # Loading the kernels takes a second, which commands that only talk to a daemon must not pay.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'livefitd' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
