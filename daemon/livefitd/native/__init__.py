@@ -1,0 +1,1 @@
+"""What numba needs to compile readable kernels: decorators, structs, memory and vectors."""

@@ -1,0 +1,87 @@
+"""The two decorators that turn Python into machine code.
+
+Kernels allocate nothing through numba and never use `fastmath`, which would undo the error-free
+sums that double-double arithmetic rests on.
+"""
+
+import hashlib
+import inspect
+import logging
+import re
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from livefit import limits
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+log = logging.getLogger("livefitd")
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_ELEMENTS: dict[Any, Any] = {
+    NDArray[np.float64]: types.float64,
+    NDArray[np.int64]: types.int64,
+    NDArray[np.int32]: types.int32,
+    NDArray[np.uint8]: types.uint8,
+}
+_entries: list[tuple[Any, tuple[Any, ...]]] = []
+_compiling = threading.Lock()
+
+
+def _fingerprint() -> str:
+    """numba notices a change only in an entry's own file, not in the kernels that it calls."""
+    root = Path(__file__).parents[1]
+    paths = [path for part in ("native", "stats", "streams") for path in root.glob(f"{part}/*.py")]
+    texts = [path.read_bytes() for path in sorted(paths)]
+    compiled = [text for text in texts if re.search(rb"^@(kernel|entry|intrinsic)", text, re.M)]
+    return hashlib.sha256(b"".join(compiled) + repr(limits.as_dict()).encode()).hexdigest()[:12]
+
+
+_FINGERPRINT = _fingerprint()
+
+
+def kernel(function: F) -> F:
+    """A function that only other kernels and entries call."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def entry(function: F) -> F:
+    """A kernel that Python calls. Its annotations are its one signature; see `compile_entries`."""
+    function.__qualname__ += f"-{_FINGERPRINT}"  # names the cache file
+    dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    parameters = inspect.signature(function).parameters.values()
+    _entries.append((dispatcher, tuple(_numba_type(each.annotation) for each in parameters)))
+    return cast(F, dispatcher)
+
+
+def compile_entries() -> None:
+    """Compile, or load from the cache, every entry imported so far.
+
+    Left alone, numba would compile again for each read-only or unaligned variant of an array.
+    """
+    announced = False
+    with _compiling:
+        while _entries:
+            dispatcher, signature = _entries[0]
+            dispatcher.compile(signature)
+            if dispatcher.stats.cache_misses and not announced:
+                announced = True
+                log.info("compiling the kernels; this takes about half a minute, once")
+            dispatcher.disable_compile()
+            del _entries[0]
+
+
+def _numba_type(annotation: Any) -> Any:
+    if annotation in _SCALARS:
+        return _SCALARS[annotation]
+    element = _ELEMENTS[annotation]
+    return types.Array(element, 1, "C", readonly=True, aligned=False)

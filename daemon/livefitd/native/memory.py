@@ -1,0 +1,116 @@
+"""Structs and raw memory for kernels.
+
+A struct is passed as one pointer, which keeps calls cheap and compilation short. Memory is known
+by its address, a plain integer that can be stored in other structs. Python keeps its own arrays
+alive while a kernel uses their addresses.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast, get_args
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from livefit.floats import Floats, Ints
+from livefitd.native.jit import kernel
+
+T = TypeVar("T")
+
+WORD = 8
+_DTYPES = {int: np.int64, float: np.float64, bool: np.bool_, Floats: np.float64, Ints: np.int64}
+
+
+def layout(struct: type) -> np.dtype[np.void]:
+    """The C layout of a class of annotations. An array is `Annotated[Floats, shape]`."""
+    fields: list[Any] = []
+    for name, annotation in inspect.get_annotations(struct).items():
+        kind, *shape = get_args(annotation) or [annotation]
+        fields.append((name, _DTYPES[kind], *shape))
+    return np.dtype(fields, align=True)
+
+
+def _pointer_to(target: Any) -> Any:
+    @intrinsic  # type: ignore[untyped-decorator]
+    def at(context: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(target))
+
+        return target(types.int64), generate
+
+    return at
+
+
+def struct_at(struct: type[T]) -> Callable[[int], T]:
+    """The kernel that sees an address as this struct."""
+    return cast(Callable[[int], T], _pointer_to(numba.from_dtype(layout(struct))))
+
+
+floats_at: Callable[[int], Floats] = _pointer_to(types.CPointer(types.float64))
+ints_at: Callable[[int], Ints] = _pointer_to(types.CPointer(types.int64))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def address_of(context: Any, value: Any) -> Any:
+    """The address of a struct, or of an array's first element."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_array = isinstance(value, types.Array)
+        pointer = context.make_array(value)(context, builder, args[0]).data if is_array else args[0]
+        return builder.ptrtoint(pointer, ir.IntType(64))
+
+    return types.int64(value), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def copy_bytes(context: Any, target: Any, source: Any, size: Any) -> Any:
+    """The ranges may overlap."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        target, source = (builder.inttoptr(arg, cgutils.voidptr_t) for arg in args[:2])
+        cgutils.raw_memmove(builder, target, source, args[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+_realloc = types.ExternalFunction("PyMem_RawRealloc", types.int64(types.int64, types.int64))
+release = types.ExternalFunction("PyMem_RawFree", types.void(types.int64))
+
+
+@kernel
+def resize(address: int, size: int) -> int:
+    """Memory of `size` bytes that starts with what was at `address`, which may be 0."""
+    moved: int = _realloc(address, size)
+    if moved == 0:
+        raise MemoryError
+    return moved
+
+
+@kernel
+def zero_words(address: int, count: int) -> None:
+    words = ints_at(address)
+    for at in range(count):
+        words[at] = 0
+
+
+class Block(NamedTuple):
+    """Zeroed structs or numbers that Python owns and kernels reach by address."""
+
+    array: NDArray[Any]
+    address: int
+
+
+def new_block(dtype: Any, count: int = 1, *, aligned: bool = False) -> Block:
+    """`aligned` starts the block on a cache line, so that no vector load straddles two."""
+    if aligned:
+        size = np.dtype(dtype).itemsize * count
+        spare = np.zeros(size + 64, np.uint8)
+        array = spare[-spare.ctypes.data % 64 :][:size].view(dtype)
+    else:
+        array = np.zeros(count, dtype)
+    return Block(array, array.ctypes.data)

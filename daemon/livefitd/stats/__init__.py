@@ -1,0 +1,1 @@
+"""Sums of cross-products in double-double, and what follows from them."""

@@ -1,0 +1,105 @@
+"""Huber's robust fit, by reweighting rows until their weights settle.
+
+It follows the usual conventions: a threshold of 1.345, the median absolute residual as the
+scale, and Huber's first correction for the covariance.
+"""
+
+import math
+from typing import NamedTuple
+
+from livefit.floats import Floats
+from livefitd.native.jit import kernel
+from livefitd.native.memory import WORD, address_of, floats_at, ints_at
+from livefitd.stats import sums
+from livefitd.stats.accumulate import Rows, Tiles, add_rows, reweighted, split_time
+from livefitd.stats.order import MAD_TO_SIGMA, median
+from livefitd.stats.solve import Model, Solution, basis_of, get, solve
+from livefitd.stats.sums import Sums
+
+SCRATCH_COLUMNS = 3
+"""`reweigh` needs this many doubles for each row, and leaves the weights in the first column."""
+
+_THRESHOLD = 1.345
+_TOLERANCE = 1e-9
+_MOST_ROUNDS = 300
+
+
+class Huber(NamedTuple):
+    scale: float
+    noise: float
+    """Takes the place of sigma in the classic covariance of the plain sums."""
+    inflation: float
+    """How much more the fit moves with its data than one whose weights stay fixed."""
+    discounted: int
+
+
+@kernel
+def reweigh(
+    total: Sums, rows: Rows, scratch: int, model: Model, solution: Solution, tiles: Tiles
+) -> Huber:
+    """Turn `total`, the plain sums of the rows, into their robustly weighted sums."""
+    weights, sizes, spare = (
+        floats_at(scratch),
+        floats_at(scratch + rows.size * WORD),
+        floats_at(scratch + 2 * rows.size * WORD),
+    )
+    for at in range(rows.size):
+        weights[at] = _own_weight(rows, at)
+    scale = 0.0
+    for _ in range(_MOST_ROUNDS):
+        solve(total, model, solution)
+        _residual_sizes(rows, model, solution, sizes)
+        for at in range(rows.size):
+            spare[at] = sizes[at]
+        # Where most rows lie on the line exactly, the scale stops at y's own rounding.
+        y = sums.inputs_of(total.shape)
+        size = abs(sums.origin(total, y)) + math.sqrt(solution.explained / sums.weight(total))
+        floor = 2.0**-48 * size * math.sqrt(sums.weight(total) / rows.size) + 1e-300
+        scale = max(MAD_TO_SIGMA * median(spare, rows.size), floor)
+        unsettled = 0
+        for at in range(rows.size):
+            weight = _own_weight(rows, at) * min(1.0, _THRESHOLD * scale / sizes[at])
+            unsettled += abs(weight - weights[at]) > _TOLERANCE * weight
+            weights[at] = weight
+        if unsettled == 0:
+            break
+        sums.clear(total, total.shape)
+        add_rows(total, reweighted(rows, scratch), tiles)
+    return _describe(sizes, rows.size, scale, solution.rank)
+
+
+@kernel
+def _own_weight(rows: Rows, at: int) -> float:
+    return floats_at(rows.weight)[at] if rows.weight else 1.0
+
+
+@kernel
+def _residual_sizes(rows: Rows, model: Model, solution: Solution, sizes: Floats) -> None:
+    basis, coef = basis_of(solution), address_of(solution.coef)
+    height, constant = sums.origin(basis, sums.inputs_of(basis.shape)), get(coef, 0)[0]
+    for at in range(rows.size):
+        sizes[at] = (floats_at(rows.y)[at] - height) - constant
+    for position in range(model.input_count):
+        origin = sums.origin(basis, model.inputs[position])
+        column = floats_at(rows.x + model.inputs[position] * rows.stride)
+        for at in range(rows.size):
+            high, low = (column[at], 0.0) if rows.x else split_time(ints_at(rows.time)[at])
+            offset, value = (high - origin) + low, 0.0
+            for power in range(model.degree, 0, -1):
+                value = (value + get(coef, position * model.degree + power)[0]) * offset
+            sizes[at] -= value
+    for at in range(rows.size):
+        sizes[at] = abs(sizes[at]) * math.sqrt(_own_weight(rows, at))
+
+
+@kernel
+def _describe(sizes: Floats, count: int, scale: float, rank: int) -> Huber:
+    inside, clipped_squares, shares = 0, 0.0, 0.0
+    for at in range(count):
+        inside += sizes[at] <= _THRESHOLD * scale
+        clipped_squares += min(sizes[at], _THRESHOLD * scale) ** 2
+        shares += min(1.0, _THRESHOLD * scale / sizes[at])
+    share_inside = inside / count
+    correction = 1 + rank / count * (1 - share_inside) / share_inside
+    noise = correction * math.sqrt(clipped_squares / (count - rank)) / share_inside
+    return Huber(scale, noise, shares / inside, count - inside)

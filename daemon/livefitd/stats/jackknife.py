@@ -1,0 +1,89 @@
+"""Errors that allow for correlated noise: refit without each of six contiguous blocks.
+
+Neighbouring samples share their noise, but long blocks hardly do. The spread of the six refits
+therefore measures the error, with five degrees of freedom.
+"""
+
+import math
+from typing import Annotated
+
+from livefit.floats import Floats
+from livefitd.native.jit import kernel
+from livefitd.native.memory import WORD, address_of, copy_bytes, struct_at
+from livefitd.stats import dd, sums
+from livefitd.stats.estimate import BLOCK_COUNT, Result, add_error_direction
+from livefitd.stats.solve import BLOCKS, Model, Solution, get, put, row_of, solve
+from livefitd.stats.sums import MAX_BYTES, MAX_COLUMNS, MAX_WORDS, Sums, sums_at
+
+ENOUGH_SAMPLES = 30
+"""From this many samples on, and five for each parameter, a trend gets block errors by default."""
+_FEWEST_BLOCKS = 3
+
+
+class Blocks:
+    sums: Annotated[Floats, (BLOCK_COUNT, MAX_WORDS)]
+    whole: Annotated[Floats, MAX_WORDS]
+    rest: Annotated[Floats, MAX_WORDS]
+    refits: Annotated[Floats, (BLOCK_COUNT, 2 * MAX_COLUMNS)]
+
+
+blocks_at = struct_at(Blocks)
+
+
+@kernel
+def block(blocks: Blocks, at: int) -> Sums:
+    return sums_at(address_of(blocks.sums) + at * MAX_BYTES)
+
+
+@kernel
+def block_errors(
+    total: Sums,
+    blocks: Blocks,
+    inflation: float,
+    model: Model,
+    solution: Solution,
+    refit: Solution,
+    result: Result,
+    details: int,
+) -> bool:
+    """Write the errors of `solution`. Fails if some block alone determines a coefficient."""
+    whole, rest = sums_at(address_of(blocks.whole)), sums_at(address_of(blocks.rest))
+    sums.copy(whole, total)
+    sums.scale(whole, 0.0)
+    for at in range(BLOCK_COUNT):
+        for variable in range(sums.inputs_of(total.shape) + 1):
+            sums.move_origin(block(blocks, at), variable, sums.origin(total, variable))
+        sums.add_products(whole, block(blocks, at), 1.0)
+    used = 0
+    for at in range(BLOCK_COUNT):
+        if sums.weight(block(blocks, at)) > 0:
+            # The only subtraction of sums. Its rounding is far below the errors that it measures.
+            sums.copy(rest, whole)
+            sums.add_products(rest, block(blocks, at), -1.0)
+            solve(rest, model, refit)
+            if refit.rank != solution.rank or refit.raw != solution.raw:
+                return False
+            copy_bytes(
+                row_of(blocks.refits, used), address_of(refit.coef), 2 * WORD * refit.parameters
+            )
+            used += 1
+    if used < _FEWEST_BLOCKS or not result.dof > 0:
+        return False
+    _subtract_mean(blocks, used, solution.parameters)
+    length = inflation * math.sqrt((used - 1) / used) if solution.sse > 0 else 0.0
+    for at in range(used):
+        add_error_direction(row_of(blocks.refits, at), length, model, solution, result, details)
+    result.errors, result.error_dof = BLOCKS, min(used - 1, result.dof)
+    return True
+
+
+@kernel
+def _subtract_mean(blocks: Blocks, used: int, parameters: int) -> None:
+    for parameter in range(parameters):
+        total = dd.ZERO
+        for at in range(used):
+            total = dd.add(total, get(row_of(blocks.refits, at), parameter))
+        mean = dd.divide(total, (-float(used), 0.0))
+        for at in range(used):
+            refit = row_of(blocks.refits, at)
+            put(refit, parameter, dd.add(get(refit, parameter), mean))

@@ -1,0 +1,151 @@
+"""`Summary`: the daemon's statistics, with no daemon."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from livefit import limits
+from livefit.batch import PLAIN, Inputs, inputs_text, make_batch
+from livefit.errors import BadRequest, Refused
+from livefit.fit import Fit
+from livefit.floats import Floats, Ints
+from livefit.times import LATEST, to_times
+from livefitd.native.jit import compile_entries, entry
+from livefitd.native.memory import WORD, address_of, layout, new_block
+from livefitd.stats import screen, sums
+from livefitd.stats.accumulate import Tiles, add_rows, part, rows_of, tiles_at
+from livefitd.stats.choices import Choices, checked_shape, make_plan
+from livefitd.stats.estimate import Result, classic_errors, estimate, result_at
+from livefitd.stats.inference import describe
+from livefitd.stats.solve import Solution, model_at, solution_at
+from livefitd.stats.sums import NO_TIME, sums_at
+
+# Kernels hold the GIL and leave nothing in these, so all threads can share them.
+_TILES = new_block(layout(Tiles), aligned=True)
+_SOLUTION = new_block(layout(Solution))
+_RESULT = layout(Result)
+_NO_FLOATS, _NO_TIMES = np.empty(0), np.empty(0, np.int64)
+
+
+class Summary:
+    """The sufficient statistics of some samples, in double-double. Picklable.
+
+    >>> summary = Summary()
+    >>> summary.add([0, 1, 2, 3], [-1, 0.7, 0.9, 2.1])
+    >>> summary.fit().slope
+    0.9500000000000001
+    """
+
+    def __init__(self, degree: int = 1) -> None:
+        if not isinstance(degree, int) or not 1 <= degree <= limits.DEGREE:
+            raise BadRequest(f"degree must be a whole number from 1 to {limits.DEGREE}")
+        compile_entries()
+        self.degree = degree
+        self.skipped = 0
+        self._inputs: Inputs | None = None
+        self._sums = _NO_FLOATS
+
+    def add(self, x: Any = None, y: Any = None, weight: Any = None, *, time: Any = None) -> None:
+        """Add one sample or many, as `Client.add` does. With no `x`, `time` is the input."""
+        if x is None and time is None:
+            raise BadRequest("add needs x, or time for a trend")
+        batch = make_batch("-", x, y, weight, NO_TIME if time is None else to_times(time))
+        batch = batch.with_inputs(self._adopt(batch.inputs))
+        times = _NO_TIMES if time is None else batch.flat_times()
+        self.skipped += _add(self._sums, _TILES.address, times, *batch.flat_values())
+
+    def merge(self, other: "Summary") -> Self:
+        """Add the samples of `other`, which stays as it is."""
+        if other.degree != self.degree:
+            raise Refused(f"the degrees differ: {self.degree} and {other.degree}", "degree")
+        if other._inputs is not None:
+            if self._adopt(other._inputs) != other._inputs:
+                raise Refused("the inputs are in another order", "inputs")
+            _merge(self._sums, other._sums.copy())
+            self.skipped += other.skipped
+        return self
+
+    def fit(
+        self,
+        *,
+        inputs: Sequence[str] | None = None,
+        intercept: bool = True,
+        degree: int | None = None,
+        ridge: float = 0.0,
+        level: float = 0.95,
+    ) -> Fit:
+        options = {
+            "inputs": inputs,
+            "intercept": intercept,
+            "degree": degree,
+            "ridge": ridge,
+            "level": level,
+        }
+        names = PLAIN if self._inputs is None else self._inputs
+        plan = make_plan(Choices.parse(options), names, self.degree)
+        result, details = new_block(_RESULT), np.empty(plan.detail_rows * len(plan.terms))
+        total = self._empty_sums(names) if self._inputs is None else self._sums
+        _fit(total, plan.model.address, _SOLUTION.address, result.address, details)
+        fields = describe(plan, result.array.item(), details.tolist())
+        return Fit(stream=None, omitted=0, skipped=self.skipped, age=None, queried=None, **fields)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_sums": self._sums.copy()}  # or `copy.copy` would share them
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        compile_entries()
+        self.__dict__.update(state)
+
+    def _adopt(self, inputs: Inputs) -> Inputs:
+        if self._inputs is None:
+            self._sums, self._inputs = self._empty_sums(inputs), inputs
+        elif inputs != self._inputs and set(inputs) != set(self._inputs):
+            raise Refused(
+                f"the inputs are {inputs_text(self._inputs)}, not {inputs_text(inputs)}", "inputs"
+            )
+        return self._inputs
+
+    def _empty_sums(self, inputs: Inputs) -> Floats:
+        shape = checked_shape(inputs, self.degree)
+        empty = np.empty(sums.size_bytes(shape) // WORD)
+        _clear(empty, shape)
+        return empty
+
+
+@entry
+def _clear(total: Floats, shape: int) -> None:
+    sums.clear(sums_at(address_of(total)), shape)
+
+
+@entry
+def _add(total: Floats, tiles: int, time: Ints, x: Floats, y: Floats, weight: Floats) -> int:
+    target, rows = sums_at(address_of(total)), rows_of(time, x, y, weight)
+    start = skipped = 0
+    while start < rows.size:
+        clean, reason = screen.clean_stretch(rows, start, rows.size, target.shape, 0, LATEST)
+        add_rows(target, part(rows, start, clean), tiles_at(tiles))
+        start, skipped = start + clean + 1, skipped + (reason != screen.ACCEPTED)
+    return skipped
+
+
+@entry
+def _merge(total: Floats, other: Floats) -> None:
+    sums.merge(sums_at(address_of(total)), sums_at(address_of(other)))
+
+
+@entry
+def _fit(
+    total: Floats, model_address: int, solution_address: int, result_address: int, details: Floats
+) -> None:
+    summed, model = sums_at(address_of(total)), model_at(model_address)
+    solution, result, count = (
+        solution_at(solution_address),
+        result_at(result_address),
+        float(summed.count),
+    )
+    if estimate(summed, count, count, model, solution, result, address_of(details)):
+        classic_errors(
+            math.sqrt(result.sse / result.dof), model, solution, result, address_of(details)
+        )
