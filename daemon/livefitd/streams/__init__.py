@@ -1,0 +1,1 @@
+"""Streams: kept rows, buckets of older ones, spans and settings."""

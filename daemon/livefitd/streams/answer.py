@@ -1,0 +1,137 @@
+"""The one path of every query: span → rows and buckets → sums → solution → result."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livefitd.native.jit import entry, kernel
+from livefitd.native.memory import WORD, copy_bytes, layout, release, resize
+from livefitd.stats import fading, huber, sums
+from livefitd.stats.accumulate import reweighted, tiles_at
+from livefitd.stats.estimate import (
+    BLOCK_COUNT,
+    REFUSED,
+    Result,
+    begin,
+    classic_errors,
+    estimate,
+    result_at,
+)
+from livefitd.stats.jackknife import ENOUGH_SAMPLES, block, block_errors, blocks_at
+from livefitd.stats.solve import AUTOMATIC, BLOCKS, Model, model_at, solution_at, solve
+from livefitd.stats.sums import sums_at
+from livefitd.streams.jumps import window_at
+from livefitd.streams.layout import (
+    Pool,
+    Stream,
+    faded_total,
+    pool_at,
+    rows_between,
+    stream_in,
+    total_of,
+)
+from livefitd.streams.runs import narrow_to_run
+from livefitd.streams.spans import ANSWERED, NEEDS_ROWS, Selection, select, selection_at, span_at
+from livefitd.streams.summing import add_stored, selected_count, sum_blocks
+
+_SELECTION_BYTES = layout(Selection).itemsize
+_RESULT_BYTES = layout(Result).itemsize
+
+
+@entry
+def locate(pool_address: int, slots: NDArray[np.int32], span_address: int, selections: int) -> None:
+    """Where a span falls on each of these settled streams."""
+    pool, span = pool_at(pool_address), span_at(span_address)
+    for at in range(len(slots)):
+        stream, found = stream_in(pool, slots[at]), selection_at(selections + at * _SELECTION_BYTES)
+        select(stream, span, found)
+        if span.run and found.refusal == ANSWERED:
+            narrow_to_run(stream, found, window_at(pool.window))
+
+
+@entry
+def answer(
+    pool_address: int,
+    slots: NDArray[np.int32],
+    whole: bool,
+    model_address: int,
+    selections: int,
+    results: int,
+    details: int,
+    detail_bytes: int,
+    weights: int,
+) -> None:
+    """Fit what `locate` selected. A robust fit copies its weights to `weights`, if given."""
+    pool, model = pool_at(pool_address), model_at(model_address)
+    total, blocks, solution = (
+        sums_at(pool.total),
+        blocks_at(pool.blocks),
+        solution_at(pool.solution),
+    )
+    for at in range(len(slots)):
+        stream, found = stream_in(pool, slots[at]), selection_at(selections + at * _SELECTION_BYTES)
+        result, out = result_at(results + at * _RESULT_BYTES), details + at * detail_bytes
+        if model.robust and (found.stop_bucket > found.first_bucket or found.omitted):
+            found.refusal = NEEDS_ROWS
+        if found.refusal != ANSWERED:
+            begin(result, REFUSED)
+            continue
+        fades = whole and stream.half_life > 0 and not model.robust
+        count = total_of(stream).count if whole else selected_count(stream, found)
+        mass, effective = float(count), float(count)
+        if fades and count:
+            mass, effective = _copy_faded_total(pool, stream)
+        elif whole:
+            sums.copy(total, total_of(stream))
+        in_blocks = _wants_blocks(model, effective)
+        rows = rows_between(stream, found.first_row, found.stop_row)
+        if count and (not whole or (in_blocks and not model.robust)):
+            sum_blocks(pool, stream, found, rows, BLOCK_COUNT if in_blocks else 1, fades)
+        if not whole:
+            sums.clear(total, stream.shape)
+            for index in range((BLOCK_COUNT if in_blocks else 1) if count else 0):
+                add_stored(pool, total, block(blocks, index), 1.0)
+        if not estimate(total, mass, effective, model, solution, result, out):
+            continue
+        noise, inflation, plain = math.sqrt(result.sse / result.dof), 1.0, solution
+        if model.robust:
+            plain = solution_at(pool.plain)
+            solve(total, model, plain)
+            scratch = resize(0, huber.SCRATCH_COLUMNS * count * WORD)
+            robust = huber.reweigh(total, rows, scratch, model, solution, tiles_at(pool.tiles))
+            if in_blocks:
+                sum_blocks(pool, stream, found, reweighted(rows, scratch), BLOCK_COUNT, False)
+            if weights:
+                copy_bytes(weights, scratch, count * WORD)
+            release(scratch)
+            if not estimate(total, mass, effective, model, solution, result, out):
+                continue
+            noise, inflation, found.discounted = robust.noise, robust.inflation, robust.discounted
+            result.sigma = robust.scale if result.dof > 0 else math.nan
+        if in_blocks and block_errors(
+            total, blocks, inflation, model, solution, solution_at(pool.refit), result, out
+        ):
+            continue
+        if model.errors == BLOCKS:
+            result.errors = BLOCKS  # asked for, but these data do not determine them
+        else:
+            classic_errors(noise, model, plain, result, out)
+
+
+@kernel
+def _wants_blocks(model: Model, samples: float) -> bool:
+    enough = max(ENOUGH_SAMPLES, 5 * (1 + model.input_count * model.degree))
+    return model.errors == BLOCKS or (
+        model.errors == AUTOMATIC and model.trend and samples >= enough
+    )
+
+
+@kernel
+def _copy_faded_total(pool: Pool, stream: Stream) -> tuple[float, float]:
+    """Give the newest sample its full weight. Returns the mass and the effective count."""
+    faded, total = faded_total(stream), sums_at(pool.total)
+    newest = fading.factor(faded, fading.sums_of(faded).last, stream.half_life)
+    sums.copy(total, fading.sums_of(faded))
+    sums.scale(total, 1 / newest)
+    return fading.mass(faded) / newest, fading.effective_count(faded)

@@ -1,0 +1,110 @@
+"""Changes to what streams already hold: deleting a span, and applying new settings."""
+
+import numpy as np
+
+from livefit.errors import Refused, shown
+from livefit.times import time_text
+from livefitd.streams.locating import Extent, select, wider_span
+from livefitd.streams.registry import Registry
+from livefitd.streams.settings import Patterns
+from livefitd.streams.slots import Slots, slot_array
+from livefitd.streams.state import is_sound
+from livefitd.streams.template import make_template
+from livefitd.streams.upkeep import remove_selection
+
+
+def delete(registry: Registry, name: str, extent: Extent) -> int:
+    """Remove every sample in the span and none outside it, or refuse. Returns how many."""
+    slots, members = registry.slots, registry.with_parts(registry.find(name))
+    chosen = slot_array(members)
+    whole = select(slots, chosen[:1], extent).array[0]
+    selections = select(slots, chosen, Extent(whole["start"], whole["end"]))
+    for slot, found in zip(members, selections.array, strict=True):
+        if found["omitted"]:
+            raise Refused(
+                f"{found['omitted']:,} samples of {shown(name)} are summed in history buckets "
+                "that straddle "
+                "an edge of that span, and cannot be told apart; the nearest span that can be "
+                f"deleted is {wider_span(found)}",
+                "span",
+            )
+        if (
+            slots.templates[slot].settings.half_life
+            and found["stop_bucket"] > found["first_bucket"]
+        ):
+            raise Refused(
+                f"{shown(name)} has a half_life, and its samples up to "
+                f"{time_text(slots.headers['horizon'][slot])} "
+                "are folded into its fading sums; delete only later ones, or let these fade",
+                "span",
+            )
+    before = slots.sizes(chosen[:1])["n"][0]
+    for at, slot in enumerate(members):
+        remove_selection(slots.address, slot, selections.address + at * selections.array.itemsize)
+    registry.mark_rewritten(members)
+    return int(before - slots.sizes(chosen[:1])["n"][0])
+
+
+def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bool) -> int:
+    """Give the streams that match `scope` their settings under `patterns`: all of them or none.
+
+    Each is rebuilt beside the original, which shows what the change would cost. Returns how many.
+    """
+    slots, rebuilt, changed = registry.slots, {}, 0
+    try:
+        for name, slot in zip(*registry.match(scope), strict=True):
+            old, settings = slots.templates[slot], patterns.settings(name)
+            if settings != old.settings:
+                changed += 1
+                try:
+                    template = make_template(old.inputs, settings)
+                    for member in registry.with_parts(int(slot)):
+                        (rebuilt[member],) = slots.open(template)
+                        _rebuild(slots, member, rebuilt[member], force)
+                except Refused as error:
+                    raise Refused(
+                        f"the settings were not changed: {shown(name)}: {error}", error.code
+                    ) from None
+    except BaseException:
+        slots.close(list(rebuilt.values()))
+        raise
+    for slot, replacement in rebuilt.items():
+        slots.replace(slot, replacement)
+    registry.patterns = patterns
+    registry.mark_rewritten(list(rebuilt))
+    return changed
+
+
+def _rebuild(slots: Slots, slot: int, target: int, force: bool) -> None:
+    old, new, state = (
+        slots.templates[slot].settings,
+        slots.templates[target].settings,
+        slots.state(slot),
+    )
+    has_history = slots.headers["bucket_count"][slot] > 0
+    if has_history and new.degree > old.degree:
+        raise Refused(
+            f"its history holds powers only up to degree {old.degree}; drop it, or use a new name",
+            "degree",
+        )
+    if has_history and new.half_life and new.half_life != old.half_life:
+        raise Refused(
+            "its history was not summed with that half_life; drop it, or use a new name",
+            "half_life",
+        )
+    if new.degree > old.degree and not is_sound(np.frombuffer(state, np.uint8), new.degree):
+        raise Refused(f"at degree {new.degree} it has a term that is too large", "degree")
+    slots.absorb(target, state)
+    before, after = slots.sizes(slot_array([slot, target]))
+    if after["rows"] < before["rows"]:
+        loss = f"keep={new.keep} folds {before['rows'] - after['rows']:,} of its rows into buckets"
+    elif after["buckets"] < before["buckets"]:
+        loss = "that resolution and retain join some of its buckets"
+    elif has_history and new.degree < old.degree:
+        loss = "a lower degree discards the higher powers of its history"
+    elif has_history and old.half_life and not new.half_life:
+        loss = "unsetting half_life discards its fading sums"
+    else:
+        return
+    if not force:
+        raise Refused(f"{loss}, which cannot be undone; use force to do it anyway", "needs_force")

@@ -1,0 +1,249 @@
+"""Export and merge of whole streams. docs/protocol.md gives the format."""
+
+import zlib
+from collections import Counter
+from typing import Any, NamedTuple
+
+import msgpack
+import numpy as np
+
+from livefit import limits
+from livefit.batch import Inputs, check_stream_name, checked_inputs, inputs_text
+from livefit.errors import BadRequest, Refused, over_limit, shown
+from livefit.times import SECOND, duration_text
+from livefitd.decoding import decode, field
+from livefitd.stats.sums import degree_of, inputs_of
+from livefitd.streams.registry import Registry
+from livefitd.streams.settings import Patterns
+from livefitd.streams.state import HEADER, is_sound
+from livefitd.streams.template import Template, make_template
+
+MAGIC = b"livefit"
+VERSION = 1
+NO_SOURCE = 0
+"""Marks samples that no daemon holds, such as Spark's. They are simply added."""
+
+_PREFIX_BYTES = len(MAGIC) + 1 + 4
+_LARGEST_EXPORT = limits.MESSAGE_BYTES - 4096
+_MOST_PARTS = limits.MESSAGE_VALUES // 5
+
+
+class Part(NamedTuple):
+    """The samples of one stream that came from one source."""
+
+    name: str
+    inputs: Inputs
+    source: int
+    state: bytes | memoryview
+
+
+def export(registry: Registry, pattern: str) -> bytes:
+    slots, (names, chosen) = registry.slots, registry.match(pattern)
+    members = [
+        (name, member)
+        for name, slot in zip(names, chosen.tolist(), strict=True)
+        for member in registry.with_parts(slot)[slot in registry.parts :]
+    ]
+    slots.settle(chosen)
+    size = sum(slots.state_bytes(member) + len(name.encode()) + 24 for name, member in members)
+    if size > _LARGEST_EXPORT or len(members) > _MOST_PARTS:
+        raise Refused(
+            f"{size:,} bytes in {len(members):,} streams are over the limit of one message, "
+            f"{_LARGEST_EXPORT:,} "
+            f"bytes or {_MOST_PARTS:,} streams; export narrower patterns, or use `livefit backup`",
+            "limit",
+        )
+    sources = slots.headers["source"]
+    return encode(
+        [
+            Part(name, slots.templates[at].inputs, int(sources[at]), slots.state(at))
+            for name, at in members
+        ]
+    )
+
+
+def encode(parts: list[Part]) -> bytes:
+    distinct = {
+        inputs: at for at, inputs in enumerate(dict.fromkeys(part.inputs for part in parts))
+    }
+    body = msgpack.packb(
+        {
+            "inputs": list(distinct),
+            "names": [part.name for part in parts],
+            "input_index": [distinct[part.inputs] for part in parts],
+            "sources": [part.source for part in parts],
+            "states": [part.state for part in parts],
+        }
+    )
+    return b"".join([MAGIC, bytes([VERSION]), zlib.crc32(body).to_bytes(4, "little"), body])
+
+
+def decode_parts(data: bytes) -> list[Part]:
+    """Every part is checked, so that absorbing it is safe."""
+    if not data.startswith(MAGIC) or len(data) < _PREFIX_BYTES:
+        raise BadRequest("the data are not a livefit export")
+    if (version := data[len(MAGIC)]) != VERSION:
+        raise Refused(
+            f"the export has format {version}, and this livefit reads {VERSION}; upgrade it",
+            "version",
+        )
+    if (
+        zlib.crc32(body := data[_PREFIX_BYTES:]).to_bytes(4, "little")
+        != data[_PREFIX_BYTES - 4 : _PREFIX_BYTES]
+    ):
+        raise BadRequest("the export is damaged or cut short: its checksum is wrong")
+    content = decode(body, "an export")
+    inputs = [_inputs(names) for names in field(content, "inputs", list)]
+    columns = [field(content, name, list) for name in ("names", "input_index", "sources", "states")]
+    if len(set(map(len, columns))) > 1:
+        raise BadRequest("the export is damaged: its lists differ in length")
+    parts = []
+    for name, index, source, state in zip(*columns, strict=True):
+        sound = (
+            type(index) is int
+            and 0 <= index < len(inputs)
+            and type(source) is int
+            and source < 2**63
+        )
+        if not (sound and type(state) is bytes and matches_inputs(state, inputs[index])):
+            raise BadRequest(f"the export is damaged: the state of {shown(name)} is not sound")
+        parts.append(Part(check_stream_name(name), inputs[index], source, state))
+    return parts
+
+
+def matches_inputs(state: bytes, inputs: Inputs) -> bool:
+    """Whether these bytes are a sound state of a stream with these inputs."""
+    if not is_sound(np.frombuffer(state, np.uint8), 0):
+        return False
+    header = header_of(state)
+    return bool(
+        header["trend"] == (not inputs) and inputs_of(header["shape"]) == max(len(inputs), 1)
+    )
+
+
+def header_of(state: bytes | memoryview) -> Any:
+    return np.frombuffer(state, HEADER, 1)[0]
+
+
+def _inputs(names: Any) -> Inputs:
+    if type(names) is not list or not all(type(name) is str for name in names):
+        raise BadRequest("the export is damaged: its input names are not text")
+    return checked_inputs(tuple(names)) if names else ()
+
+
+def merge(registry: Registry, parts: list[Part], replace: bool, now: int) -> int:
+    """Add all the parts or none. Returns the number of streams."""
+    repeats = Counter((part.name, part.source) for part in parts if part.source != NO_SOURCE)
+    if max(repeats.values(), default=0) > 1:
+        raise BadRequest("the export is damaged: it holds one source of a stream twice")
+    patterns, new = _plan_new_streams(registry, parts)
+    arriving = Counter(name for name, _ in repeats)
+    for part in parts:
+        slot = registry.slot_of.get(part.name)
+        _check_compatible(
+            part, new[part.name] if slot is None else registry.slots.templates[slot], now
+        )
+        sources = (
+            set()
+            if slot is None
+            else registry.parts.get(slot) or {registry.slots.headers["source"][slot]}
+        )
+        if part.source in sources and not replace:
+            raise Refused(
+                f"{shown(part.name)} already holds samples from the source of this export; "
+                "merge with replace to swap them for these",
+                "already_merged",
+            )
+        if (
+            part.source not in sources
+            and len(sources) + arriving[part.name] > limits.SOURCES_PER_STREAM
+        ):
+            raise over_limit(
+                f"the number of sources of {shown(part.name)}", limits.SOURCES_PER_STREAM
+            )
+    registry.check_room(new.values(), 2 * sum(len(part.state) for part in parts))
+    registry.patterns = patterns
+    registry.create(new)
+    stale = {slot for part in parts if _absorb(registry, slot := registry.slot_of[part.name], part)}
+    for slot in stale:
+        _rebuild_from_parts(registry, slot)
+    return len({part.name for part in parts})
+
+
+def _plan_new_streams(
+    registry: Registry, parts: list[Part]
+) -> tuple[Patterns, dict[str, Template]]:
+    """A new stream takes its degree and half-life from the export, unless a pattern sets them."""
+    firsts = {part.name: part for part in reversed(parts) if part.name not in registry.slot_of}
+    adopted = {}
+    for name, part in firsts.items():
+        header, given = header_of(part.state), registry.patterns.given(name)
+        exported = {
+            "degree": int(degree_of(header["shape"])),
+            "half_life": int(header["half_life"]),
+        }
+        settings = registry.patterns.settings(name)
+        if differing := {
+            key: value
+            for key, value in exported.items()
+            if key not in given and value != getattr(settings, key)
+        }:
+            adopted[name] = differing
+    patterns = registry.patterns.with_configured(adopted) if adopted else registry.patterns
+    return patterns, {
+        name: make_template(part.inputs, patterns.settings(name)) for name, part in firsts.items()
+    }
+
+
+def _check_compatible(part: Part, template: Template, now: int) -> None:
+    def differ(what: str, here: object, there: object) -> Refused:
+        return Refused(
+            f"nothing was merged: {shown(part.name)} has {what} {here} here, but {there} in the "
+            "export",
+            what,
+        )
+
+    header, settings = header_of(part.state), template.settings
+    if part.inputs != template.inputs:
+        raise differ("inputs", inputs_text(template.inputs), inputs_text(part.inputs))
+    if header["shape"] != template.shape:
+        raise differ("degree", settings.degree, degree_of(header["shape"]))
+    if header["half_life"] != settings.half_life:
+        lives = (
+            duration_text(int(life)) if life else "none"
+            for life in (settings.half_life, header["half_life"])
+        )
+        raise differ("half_life", *lives)
+    if header["clock"] > now + limits.FUTURE_SECONDS * SECOND:
+        raise Refused(
+            f"nothing was merged: {shown(part.name)} has times over an hour ahead of this "
+            "daemon's clock",
+            "future",
+        )
+
+
+def _absorb(registry: Registry, slot: int, part: Part) -> bool:
+    """Returns whether it replaced a part, which leaves the stream to be rebuilt."""
+    slots, own = registry.slots, int(registry.slots.headers["source"][slot])
+    if part.source != NO_SOURCE and slot not in registry.parts:
+        slots.absorb(registry.add_part(slot, own), slots.state(slot))
+    members = registry.parts.get(slot, {})
+    replaces = part.source in members
+    if replaces:
+        slots.replace(members[part.source], *slots.open(slots.templates[slot]))
+    else:
+        slots.absorb(slot, part.state)
+    changed = [slot]
+    if members:
+        source = part.source or own
+        changed.append(members[source] if source in members else registry.add_part(slot, source))
+        slots.absorb(changed[-1], part.state)
+    registry.mark_rewritten(changed)
+    return replaces
+
+
+def _rebuild_from_parts(registry: Registry, slot: int) -> None:
+    slots = registry.slots
+    slots.replace(slot, *slots.open(slots.templates[slot]))
+    for member in registry.parts[slot].values():
+        slots.absorb(slot, slots.state(member))

@@ -1,0 +1,146 @@
+"""Finds the last jump in a window of consecutive readings.
+
+The step at each point is the median of the five readings after it less that of the five before,
+with the common slope removed. Medians ignore stray readings. A step is judged against the typical
+step in the same window, which allows for noise that is correlated.
+"""
+
+import math
+from typing import Annotated
+
+from livefit.floats import Floats
+from livefitd.native.jit import kernel
+from livefitd.native.memory import struct_at
+from livefitd.stats.order import MAD_TO_SIGMA, median, median_of_five
+
+WINDOW_POINTS = 1280
+REACH = 5
+NO_JUMP = -1
+
+_SIGMAS = 6.5
+_QUANTA = 2.5
+_POINTS_FOR_STEP_SCALE = 24
+
+
+class Window:
+    size: int
+    quantum: float
+    """The smallest change that the sensor reports."""
+    x: Annotated[Floats, WINDOW_POINTS]
+    y: Annotated[Floats, WINDOW_POINTS]
+    steps: Annotated[Floats, WINDOW_POINTS]
+    spare: Annotated[Floats, WINDOW_POINTS]
+
+
+window_at = struct_at(Window)
+
+
+@kernel
+def last_jump(window: Window, first: int, last: int) -> int:
+    """The first reading after the last jump that lies from `first` to `last`, or NO_JUMP."""
+    size = window.size
+    window.quantum = _quantum(window)
+    if size < 4:
+        return NO_JUMP
+    slope = _remove_slope(window)
+    scale = _measure_steps(window)
+    threshold, spacing = max(_SIGMAS * scale, _QUANTA * window.quantum), -1.0
+    for at in range(min(last, size - 2), max(first, 2) - 1, -1):
+        step = window.steps[at]
+        # A curve that bends gradually has large steps too, but they go on.
+        goes_on = at + REACH < size - 1 and window.steps[at + REACH] / step > 1 / 3
+        if abs(step) > threshold and not goes_on:
+            if spacing < 0:
+                spacing = REACH * _typical_spacing(window)
+            # Across a gap in the data, the slope is less sure.
+            gap = abs(window.x[min(at + 2, size - 1)] - window.x[max(at - 3, 0)]) - 2 * spacing
+            doubt = abs(slope) / 2 + 10 * scale / (spacing * math.sqrt(size)) if spacing else 0.0
+            if abs(step) > threshold + max(gap, 0.0) * doubt:
+                return _pinpoint(window, at)
+    return NO_JUMP
+
+
+@kernel
+def _quantum(window: Window) -> float:
+    smallest, changes, level = math.inf, 0, abs(window.y[0])
+    for at in range(1, window.size):
+        change = abs(window.y[at] - window.y[at - 1])
+        smallest, changes = (
+            min(smallest, change if change > 0 else math.inf),
+            changes + (change > 0),
+        )
+        level = min(level, abs(window.y[at])) if changes > 1 else max(level, abs(window.y[at]))
+    # A single change may be the jump itself, and then only the level gives a scale.
+    return max(smallest, 1e-13 * level) if changes > 1 else min(smallest, 0.02 * level)
+
+
+@kernel
+def _remove_slope(window: Window) -> float:
+    size, count = window.size, 0
+    lag = min(max(size // 8, 1), REACH)
+    for at in range(size - lag):
+        run = window.x[at + lag] - window.x[at]
+        window.spare[count] = (window.y[at + lag] - window.y[at]) / run
+        count += run != 0
+    slope = median(window.spare, count)
+    for at in range(size):
+        window.y[at] -= slope * (window.x[at] - window.x[0])
+    return slope
+
+
+@kernel
+def _measure_steps(window: Window) -> float:
+    """Fill in the steps, and return their standard deviation where there is no jump."""
+    size, y = window.size, window.y
+    for at in range(size - REACH + 1):
+        window.spare[at] = median_of_five(y[at], y[at + 1], y[at + 2], y[at + 3], y[at + 4])
+    for at in range(2, size - 1):
+        if REACH <= at <= size - REACH:
+            window.steps[at] = window.spare[at] - window.spare[at - REACH]
+        else:
+            before, after = _middle(window, at - REACH), _middle(window, at)
+            window.steps[at] = max(after[0] - before[1], 0.0) + min(after[1] - before[0], 0.0)
+    if size < _POINTS_FOR_STEP_SCALE:
+        for at in range(size - 1):
+            window.spare[at] = abs(y[at + 1] - y[at])
+        return MAD_TO_SIGMA * median(window.spare, size - 1)
+    for at in range(REACH, size - REACH + 1):
+        window.spare[at - REACH] = abs(window.steps[at])
+    return MAD_TO_SIGMA * median(window.spare, size - 2 * REACH + 1)
+
+
+@kernel
+def _middle(window: Window, start: int) -> tuple[float, float]:
+    """The lower and upper median of those of five readings that lie inside the window."""
+    first, stop = max(start, 0), min(start + REACH, window.size)
+    low = high = 0.0
+    for at in range(first, stop):
+        rank = 0
+        for other in range(first, stop):
+            rank += window.y[other] < window.y[at] or (
+                window.y[other] == window.y[at] and other < at
+            )
+        low = window.y[at] if rank == (stop - first - 1) // 2 else low
+        high = window.y[at] if rank == (stop - first) // 2 else high
+    return low, high
+
+
+@kernel
+def _typical_spacing(window: Window) -> float:
+    for at in range(window.size - 1):
+        window.spare[at] = abs(window.x[at + 1] - window.x[at])
+    return median(window.spare, window.size - 1)
+
+
+@kernel
+def _pinpoint(window: Window, near: int) -> int:
+    """The split near a large step that puts the fewest readings on the wrong side."""
+    step, after = window.steps[near], _middle(window, near)
+    halfway = (after[0] if step > 0 else after[1]) - step / 2
+    best = first = max(near - REACH, 1)
+    misplaced = fewest = 0
+    for at in range(first, min(near + 2, window.size - 2)):
+        misplaced += 1 if (window.y[at] > halfway) == (step > 0) else -1
+        if misplaced <= fewest:
+            best, fewest = at + 1, misplaced
+    return best

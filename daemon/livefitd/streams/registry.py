@@ -1,0 +1,241 @@
+"""Streams by name: creating, finding, feeding and dropping them.
+
+A stream that has had exports merged into it also keeps each source's samples apart, as hidden
+parts, so that a later export of one source can replace the earlier one.
+"""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livefit import limits
+from livefit.batch import Batch, Inputs, inputs_text
+from livefit.errors import Error, Refused, UnknownStream, over_limit, shown
+from livefit.times import SECOND
+from livefitd.stats.screen import REASONS
+from livefitd.stats.sums import size_bytes
+from livefitd.streams.layout import NO_SLOT, REPORTED_SKIPS
+from livefitd.streams.settings import Patterns, matcher
+from livefitd.streams.slots import Columns, SlotArray, Slots
+from livefitd.streams.template import Template, family_of, make_template
+
+_NAME_OVERHEAD_BYTES = 400
+_REMEMBERED_PATTERNS = 16
+_LISTED_REFUSALS = 10
+
+
+class Matches(NamedTuple):
+    names: list[str]
+    slots: SlotArray
+
+
+class Addition(NamedTuple):
+    """Rows with their streams resolved, ready to apply or to log."""
+
+    slots: SlotArray
+    columns: Columns
+    latest: int
+
+
+class Registry:
+    def __init__(self, memory_limit: int = 2**62) -> None:
+        self.slots = Slots()
+        self.memory_limit = memory_limit
+        self.patterns = Patterns({}, {}, 0)
+        self.slot_of: dict[str, int] = {}
+        self.name_of: dict[int, str] = {}
+        """Parts have the name of their stream."""
+        self.parts: dict[int, dict[int, int]] = {}
+        """For a stream's slot: the slot of each source's part, its own included."""
+        self.number = 1
+        """Of the change that is being made. The caller advances it."""
+        self.rewritten: set[int] = set()
+        """Slots that changed in a way that the log of adds does not describe."""
+        self.drops = 0
+        self._matches: dict[str, Matches] = {}
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.slots.memory_bytes + _NAME_OVERHEAD_BYTES * len(self.name_of)
+
+    def find(self, name: str) -> int:
+        if (slot := self.slot_of.get(name)) is None:
+            raise UnknownStream(f"there is no stream {shown(name)}")
+        return slot
+
+    def match(self, pattern: str) -> Matches:
+        """In order of name."""
+        if "*" not in pattern:
+            return self._matches_of([pattern] if pattern in self.slot_of else [])
+        if pattern not in self._matches:
+            if len(self._matches) >= _REMEMBERED_PATTERNS:
+                self._matches.clear()
+            self._matches[pattern] = self._matches_of(
+                sorted(filter(matcher(pattern), self.slot_of))
+            )
+        return self._matches[pattern]
+
+    def with_parts(self, slot: int) -> list[int]:
+        return [slot, *self.parts.get(slot, {}).values()]
+
+    def template_for(self, name: str, inputs: Inputs) -> Template:
+        return make_template(inputs, self.patterns.settings(name))
+
+    def check_room(self, new: Iterable[Template], more_bytes: int = 0) -> None:
+        sizes = [size_bytes(template.shape) + 1024 for template in new]
+        if len(self.name_of) + len(sizes) > limits.STREAMS:
+            raise over_limit("the number of streams", limits.STREAMS)
+        if self.memory_bytes + sum(sizes) + more_bytes > self.memory_limit:
+            raise over_limit("the streams' memory in bytes (memory_limit)", self.memory_limit)
+
+    def create(self, templates: dict[str, Template]) -> None:
+        names_by_template = defaultdict(list)
+        for name, template in templates.items():
+            names_by_template[template].append(name)
+        for template, names in names_by_template.items():
+            slots = self.slots.open(template, len(names))
+            sources = np.frombuffer(secrets.token_bytes(8 * len(names)), np.int64)
+            self.slots.headers["source"][slots] = sources | 1  # 0 means no source
+            self.slot_of.update(zip(names, slots, strict=True))
+            self.name_of.update(zip(slots, names, strict=True))
+            self.mark_rewritten(slots)
+            self._matches.clear()
+
+    def add_part(self, slot: int, source: int) -> int:
+        (part,) = self.slots.open(self.slots.templates[slot])
+        self.slots.headers["source"][part] = source
+        self.link_part(slot, part)
+        self.mark_rewritten([part])
+        return part
+
+    def link_part(self, slot: int, part: int) -> None:
+        sources = self.slots.headers["source"]
+        self.parts.setdefault(slot, {})[int(sources[part])] = part
+        self.name_of[part] = self.name_of[slot]
+        if sources[part] == sources[slot]:
+            self.slots.headers["twin"][slot] = part
+
+    def mark_rewritten(self, slots: list[int]) -> None:
+        self.slots.headers["changed"][slots] = self.number
+        self.rewritten.update(slots)
+
+    def drop(self, pattern: str) -> int:
+        names = self.match(pattern).names
+        slots = [each for name in names for each in self.with_parts(self.slot_of.pop(name))]
+        for slot in slots:
+            del self.name_of[slot]
+            self.parts.pop(slot, None)
+        self.slots.close(slots)
+        self.rewritten.update(slots)
+        self.drops += len(names)
+        self._matches.clear()
+        return len(names)
+
+    def resolve(self, batch: Batch, now: int, partial: bool) -> tuple[list[Addition], list[Error]]:
+        """Find or create the streams of a batch.
+
+        A stream that cannot take its rows refuses the whole batch, or with `partial` only those.
+        """
+        if len(batch.y) == 0:
+            return [], []
+        self.check_room(())
+        names, latest = batch.streams, now + limits.FUTURE_SECONDS * SECOND
+        slots = self._slots_of(names)
+        if len(names) == 1 and slots[0] != NO_SLOT:
+            plain = self.slots.templates[int(slots[0])].inputs == batch.inputs
+        else:
+            plain = (
+                slots.min() != NO_SLOT
+                and (self.slots.headers["family"][slots] == family_of(batch.inputs)).all()
+            )
+        if plain:
+            return [_addition(batch, slots, latest)], []
+        if batch.name_index is not None:  # a name that no row uses must not become a stream
+            batch = batch._replace(
+                streams=[names[at] for at in batch.name_index.tolist()], name_index=None
+            )
+        return self._resolve_slowly(batch, latest, partial)
+
+    def add(self, addition: Addition) -> dict[str, dict[str, Any]]:
+        """Returns the skipped rows, by reason."""
+        if not self.slots.add(*addition, self.number):
+            return {}
+        skips = {}
+        for at, (reason, message) in enumerate(REASONS.items()):
+            if count := int(self.slots.pool["skips"][at]):
+                rows = self.slots.pool["skipped_rows"][at, : min(count, REPORTED_SKIPS)].tolist()
+                slot = int(addition.slots[rows[0] if len(addition.slots) > 1 else 0])
+                skips[reason] = {
+                    "count": count,
+                    "message": message,
+                    "stream": self.name_of[slot],
+                    "rows": rows,
+                }
+        return skips
+
+    def _resolve_slowly(
+        self, batch: Batch, latest: int, partial: bool
+    ) -> tuple[list[Addition], list[Error]]:
+        """For a batch with new streams, inputs in another order, or wrong inputs."""
+        new, orders, refused = {}, {}, {}
+        given = set(batch.inputs)
+        for name in dict.fromkeys(batch.streams):
+            try:
+                if (slot := self.slot_of.get(name)) is None:
+                    new[name] = self.template_for(name, batch.inputs)
+                elif (inputs := self.slots.templates[slot].inputs) != batch.inputs:
+                    if set(inputs) != given:
+                        message = (
+                            f"its inputs are {inputs_text(inputs)}, not {inputs_text(batch.inputs)}"
+                        )
+                        raise Refused(message, "inputs")
+                    orders[family_of(inputs)] = inputs
+            except Refused as error:
+                refused[name] = error
+        try:
+            self.check_room(new.values())
+        except Refused as error:
+            refused.update(dict.fromkeys(new, error))
+            new = {}
+        errors = _name_refusals(refused, batch)
+        if errors and (not partial or len(batch.streams) == 1):
+            raise errors[0]
+        self.create(new)
+        slots = self._slots_of(batch.streams)
+        families = np.where(slots == NO_SLOT, 0, self.slots.headers["family"][slots])
+        additions = []
+        for family, inputs in {family_of(batch.inputs): batch.inputs, **orders}.items():
+            if (rows := families == family).all():
+                additions.append(_addition(batch.with_inputs(inputs), slots, latest))
+            elif rows.any():
+                some = batch._replace(streams=[]).take(rows).with_inputs(inputs)
+                additions.append(_addition(some, slots[rows], latest))
+        return additions, errors
+
+    def _slots_of(self, names: list[str]) -> SlotArray:
+        return np.fromiter(map(self.slot_of.get, names, repeat(NO_SLOT)), np.int32, len(names))
+
+    def _matches_of(self, names: list[str]) -> Matches:
+        return Matches(names, self._slots_of(names))
+
+
+def _addition(batch: Batch, slots: SlotArray, latest: int) -> Addition:
+    slots = slots if batch.name_index is None or len(slots) == 1 else slots[batch.name_index]
+    return Addition(slots, (batch.flat_times(), *batch.flat_values()), latest)
+
+
+def _name_refusals(refused: dict[str, Refused], batch: Batch) -> list[Error]:
+    errors: list[Error] = []
+    for name, error in islice(refused.items(), _LISTED_REFUSALS):
+        count = len(batch.y) if len(batch.streams) == 1 else batch.streams.count(name)
+        others = f" (one of {len(refused):,} such streams)" if len(refused) > 1 else ""
+        errors.append(
+            Refused(
+                f"{count:,} samples for {shown(name)} were refused{others}: {error}", error.code
+            )
+        )
+    return errors

@@ -1,0 +1,136 @@
+"""Fits one stream against others, on their means in each clock-aligned interval."""
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livefit import limits
+from livefit.batch import Batch, checked_inputs
+from livefit.errors import Refused, over_limit, shown
+from livefit.floats import Floats, Ints
+from livefit.times import EARLIEST, LATEST, LONGEST, duration_text, time_text
+from livefitd.stats.choices import Choices
+from livefitd.streams.fitting import Fitter
+from livefitd.streams.locating import WHOLE, Extent, read_buckets, read_rows, remedy, select_one
+from livefitd.streams.settings import Settings
+from livefitd.streams.slots import Slots, slot_array
+from livefitd.streams.spans import AFTER_NEWEST, OPEN_END, OPEN_START
+from livefitd.streams.template import make_template
+
+
+class Relation(NamedTuple):
+    y: str
+    x: tuple[str, ...]
+    every: int
+    shifts: dict[str, int]
+    min_samples: int
+
+
+class _Means(NamedTuple):
+    """Interval k covers the shifted times from k × every up to (k + 1) × every."""
+
+    interval: Ints
+    n: Ints
+    mean: Floats
+
+
+def relate(
+    fitter: Fitter, relation: Relation, extent: Extent, choices: Choices, now: int
+) -> dict[str, Any]:
+    registry, every = fitter.registry, relation.every
+    names = (relation.y, *checked_inputs(relation.x))
+    streams = [(registry.find(name), relation.shifts.get(name, 0)) for name in names]
+    if (choices.degree or 1) > limits.DEGREE:
+        raise over_limit("degree", limits.DEGREE)
+    first, stop = _intervals_inside(registry.slots, streams, extent, every)
+    first = _first_resolved(fitter, streams, first, stop, every)
+    means = [
+        _interval_means(registry.slots, slot, shift, first, stop, every) for slot, shift in streams
+    ]
+    usable = [each.interval[each.n >= relation.min_samples] for each in means]
+    paired = reduce(lambda a, b: np.intersect1d(a, b, assume_unique=True), usable)
+    y, *x = (each.mean[np.searchsorted(each.interval, paired)] for each in means)
+    batch = Batch([], None, relation.x, x, y, None, paired * every)
+    template = make_template(relation.x, Settings(keep=len(y), degree=choices.degree or 1))
+    with registry.slots.temporary(template) as slot:
+        registry.slots.add(
+            slot_array([slot]), (batch.flat_times(), *batch.flat_values()), OPEN_END, 1
+        )
+        among_pairs = (
+            Extent(newest=extent.newest, run=extent.run) if extent.newest or extent.run else WHOLE
+        )
+        fields = fitter.fit(slot, relation.y, among_pairs, choices, now)
+    seen = np.unique(np.concatenate([each.interval for each in means]))
+    if among_pairs is not WHOLE and fields["n"]:
+        seen = seen[seen >= paired[-fields["n"]]]
+    fields["pairing"] = {
+        "start": int(seen[0]) * every / 10**9 if len(seen) else None,
+        "end": (int(seen[-1]) + 1) * every / 10**9 if len(seen) else None,
+        "every": every / 10**9,
+        "paired": fields["n"],
+        "unpaired": len(seen) - fields["n"],
+    }
+    return fields
+
+
+def _intervals_inside(
+    slots: Slots, streams: list[tuple[int, int]], extent: Extent, every: int
+) -> tuple[int | None, int]:
+    """The first interval wholly inside the span, if it has a start, and the one after the last."""
+    start, end = extent.start, extent.end
+    stop = min(end, LATEST) // every
+    if end == AFTER_NEWEST:
+        newest = [int(select_one(slots, slot, WHOLE)["newest"]) + shift for slot, shift in streams]
+        stop = max(*newest, EARLIEST) // every + 1
+        end = stop * every
+    if extent.duration:
+        start = max(end - extent.duration, EARLIEST)
+    return None if start == OPEN_START else -(-start // every), stop
+
+
+def _first_resolved(
+    fitter: Fitter, streams: list[tuple[int, int]], asked: int | None, stop: int, every: int
+) -> int:
+    """The first interval after every bucket that lies in more than one."""
+    slots = fitter.registry.slots
+    first, coarsest = (EARLIEST - LONGEST) // every, None
+    for slot, shift in streams:
+        buckets = read_buckets(slots, slot, 0, select_one(slots, slot, WHOLE)["stop_bucket"])
+        begins, ends = (buckets.first + shift) // every, (buckets.last + shift) // every
+        split = ends[(begins != ends) & (begins < stop)]
+        if len(split) and split[-1] >= first:
+            first, coarsest = int(split[-1]) + 1, slot
+    if coarsest is not None and (first >= stop if asked is None else asked < first):
+        since = {"wider_start": OPEN_START if asked is None else asked * every}
+        raise Refused(
+            f"before {time_text(first * every)}, {shown(fitter.registry.name_of[coarsest])} has "
+            "history "
+            f"buckets that straddle intervals of {duration_text(every)}; start there, use a longer "
+            f"interval, or {remedy(slots, coarsest, since, every)}",
+            "span",
+        )
+    return first if asked is None else asked
+
+
+def _interval_means(
+    slots: Slots, slot: int, shift: int, first: int, stop: int, every: int
+) -> _Means:
+    start, end = (min(max(edge * every - shift, EARLIEST), LATEST) for edge in (first, stop))
+    found = select_one(slots, slot, Extent(start, end))
+    buckets = read_buckets(slots, slot, found["first_bucket"], found["stop_bucket"])
+    rows = read_rows(slots, slot, found["first_row"], found["stop_row"])
+    interval = (np.concatenate([buckets.first, rows.time]) + shift) // every
+    if len(interval) == 0:
+        return _Means(interval, interval, np.empty(0))
+    n = np.concatenate([buckets.n, np.ones(len(rows.y), np.int64)])
+    weight, y = (
+        np.concatenate([buckets.weight, rows.weight]),
+        np.concatenate([buckets.means[:, -1], rows.y]),
+    )
+    starts = np.flatnonzero(np.diff(interval, prepend=interval[0] - 1))
+    total, lengths = np.add.reduceat(weight, starts), np.diff(starts, append=len(y))
+    rough = np.add.reduceat(weight * y, starts) / total
+    # A second pass over what is left removes the rounding of the first.
+    mean = rough + np.add.reduceat(weight * (y - np.repeat(rough, lengths)), starts) / total
+    return _Means(interval[starts], np.add.reduceat(n, starts), mean)

@@ -1,0 +1,172 @@
+"""Narrows a selection to its last run: what follows the last jump, such as a refill.
+
+The points are the selected buckets, by their means, and then the rows. Rows are searched window
+by window. Before them, each bucket is compared with the line through everything after it.
+"""
+
+import math
+from typing import NamedTuple
+
+from livefit.floats import Floats
+from livefitd.native.jit import kernel
+from livefitd.native.memory import floats_at
+from livefitd.stats import sums
+from livefitd.stats.accumulate import split_time
+from livefitd.stats.order import MAD_TO_SIGMA, median, median_of_five
+from livefitd.stats.sums import Sums
+from livefitd.streams.jumps import NO_JUMP, REACH, WINDOW_POINTS, Window, last_jump
+from livefitd.streams.layout import Stream, bucket, row_time, rows_between
+from livefitd.streams.spans import Selection
+
+_FEWEST_FINE_POINTS = 64
+_SEED_POINTS = 256
+_SIGMAS = 4.5
+_CONFIRMING_BUCKETS = 3
+
+
+class _Line(NamedTuple):
+    """A weighted line that takes one point at a time. Plain doubles are enough for a search."""
+
+    weight: float
+    x: float
+    y: float
+    xx: float
+    xy: float
+
+
+@kernel
+def narrow_to_run(stream: Stream, found: Selection, window: Window) -> None:
+    buckets = found.stop_bucket - found.first_bucket
+    points = buckets + found.stop_row - found.first_row
+    # With a small `keep`, the newest buckets are narrow enough to stand in for rows.
+    fine = max(min(buckets, points - _FEWEST_FINE_POINTS), 0)
+    start = _search_windows(stream, found, window, fine, points)
+    if start == NO_JUMP and fine:
+        start = _search_buckets(stream, found, window, fine, points)
+    if start != NO_JUMP:
+        found.first_bucket += min(start, buckets)
+        found.first_row += max(start - buckets, 0)
+
+
+@kernel
+def _point(stream: Stream, found: Selection, at: int) -> tuple[float, float]:
+    """y against the one input, or against time if there are several."""
+    inputs = sums.inputs_of(stream.shape)
+    if found.first_bucket + at < found.stop_bucket:
+        summed = bucket(stream, found.first_bucket + at)
+        middle = split_time(summed.first + (summed.last - summed.first) // 2)
+        return sums.mean(summed, 0) if inputs == 1 else middle[0] + middle[1], sums.mean(
+            summed, inputs
+        )
+    row = found.first_row + at - (found.stop_bucket - found.first_bucket)
+    rows = rows_between(stream, row, row + 1)
+    whole, fraction = split_time(row_time(stream, row))
+    return floats_at(rows.x)[0] if rows.x and inputs == 1 else whole + fraction, floats_at(rows.y)[
+        0
+    ]
+
+
+@kernel
+def _search_windows(
+    stream: Stream, found: Selection, window: Window, first: int, points: int
+) -> int:
+    stop = points
+    while True:
+        start = first if stop - first <= WINDOW_POINTS else stop - WINDOW_POINTS * 3 // 4
+        window.size = stop - start
+        for at in range(window.size):
+            window.x[at], window.y[at] = _point(stream, found, start + at)
+        # Windows overlap, so that only the true ends of the data are judged on few readings.
+        earliest, latest = (
+            REACH if start > first else 0,
+            window.size - (REACH if stop < points else 0),
+        )
+        jump = last_jump(window, earliest, latest)
+        if jump != NO_JUMP:
+            return start + jump
+        if start == first:
+            return NO_JUMP
+        stop = start + 4 * REACH
+
+
+@kernel
+def _search_buckets(
+    stream: Stream, found: Selection, window: Window, fine: int, points: int
+) -> int:
+    line, sigma = _seed_line(stream, found, window, fine, points)
+    start, against, samples_against, direction = fine, 0, 0, 0.0
+    squares, accepted, last_miss = sigma * sigma / 4, 1, 0.0
+    for at in range(fine - 1, -1, -1):
+        summed, (x, y) = bucket(stream, found.first_bucket + at), _point(stream, found, at)
+        miss, wander = y - _height(line, x), math.sqrt(squares / accepted)
+        distance = abs(x - line.x) / math.sqrt(line.xx / line.weight) if line.xx > 0 else 0.0
+        if abs(miss) <= max(sigma, wander) * (_SIGMAS + distance / 2):
+            line, start, against, samples_against = (
+                _with_point(line, x, y, float(summed.count)),
+                at,
+                0,
+                0,
+            )
+            squares, accepted, last_miss = squares + miss * miss, accepted + 1, miss / wander
+        elif not _one_stray_explains(summed, miss):
+            agrees = against > 0 and miss * direction > 0
+            against, direction = against + 1 if agrees else 1, miss
+            samples_against = summed.count + (samples_against if agrees else 0)
+        if against == _CONFIRMING_BUCKETS or (at == 0 and samples_against > 1):
+            holds_the_jump = last_miss * direction > 0 and abs(last_miss) > 3
+            return start + holds_the_jump
+    return NO_JUMP
+
+
+@kernel
+def _seed_line(
+    stream: Stream, found: Selection, window: Window, first: int, points: int
+) -> tuple[_Line, float]:
+    """The line through the fine points, and their scatter, from a sample without strays."""
+    count = min(points - first - REACH + 1, _SEED_POINTS)
+    line = _Line(0.0, 0.0, 0.0, 0.0, 0.0)
+    for seed in range(count):
+        start = first + seed * (points - first - REACH) // (count - 1)
+        for near in range(REACH):
+            window.steps[near], window.spare[near] = _point(stream, found, start + near)
+        window.x[seed], window.y[seed] = window.steps[2], window.spare[2]
+        line = _with_point(
+            line,
+            _median_of_first(window.steps),
+            _median_of_first(window.spare),
+            (points - first) / count,
+        )
+    for seed in range(count):
+        window.spare[seed] = abs(window.y[seed] - _height(line, window.x[seed]))
+    return line, max(MAD_TO_SIGMA * median(window.spare, count), window.quantum / 2)
+
+
+@kernel
+def _median_of_first(values: Floats) -> float:
+    return median_of_five(values[0], values[1], values[2], values[3], values[4])
+
+
+@kernel
+def _one_stray_explains(summed: Sums, miss: float) -> bool:
+    """One stray of size s moves a bucket's mean by s/n, and adds about s² to its squares."""
+    y = sums.columns_of(summed.shape) - 1
+    squares: float = sums.product(summed, y, y)[0] * summed.count / sums.weight(summed)
+    return (miss * summed.count) ** 2 <= 3 * squares
+
+
+@kernel
+def _with_point(line: _Line, x: float, y: float, weight: float) -> _Line:
+    total = line.weight + weight
+    dx, dy, pull = x - line.x, y - line.y, weight * line.weight / total
+    return _Line(
+        total,
+        line.x + dx * weight / total,
+        line.y + dy * weight / total,
+        line.xx + pull * dx * dx,
+        line.xy + pull * dx * dy,
+    )
+
+
+@kernel
+def _height(line: _Line, x: float) -> float:
+    return line.y + line.xy / line.xx * (x - line.x) if line.xx > 0 else line.y

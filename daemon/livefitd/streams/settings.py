@@ -1,0 +1,186 @@
+"""Settings of streams, and the patterns that assign them."""
+
+import fnmatch
+import math
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+from livefit import limits
+from livefit.batch import check_text
+from livefit.errors import BadRequest, over_limit, shown
+from livefit.floats import to_float
+from livefit.times import DAY, SECOND, duration_text, to_duration
+
+ByColumn = tuple[tuple[str, tuple[float, ...]], ...]
+ALL_COLUMNS = ""
+
+
+class Settings(NamedTuple):
+    """Durations are nanoseconds."""
+
+    keep: int = 1024
+    resolution: int = 3600 * SECOND
+    retain: int = 90 * DAY
+    degree: int = 1
+    half_life: int = 0
+    missing: ByColumn = ()
+    valid: ByColumn = ()
+
+    def to_wire(self) -> dict[str, Any]:
+        """In the form that `configure` takes."""
+        missing = {name: list(values) for name, values in self.missing}
+        return {
+            "keep": self.keep,
+            "resolution": duration_text(self.resolution),
+            "retain": duration_text(self.retain),
+            "degree": self.degree,
+            "half_life": duration_text(self.half_life) if self.half_life else None,
+            "missing": missing.get(ALL_COLUMNS, missing or None),
+            "valid": {
+                name: [v if math.isfinite(v) else None for v in pair] for name, pair in self.valid
+            }
+            or None,
+        }
+
+
+def parse_settings(given: dict[str, Any]) -> dict[str, Any]:
+    """Checked values, as `Settings` holds them. None, which unsets, stays None."""
+    for name in given:
+        if name not in _PARSERS:
+            raise BadRequest(f"there is no setting {shown(name)}; there are {', '.join(_PARSERS)}")
+    return {
+        name: None if value is None else _PARSERS[name](value, name)
+        for name, value in given.items()
+    }
+
+
+def _whole(lowest: int, highest: int) -> Callable[[Any, str], int]:
+    def parse(value: Any, name: str) -> int:
+        if type(value) is float and value.is_integer():
+            value = int(value)
+        if type(value) is not int or value < lowest:
+            raise BadRequest(
+                f"{name} must be a whole number of at least {lowest}, not {shown(value)}"
+            )
+        if value > highest:
+            raise over_limit(f"{name}={shown(value)}", highest)
+        return value
+
+    return parse
+
+
+def _resolution(value: Any, name: str) -> int:
+    if not 10**6 <= (width := to_duration(value, name)) <= DAY:
+        raise BadRequest("resolution must lie between 1ms and 1d")
+    return width
+
+
+def _by_column(columns: dict[Any, Any], parse: Callable[[Any], tuple[float, ...]]) -> ByColumn:
+    if len(columns) > limits.TERMS + 1:
+        raise over_limit("the number of columns", limits.TERMS + 1)
+    return tuple(
+        sorted((check_text(name, "a column's name"), parse(v)) for name, v in columns.items())
+    )
+
+
+def _missing(value: Any, name: str) -> ByColumn:
+    def markers(values: Any) -> tuple[float, ...]:
+        values = values if isinstance(values, list) else [values]
+        if len(values) > limits.MISSING_VALUES:
+            raise over_limit("the number of missing values", limits.MISSING_VALUES)
+        numbers = (to_float(marker, "each missing value") for marker in values)
+        return tuple(filter(math.isfinite, numbers))  # the others are always missing
+
+    return (
+        _by_column(value, markers) if isinstance(value, dict) else ((ALL_COLUMNS, markers(value)),)
+    )
+
+
+def _valid(value: Any, name: str) -> ByColumn:
+    def bounds(pair: Any) -> tuple[float, ...]:
+        if not isinstance(pair, list) or len(pair) != 2:
+            raise BadRequest("each range in valid must be [low, high]")
+        low = -math.inf if pair[0] is None else to_float(pair[0], "low")
+        high = math.inf if pair[1] is None else to_float(pair[1], "high")
+        if not low <= high:
+            raise BadRequest(f"the valid range [{low}, {high}] is empty")
+        return low, high
+
+    if not isinstance(value, dict):
+        raise BadRequest('valid must map columns to ranges, such as {"y": [0, 100]}')
+    return _by_column(value, bounds)
+
+
+_PARSERS: dict[str, Callable[[Any, str], Any]] = {
+    "keep": _whole(0, limits.KEEP_ROWS),
+    "resolution": _resolution,
+    "retain": to_duration,
+    "degree": _whole(1, limits.DEGREE),
+    "half_life": to_duration,
+    "missing": _missing,
+    "valid": _valid,
+}
+
+
+@lru_cache(maxsize=4096)
+def matcher(pattern: str) -> Callable[[str], object]:
+    """Only `*` is special. fnmatch's translation never backtracks badly."""
+    return re.compile(fnmatch.translate(re.sub(r"([?\[])", r"[\1]", pattern))).match
+
+
+Entries = dict[str, tuple[int, Any]]
+"""For one pattern: each setting's rank and value. The highest rank that matches wins."""
+
+
+class Patterns:
+    """The settings from the file, overlaid with those from `configure`. Never changed in place."""
+
+    def __init__(
+        self, from_file: dict[str, Entries], configured: dict[str, Entries], rank: int
+    ) -> None:
+        self.from_file, self.configured, self.rank = from_file, configured, rank
+        self._wild = [
+            (matcher(pattern), entries)
+            for layer in (from_file, configured)
+            for pattern, entries in layer.items()
+            if "*" in pattern
+        ]
+
+    def with_file(self, tables: dict[str, dict[str, Any]]) -> Self:
+        """From parsed tables. A later one wins."""
+        from_file = {
+            pattern: {name: (at - len(tables), value) for name, value in settings.items()}
+            for at, (pattern, settings) in enumerate(tables.items())
+        }
+        return type(self)(from_file, self.configured, self.rank)
+
+    def with_configured(self, changes: dict[str, dict[str, Any]]) -> Self:
+        configured, rank = dict(self.configured), self.rank + 1
+        for pattern, settings in changes.items():
+            entries = configured.pop(pattern, {}) | {
+                name: (rank, v) for name, v in settings.items()
+            }
+            if kept := {name: entry for name, entry in entries.items() if entry[1] is not None}:
+                configured[pattern] = kept
+        if len(configured) > limits.SETTING_PATTERNS:
+            raise over_limit("the number of patterns with settings", limits.SETTING_PATTERNS)
+        return type(self)(self.from_file, configured, rank)
+
+    def given(self, stream: str) -> dict[str, Any]:
+        """The settings that some pattern gives to this name."""
+        matching = [entries for matches, entries in self._wild if matches(stream)]
+        matching += [
+            layer[stream] for layer in (self.from_file, self.configured) if stream in layer
+        ]
+        ranked = sorted(
+            (rank, name, value) for entries in matching for name, (rank, value) in entries.items()
+        )
+        return {name: value for _, name, value in ranked}
+
+    def settings(self, stream: str) -> Settings:
+        return Settings(**self.given(stream)) if self.from_file or self.configured else _DEFAULTS
+
+
+_DEFAULTS = Settings()

@@ -1,0 +1,55 @@
+"""What streams with the same inputs and settings share."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+from livefit.batch import Inputs
+from livefitd.native.memory import Block, layout, new_block
+from livefitd.stats.choices import checked_shape
+from livefitd.stats.screen import Rule
+from livefitd.streams.layout import Stream
+from livefitd.streams.settings import ALL_COLUMNS, Settings
+
+STREAM = layout(Stream)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Template:
+    inputs: Inputs
+    settings: Settings
+    shape: int
+    header: Block
+    """A `Stream` that holds only its settings."""
+    rules: Block | None
+    """Streams point into this, and keep it alive by holding their template."""
+
+
+def family_of(inputs: Inputs) -> int:
+    return hash(inputs)
+
+
+@lru_cache(maxsize=4096)
+def make_template(inputs: Inputs, settings: Settings) -> Template:
+    shape = checked_shape(inputs, settings.degree)
+    header, rules = new_block(STREAM), _make_rules(inputs, settings)
+    fields = header.array[0]
+    fields["shape"], fields["trend"], fields["family"] = shape, not inputs, family_of(inputs)
+    fields["rules"] = rules.address if rules else 0
+    for name in ("keep", "resolution", "retain", "half_life"):
+        fields[name] = getattr(settings, name)
+    return Template(inputs, settings, shape, header, rules)
+
+
+def _make_rules(inputs: Inputs, settings: Settings) -> Block | None:
+    if not settings.missing and not settings.valid:
+        return None
+    missing, valid = dict(settings.missing), dict(settings.valid)
+    # "y" always means the output, even beside an input of that name.
+    columns = [*(None if name == "y" else name for name in inputs or ("time",)), "y"]
+    rules = new_block(layout(Rule), len(columns))
+    for rule, column in zip(rules.array, columns, strict=True):
+        markers = missing.get(column or ALL_COLUMNS, missing.get(ALL_COLUMNS, ()))
+        rule["low"], rule["high"] = valid.get(column or ALL_COLUMNS, (-math.inf, math.inf))
+        rule["missing_count"], rule["missing"][: len(markers)] = len(markers), markers
+    return rules
