@@ -1,0 +1,3 @@
+from livefitd.cli.main import main
+
+main(prog_name="livefit")

@@ -1,0 +1,1 @@
+"""The livefit command. Heavy imports belong inside the commands that need them."""

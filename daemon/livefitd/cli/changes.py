@@ -1,0 +1,182 @@
+"""The commands that change streams, and export."""
+
+import dataclasses
+import math
+import sys
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+
+from livefit import Client
+from livefitd.cli.common import TimeType, edge_options, json_option, report, stacked, with_client
+
+_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
+_UNSET = "none"
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a number") from None
+
+
+def parse_missing(texts: tuple[str, ...]) -> list[float] | dict[str, list[float]]:
+    """From values of the form V or COL=V."""
+    columns: dict[str, list[float]] = {}
+    for text in texts:
+        column, _, value = text.rpartition("=")
+        columns.setdefault(column, []).append(_number(value))
+    if "" in columns and len(columns) > 1:
+        raise click.BadParameter("give --missing values for all columns or by column, not both")
+    return columns.get("", columns)
+
+
+def parse_valid(texts: tuple[str, ...]) -> dict[str, list[float]]:
+    """From values of the form COL=LOW:HIGH, where either bound may be left out."""
+    ranges = {}
+    for text in texts:
+        column, _, bounds = text.rpartition("=")
+        low, colon, high = bounds.partition(":")
+        if not column or not colon:
+            raise click.BadParameter(f"--valid must be COL=LOW:HIGH, not {text!r}")
+        ranges[column] = [_number(low) if low else -math.inf, _number(high) if high else math.inf]
+    return ranges
+
+
+@click.command(context_settings=_NEGATIVE_NUMBERS)
+@click.argument("stream")
+@click.argument("values", nargs=-1, required=True, metavar="[X]... Y")
+@click.option("--weight", type=float, help="Multiplies the squared residual.")
+@click.option("--time", type=TimeType(), help="ISO 8601 or Unix seconds [now].")
+@json_option
+@with_client
+def add(
+    client: Client, stream: str, values: tuple[str, ...], as_json: bool, **options: Any
+) -> None:
+    """Add one sample.
+
+    \b
+    livefit add oven 1.0 2.1           x and y
+    livefit add tank 73.5              y alone: a trend against time
+    livefit add co raw=1360 rh=48 2.6  named inputs, then y
+    """
+    *inputs, y = values
+    x: Any = [_number(text.rpartition("=")[2]) for text in inputs]
+    if any("=" in text for text in inputs):
+        x = dict(zip((text.rpartition("=")[0] for text in inputs), x, strict=True))
+    elif len(x) < 2:
+        x = x[0] if x else None
+    client.add(stream, x, _number(y), **options)
+    receipt = client.flush()
+    report(
+        as_json,
+        dataclasses.asdict(receipt),
+        lambda: f"added {receipt.added}, skipped {receipt.skipped}",
+    )
+    if receipt.skipped:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.argument("pattern")
+@stacked(
+    click.option("--keep", metavar="N", help="Newest samples held as rows [1024]."),
+    click.option("--resolution", metavar="DURATION", help="The widest history bucket [1h]."),
+    click.option("--retain", metavar="DURATION", help="How long, before buckets are days [90d]."),
+    click.option("--degree", metavar="N", help="The highest power of each input [1]."),
+    click.option("--half-life", metavar="DURATION", help="Forget old samples at this rate."),
+    click.option("--missing", multiple=True, metavar="[COL=]V", help="Means no reading."),
+    click.option("--valid", multiple=True, metavar="COL=LOW:HIGH", help="Skip samples outside."),
+)
+@click.option("--force", is_flag=True, help="Even if it discards detail.")
+@json_option
+@with_client
+def configure(client: Client, pattern: str, force: bool, as_json: bool, **given: Any) -> None:
+    """Store settings for matching streams, present and future.
+
+    The value `none` unsets one. With no setting, shows those of the stream PATTERN.
+    """
+    parsers: dict[str, Any] = {
+        "keep": _number,
+        "degree": _number,
+        "missing": parse_missing,
+        "valid": parse_valid,
+    }
+    settings = {
+        name: None if value in (_UNSET, (_UNSET,)) else parsers.get(name, str)(value)
+        for name, value in given.items()
+        if value
+    }
+    if not settings:
+        current = client.settings(pattern)
+        lines = (f"{name}: {_UNSET if value is None else value}" for name, value in current.items())
+        report(as_json, current, lambda: "\n".join(lines))
+        return
+    changed = client.configure(pattern, force=force, **settings)
+    report(as_json, {"changed": changed}, lambda: f"stored; {changed:,} present streams changed")
+
+
+@click.command()
+@click.argument("stream")
+@edge_options
+@json_option
+@with_client
+def delete(client: Client, stream: str, as_json: bool, **span: Any) -> None:
+    """Remove the samples in a span."""
+    deleted = client.delete(stream, **span)
+    report(as_json, {"deleted": deleted}, lambda: f"deleted {deleted:,} samples")
+
+
+@click.command()
+@click.argument("pattern")
+@json_option
+@with_client
+def drop(client: Client, pattern: str, as_json: bool) -> None:
+    """Remove the matching streams."""
+    dropped = client.drop(pattern)
+    report(as_json, {"dropped": dropped}, lambda: f"dropped {dropped:,} streams")
+
+
+@click.command()
+@click.argument("pattern", default="*")
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[standard output]"
+)
+@json_option
+@with_client
+def export(client: Client, pattern: str, output: Path | None, as_json: bool) -> None:
+    """Write the whole state of the matching streams, for `merge`."""
+    from livefitd.storage.directory import created_atomically
+
+    stdout = sys.stdout.buffer
+    if output is None and (as_json or stdout.isatty()):
+        raise click.UsageError("an export is binary: give -o FILE, or redirect the output")
+    if not (count := len(client.streams(pattern))):
+        raise click.ClickException(f"no stream matches {pattern!r}")
+    data = client.export(pattern)
+    if output is None:
+        stdout.write(data)
+        return
+    with created_atomically(output) as draft:
+        draft.write_bytes(data)
+    report(
+        as_json,
+        {"streams": count, "bytes": len(data)},
+        lambda: f"wrote {count:,} streams to {output}",
+    )
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"))
+@click.option(
+    "--replace", is_flag=True, help="Swap what an earlier export of the same source brought."
+)
+@click.option("--once", metavar="KEY", help="Do nothing if this was already merged under KEY.")
+@json_option
+@with_client
+def merge(client: Client, file: BinaryIO, as_json: bool, **options: Any) -> None:
+    """Add the streams in an export. FILE may be - for standard input."""
+    merged = client.merge(file.read(), **options)
+    report(as_json, {"merged": merged}, lambda: f"merged {merged:,} streams")

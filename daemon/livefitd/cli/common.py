@@ -1,0 +1,88 @@
+"""The options and output that commands share."""
+
+import functools
+import json
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import livefit
+
+Command = Callable[..., Any]
+
+CONNECT_SECONDS = 1.5
+
+
+def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda f, wrap: wrap(f), reversed(decorators), command)
+
+
+class TimeType(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """Unix seconds or ISO 8601. The client reads the text."""
+
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return float(value)
+        except ValueError:
+            return value
+
+
+def _count_or_text(ctx: click.Context, param: click.Parameter, value: str | None) -> Any:
+    return int(value) if value and value.isdecimal() else value
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+connection_options = stacked(
+    click.option("--endpoint", help="The daemon [LIVEFIT_ENDPOINT, tcp://127.0.0.1:7470]."),
+    click.option("--key", metavar="FILE", help="A key from `livefit keygen` [LIVEFIT_KEY]."),
+    click.option("--timeout", default=30.0, metavar="SECONDS", help="How long a reply may take."),
+)
+
+edge_options = stacked(
+    click.option("--start", type=TimeType(), help="From this time: ISO 8601 or Unix seconds."),
+    click.option("--end", type=TimeType(), help="Up to but not including this time, or `latest`."),
+)
+
+span_options = stacked(
+    click.option(
+        "--last",
+        callback=_count_or_text,
+        metavar="SPAN",
+        help="A count (100), a duration (15m), or `run`: since the last jump.",
+    ),
+    edge_options,
+)
+
+fit_options = stacked(
+    span_options,
+    click.option("--input", "inputs", multiple=True, help="Use only this input. Repeatable."),
+    click.option("--intercept/--no-intercept", default=True, help="Fit a constant term."),
+    click.option("--degree", type=int, help="Use powers up to this one."),
+    click.option("--ridge", default=0.0, help="Penalty on the squared coefficients."),
+    click.option("--level", default=0.95, help="Confidence level of the ranges [0.95]."),
+    click.option("--errors", type=click.Choice(["classic", "blocks"]), help="How to estimate."),
+    click.option("--robust", is_flag=True, help="Discount outliers (Huber)."),
+)
+"""Gives a command the keywords of `Client.fit`, to pass on as they are."""
+
+
+def with_client(command: Command) -> Command:
+    """Adds the connection options, and passes a connected client as the first argument."""
+
+    @connection_options
+    @functools.wraps(command)
+    def connected(endpoint: str | None, key: str | None, timeout: float, **options: Any) -> Any:
+        with livefit.Client(endpoint, timeout=timeout, key=key) as client:
+            client.connect(min(CONNECT_SECONDS, timeout))
+            return command(client, **options)
+
+    return connected
+
+
+def report(as_json: bool, result: object, text: Callable[[], str]) -> None:
+    """Print a result for programs or for people."""
+    click.echo(json.dumps(result, allow_nan=False) if as_json else text())

@@ -1,0 +1,63 @@
+"""The entry point. A command's module is loaded only when it is used."""
+
+import logging
+from importlib import import_module
+from typing import Any
+
+import click
+
+import livefit
+from livefit.display import printable
+
+_MODULE_OF = {
+    "demo": "demo",
+    "serve": "serve",
+    "feed": "feed",
+    "add": "changes",
+    "fit": "fits",
+    "relate": "fits",
+    "watch": "watch",
+    "plot": "plot",
+    "check": "check",
+    "web": "web",
+    "streams": "listings",
+    "samples": "listings",
+    "status": "listings",
+    "configure": "changes",
+    "delete": "changes",
+    "drop": "changes",
+    "export": "changes",
+    "merge": "changes",
+    "keygen": "serve",
+    "backup": "serve",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULE_OF)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULE_OF:
+            return None
+        module = import_module(f"livefitd.cli.{_MODULE_OF[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (livefit.Error, OSError) as error:
+            kind = (
+                click.UsageError if isinstance(error, livefit.BadRequest) else click.ClickException
+            )
+            raise kind("\n".join(map(printable, str(error).split("\n")))) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(livefit.__version__, prog_name="livefit")
+def main() -> None:
+    """Exact, live least-squares fits of sensor streams. Try `livefit demo`."""
+    logging.basicConfig(format="%(message)s")

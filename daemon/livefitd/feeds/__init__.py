@@ -1,0 +1,1 @@
+"""Clients that bring samples in from files, brokers, sockets and Spark."""

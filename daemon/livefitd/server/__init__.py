@@ -1,0 +1,1 @@
+"""Request handling, the socket loop and keys."""

@@ -1,0 +1,48 @@
+"""The daemon as a process: locks, signals and word to systemd."""
+
+import logging
+import os
+import signal
+import socket
+
+from livefitd.server.config import Config
+from livefitd.server.listener import claim
+from livefitd.storage.directory import own_directory
+
+log = logging.getLogger("livefitd")
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def run_daemon(config: Config, force: bool) -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(
+            number, lambda *_: os._exit(0)
+        )  # nothing is pending yet, and the compiler cannot be interrupted
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with (
+        claim(config.endpoint, config.keys is not None),
+        own_directory(config.data_dir, f"on {config.endpoint}"),
+    ):
+        from livefitd.server.loop import Server  # slow to import, so the quick refusals come first
+
+        server = Server(config, force=force)
+        for number in _STOP_SIGNALS:
+            signal.signal(number, lambda *_: server.stop())
+        signal.signal(signal.SIGHUP, lambda *_: server.reload_keys())
+        signal.set_wakeup_fd(
+            server.wake_fd, warn_on_full_buffer=False
+        )  # a signal may reach another thread
+        log.info("listening on %s, with data in %s", server.endpoint, config.data_dir)
+        _notify_systemd(b"READY=1")
+        try:
+            server.run()
+        finally:
+            signal.set_wakeup_fd(-1)
+    log.info("stopped")
+
+
+def _notify_systemd(message: bytes) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+            systemd.sendto(message, "\0" + address[1:] if address.startswith("@") else address)

@@ -1,0 +1,138 @@
+"""The ROUTER socket, and who is let in through it."""
+
+import ipaddress
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import msgpack
+import zmq
+from zmq.utils import z85
+
+from livefit import limits
+from livefit.errors import BadRequest, Refused
+from livefit.transport import keep_alive
+from livefitd.server.keys import Keys
+from livefitd.server.roles import LOCAL, REVOKED, Caller
+from livefitd.storage.directory import exclusive_lock
+
+Envelope = list[bytes]
+
+_DOMAIN = b"livefit"
+_QUEUED_REQUESTS = 1000
+_QUEUED_REPLIES = 10_000
+_NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
+_EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
+
+
+@contextmanager
+def claim(endpoint: str, has_keys: bool) -> Iterator[None]:
+    """Refuse an endpoint that is unsafe to bind, and hold an ipc path against other daemons."""
+    scheme, _, address = endpoint.partition("://")
+    if scheme not in ("tcp", "ipc") or not address:
+        raise BadRequest(
+            f"{endpoint!r} is not an endpoint such as tcp://127.0.0.1:7470 or ipc:///run/livefit.sock"
+        )
+    if scheme == "tcp" and not has_keys and not _is_loopback(address.rpartition(":")[0]):
+        raise Refused(
+            f"{endpoint} is not a loopback address, so it needs CURVE keys: run `livefit "
+            "keygen`, then serve with --keys"
+        )
+    is_file = scheme == "ipc" and not address.startswith("@")
+    if is_file:
+        _check_path_is_free(Path(address))
+    with (
+        exclusive_lock(Path(f"{address}.lock"), endpoint, "which serves it")
+        if is_file
+        else nullcontext()
+    ):
+        yield
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def _check_path_is_free(path: Path) -> None:
+    """ZeroMQ would delete whatever is there, be it a file or another program's socket."""
+    if path.exists() and not path.is_socket():
+        raise Refused(f"{path} exists and is not a socket", "in_use")
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        if probe.connect_ex(str(path)) == 0:
+            raise Refused(f"ipc://{path} is in use by a running program", "in_use")
+
+
+class Listener:
+    def __init__(self, endpoint: str, keys: Keys | None) -> None:
+        self.keys = keys
+        self.dropped_replies = 0
+        self._packer = msgpack.Packer()
+        self._context = zmq.Context()
+        self._context.linger = 0
+        # Without a handler that is there before the bind, CURVE would admit any key.
+        self.doorman = self._context.socket(zmq.REP)
+        self.doorman.bind("inproc://zeromq.zap.01")
+        self.router = router = self._context.socket(zmq.ROUTER)
+        router.zap_domain = (
+            _DOMAIN  # also keeps out HTTP, which passes for ZeroMQ's oldest protocol
+        )
+        router.zap_enforce_domain = 1
+        router.router_mandatory = 1
+        router.maxmsgsize = 2 * limits.MESSAGE_BYTES  # so that a mistake gets an error reply
+        router.rcvhwm, router.sndhwm = _QUEUED_REQUESTS, _QUEUED_REPLIES
+        router.ipv6 = "[" in endpoint
+        router.backlog = 1024
+        keep_alive(router)
+        if keys:
+            router.curve_secretkey, router.curve_server = keys.secret, True
+        try:
+            router.bind(endpoint.replace("//localhost:", "//127.0.0.1:"))
+        except zmq.ZMQError as error:
+            self._context.destroy()
+            raise Refused(
+                f"cannot listen on {endpoint}: {zmq.strerror(error.errno or 0)}", "in_use"
+            ) from None
+        self.endpoint: str = router.last_endpoint.decode()  # type: ignore[union-attr]
+
+    def admit(self) -> None:
+        """Answer one question from ZeroMQ about a new connection."""
+        version, request_id, domain, _, _, mechanism, *credentials = self.doorman.recv_multipart()
+        user, admitted = b"", domain == _DOMAIN
+        if self.keys:
+            user = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""
+            admitted &= self.keys.caller(user.decode()).role != REVOKED
+        self.doorman.send_multipart(
+            [version, request_id, b"200" if admitted else b"400", b"", user, b""]
+        )
+
+    def has_request(self) -> bool:
+        return bool(self.router.get(_EVENTS) & _POLLIN)  # type: ignore[operator]
+
+    def receive(self) -> tuple[Envelope, bytes, Caller]:
+        """The last frame is the request; those before it go back with the reply."""
+        envelope = [self.router.recv()]
+        frame = self.router.recv(copy=False)
+        while frame.more:
+            if len(envelope) <= limits.ENVELOPE_FRAMES:
+                envelope.append(frame.bytes)
+            frame = self.router.recv(copy=False)
+        # Each request is authorised anew, because a revoked key's connection stays open.
+        return envelope, frame.bytes, self.keys.caller(frame.get("User-Id")) if self.keys else LOCAL  # type: ignore[arg-type]
+
+    def send(self, envelope: Envelope, reply: dict[str, object]) -> None:
+        """A reply to a peer that is gone or not reading is dropped; a retry recovers it."""
+        body = self._packer.pack(reply)
+        try:
+            for frame in envelope:
+                self.router.send(frame, _NOBLOCK | _MORE)
+            self.router.send(body, _NOBLOCK, copy=False)
+        except zmq.ZMQError:
+            self.dropped_replies += 1
+
+    def close(self) -> None:
+        self._context.destroy(linger=200)

@@ -1,0 +1,167 @@
+"""The requests that only read. They read memory, and never wait for the disk."""
+
+import math
+import secrets
+from typing import Any
+
+import numpy as np
+
+from livefit.batch import check_stream_name
+from livefit.errors import BadRequest, shown
+from livefit.floats import to_float
+from livefit.times import to_duration
+from livefitd.decoding import field
+from livefitd.server.changes import Message, pattern_of
+from livefitd.server.cursors import Cursors
+from livefitd.stats.choices import Choices
+from livefitd.stats.estimate import REFUSED
+from livefitd.streams import exchange, fleet, listing
+from livefitd.streams.fitting import Fitter, answer_many, fit_fields
+from livefitd.streams.locating import Extent, parse_extent, select
+from livefitd.streams.registry import Matches, Registry
+from livefitd.streams.relating import Relation, relate
+
+_DEFAULT_CHOICES = Choices()
+_CHOICE_FIELDS = frozenset(Choices._fields)
+
+
+class Queries:
+    def __init__(self, registry: Registry, cursors: Cursors) -> None:
+        self._registry, self._cursors = registry, cursors
+        self._fitter = Fitter(registry)
+        self._run_id = secrets.token_hex(8)
+
+    def fit(self, request: Message, now: int) -> Message:
+        name = field(request, "stream", str)
+        extent, choices = parse_extent(request, now), _choices(request)
+        return {"fit": self._fitter.fit(self._registry.find(name), name, extent, choices, now)}
+
+    def fits(self, request: Message, now: int) -> Message:
+        level = (
+            None if request.get("crossing") is None else to_float(request["crossing"], "crossing")
+        )
+        sort, limit = field(request, "sort", str, "stream"), field(request, "limit", int, 2**62)
+        if limit < 0 or not math.isfinite(level or 0):
+            raise BadRequest("limit cannot be negative, and crossing must be finite")
+        extent, choices = parse_extent(request, now), _choices(request)
+        columns = fleet.fit_columns(
+            self._registry, self._matches(request), extent, choices, level, now
+        )
+        return _table(fleet.sort_and_limit(columns, sort, limit))
+
+    def changes(self, request: Message, now: int) -> Message:
+        registry, extent, (names, chosen) = (
+            self._registry,
+            parse_extent(request, now),
+            self._matches(request),
+        )
+        mark = {
+            "run": self._run_id,
+            "drops": registry.drops,
+            "number": registry.number,
+            "start": extent.start,
+        }
+        since = field(request, "since", dict, {})
+        complete = since.get("run") != self._run_id or since.get("drops") != registry.drops
+        changed = np.arange(len(names))
+        if not complete:
+            fed = registry.slots.headers["changed"][chosen] >= min(
+                field(since, "number", int), registry.number
+            )
+            changed = np.flatnonzero(
+                fed | self._lost_samples(chosen, field(since, "start", int), extent.start)
+            )
+        fits = {}
+        for positions, plan, selections, results, details in answer_many(
+            registry, chosen[changed], extent, _choices(request), insist=complete
+        ):
+            rows = zip(
+                changed[positions].tolist(),
+                selections.tolist(),
+                results.tolist(),
+                details,
+                strict=True,
+            )
+            for at, selection, result, detail in rows:
+                if result[0] != REFUSED:
+                    fits[at] = fit_fields(
+                        names[at], plan, selection, result, detail.ravel().tolist(), now
+                    )
+        return {"fits": [fits[at] for at in sorted(fits)], "mark": mark, "complete": complete}
+
+    def relate(self, request: Message, now: int) -> Message:
+        y, x = field(request, "y", str), request.get("x")
+        names = [x] if type(x) is str else x
+        if type(names) is not list or not all(type(name) is str for name in names):
+            raise BadRequest("x must be a stream's name or a list of them")
+        shift = request.get("shift", {})
+        shifts = {
+            name: to_duration(by, "shift", signed=True)
+            for name, by in (shift if type(shift) is dict else {y: shift}).items()
+        }
+        if strangers := [name for name in shifts if name != y and name not in names]:
+            raise BadRequest(f"shift names {shown(strangers[0])}, which is not one of the streams")
+        if (
+            request.get("every") is None
+            or (min_samples := field(request, "min_samples", int, 1)) < 1
+        ):
+            raise BadRequest("relate needs every, and min_samples of at least 1")
+        relation = Relation(
+            y, tuple(names), to_duration(request["every"], "every"), shifts, min_samples
+        )
+        return {
+            "fit": relate(
+                self._fitter, relation, parse_extent(request, now), _choices(request), now
+            )
+        }
+
+    def samples(self, request: Message, now: int) -> Message:
+        return _table(
+            listing.sample_columns(self._registry, self._slot(request), parse_extent(request, now))
+        )
+
+    def history(self, request: Message, now: int) -> Message:
+        return _table(
+            listing.history_columns(self._registry, self._slot(request), parse_extent(request, now))
+        )
+
+    def streams(self, request: Message, now: int) -> Message:
+        return _table(listing.stream_columns(self._registry, self._matches(request), now))
+
+    def settings(self, request: Message, now: int) -> Message:
+        return {
+            "settings": self._registry.patterns.settings(
+                check_stream_name(request.get("stream"))
+            ).to_wire()
+        }
+
+    def export(self, request: Message, now: int) -> Message:
+        return {"data": exchange.export(self._registry, pattern_of(request, "*"))}
+
+    def cursor(self, request: Message, now: int) -> Message:
+        value, dropped = self._cursors.get(field(request, "key", str))
+        return {"value": value, "dropped": dropped}
+
+    def _slot(self, request: Message) -> int:
+        return self._registry.find(field(request, "stream", str))
+
+    def _matches(self, request: Message) -> Matches:
+        return self._registry.match(pattern_of(request, "*"))
+
+    def _lost_samples(self, chosen: Any, old_start: int, start: int) -> Any:
+        """Which streams had samples slip out of a span that moves with the clock."""
+        if old_start >= start:
+            return False
+        before, after = (
+            select(self._registry.slots, chosen, Extent(edge)).array for edge in (old_start, start)
+        )
+        edges = ["first_row", "first_bucket", "omitted"]
+        return before[edges] != after[edges]
+
+
+def _choices(request: Message) -> Choices:
+    return _DEFAULT_CHOICES if _CHOICE_FIELDS.isdisjoint(request) else Choices.parse(request)
+
+
+def _table(columns: dict[str, Any]) -> Message:
+    return {"columns": fleet.columns_to_wire(columns)}

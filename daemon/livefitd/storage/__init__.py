@@ -1,0 +1,1 @@
+"""The SQLite store: a log of adds, and checkpoints of streams."""

@@ -1,0 +1,180 @@
+"""Decides what each commit writes about streams, and rebuilds them from that. No I/O.
+
+Adds go to a numbered log. Every other change writes the states of the streams that it touched.
+When the log has grown as large as the streams, a sweep saves them a slice at a time, each with the
+last number that it includes, and then the log before the sweep is trimmed.
+"""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from livefitd.storage.commit import LOG, META, PATTERN, STREAM, Commit, Damaged, Record, Source
+from livefitd.streams.exchange import header_of, matches_inputs
+from livefitd.streams.registry import Addition, Registry
+from livefitd.streams.settings import Patterns
+
+SMALLEST_SWEPT_LOG_BYTES = 16 << 20
+_SLICE_BYTES = 1 << 20
+_ITEM_COST_BYTES = 2048  # replaying an entry, or saving a stream, takes as long as this much data
+
+
+class Journal:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._additions: list[tuple[int, Addition]] = []
+        self._log_bytes = 0
+        self._sweep: list[int] = []
+        self._sweep_number = 0
+        self._stored_patterns = registry.patterns
+        self.pending_bytes = 0
+
+    @property
+    def sweeping(self) -> bool:
+        return self._sweep_number > 0
+
+    def log(self, number: int, addition: Addition) -> None:
+        self._additions.append((number, addition))
+        self.pending_bytes += _cost(addition)
+
+    def commit(self, number: int) -> Commit:
+        """Everything since the previous commit, up to change `number`."""
+        registry, commit = self._registry, Commit(number)
+        additions, self._additions, self.pending_bytes = self._additions, [], 0
+        saving, registry.rewritten = registry.rewritten, set()
+        saving |= self._cheaper_as_state(additions)
+        logged = [
+            (at, each)
+            for at, each in additions
+            if len(each.slots) > 1 or each.slots[0] not in saving
+        ]
+        if logged:
+            commit.records.append(Record(LOG, number, [_log_entry(*entry) for entry in logged]))
+        logged_bytes = sum(_cost(addition) for _, addition in logged)
+        self._log_bytes += logged_bytes
+        saving |= self._next_slice(commit, max(_SLICE_BYTES, 2 * logged_bytes))
+        # A stream and the part that mirrors it skip the same log entries only if saved together.
+        saving |= {
+            int(registry.slots.headers["twin"][slot]) for slot in saving & registry.parts.keys()
+        }
+        commit.records += [self._stream_record(slot, number) for slot in sorted(saving)]
+        commit.records += self._pattern_records()
+        commit.records.append(Record(META, "progress", [number, len(registry.name_of)]))
+        return commit
+
+    def _cheaper_as_state(self, additions: list[tuple[int, Addition]]) -> set[int]:
+        received: Counter[int] = Counter()
+        for _, addition in additions:
+            if len(addition.slots) == 1:
+                received[int(addition.slots[0])] += _cost(addition) - _ITEM_COST_BYTES
+        slots = self._registry.slots
+        return {
+            slot
+            for slot, size in received.items()
+            if slot in slots.templates and slots.state_bytes(slot) < size
+        }
+
+    def _next_slice(self, commit: Commit, budget: int) -> set[int]:
+        slots, chosen = self._registry.slots, set()
+        if not self.sweeping:
+            if self._log_bytes < max(SMALLEST_SWEPT_LOG_BYTES, slots.memory_bytes):
+                return set()
+            self._sweep = np.flatnonzero(slots.headers["changed"] > slots.headers["saved"])[
+                ::-1
+            ].tolist()
+            self._sweep_number, self._log_bytes = commit.number, 0
+        while self._sweep and budget > 0:
+            if (slot := self._sweep.pop()) in slots.templates:
+                chosen.add(slot)
+                budget -= slots.state_bytes(slot) + 4 * _ITEM_COST_BYTES
+        if not self._sweep:
+            commit.trim_log, self._sweep_number = self._sweep_number, 0
+        return chosen
+
+    def _stream_record(self, slot: int, number: int) -> Record:
+        registry, slots = self._registry, self._registry.slots
+        if (name := registry.name_of.get(slot)) is None:
+            return Record(STREAM, slot, None)
+        header = slots.headers[slot]
+        header["saved"] = number
+        identity = [
+            name,
+            slots.templates[slot].inputs,
+            registry.slot_of[name],
+            int(header["source"]),
+        ]
+        return Record(STREAM, slot, [*identity, number, slots.state(slot)])
+
+    def _pattern_records(self) -> list[Record]:
+        old, new = self._stored_patterns, self._registry.patterns
+        if old is new:
+            return []
+        self._stored_patterns = new
+        changed = [
+            key
+            for key in old.configured | new.configured
+            if old.configured.get(key) is not new.configured.get(key)
+        ]
+        records = [Record(PATTERN, pattern, new.configured.get(pattern)) for pattern in changed]
+        return [*records, Record(META, "patterns", [new.from_file, new.rank])]
+
+    def restore(self, source: Source) -> int:
+        """Rebuild the streams in an empty registry. Returns the last change's number."""
+        registry, slots = self._registry, self._registry.slots
+        meta = {record.key: record.value for record in source.read(META)}
+        number, stream_count = meta.get("progress", (0, 0))
+        from_file, rank = meta.get("patterns", ({}, 0))
+        configured = {str(record.key): record.value for record in source.read(PATTERN)}
+        self._stored_patterns = registry.patterns = Patterns(from_file, configured, rank)
+        parts = []
+        for _, key, (name, inputs, whole, origin, saved, state) in source.read(STREAM):
+            slot, template = int(key), registry.template_for(name, inputs)
+            if not matches_inputs(state, inputs) or header_of(state)["shape"] != template.shape:
+                raise Damaged(f"the state of {name!r} is not sound")
+            slots.reopen(slot, template)
+            slots.absorb(slot, state)
+            header = slots.headers[slot]
+            header["source"], header["saved"], header["changed"] = origin, saved, saved
+            if whole == slot:
+                registry.slot_of[name], registry.name_of[slot] = slot, name
+            else:
+                parts.append((whole, slot))
+        if len(slots.templates) != stream_count:
+            raise Damaged(
+                f"it should hold {stream_count:,} streams, but holds {len(slots.templates):,}"
+            )
+        for whole, slot in parts:
+            registry.link_part(whole, slot)
+        for record in source.read(LOG):
+            for entry in record.value:
+                self._replay(*entry)
+        slots.find_free()
+        return int(number)
+
+    def _replay(
+        self, number: int, latest: int, chosen: bytes, time: int | bytes, *values: bytes
+    ) -> None:
+        x, y, weight = map(np.frombuffer, values)
+        times = np.full(len(y), time) if isinstance(time, int) else np.frombuffer(time, np.int64)
+        addition = Addition(np.frombuffer(chosen, np.int32), (times, x, y, weight), latest)
+        self._registry.slots.reserve(int(addition.slots.max()))  # it may name a slot since dropped
+        self._registry.slots.add(*addition, number)
+        self._log_bytes += _cost(addition)
+
+
+def _cost(addition: Addition) -> int:
+    time, x, y, weight = addition.columns
+    return time.nbytes + x.nbytes + y.nbytes + weight.nbytes + _ITEM_COST_BYTES
+
+
+def _log_entry(number: int, addition: Addition) -> list[Any]:
+    time, *values = addition.columns
+    one_time = time[0] == time[-1] and (time == time[0]).all()
+    return [
+        number,
+        addition.latest,
+        addition.slots.data,
+        int(time[0]) if one_time else time.data,
+        *(each.data for each in values),
+    ]
