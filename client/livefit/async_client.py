@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import AsyncIterator, Callable, Coroutine
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from livefit import adding
+from livefit import adding, frames
 from livefit.adding import ABSENT
 from livefit.calls import Calls
 from livefit.fit import Fit
+from livefit.frames import FrameMapping, Label, XColumns, YColumns
 from livefit.link import Link, Steps
 from livefit.options import FitOptions
 from livefit.times import SECOND, Duration, to_duration
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_TURN_SECONDS = 0.005
 
 _sleepers: "dict[tuple[asyncio.AbstractEventLoop, int], set[asyncio.Future[None]]]" = {}
 
@@ -73,6 +77,8 @@ def _awaited(
 class AsyncClient(Calls):
     """`Client` with every method awaited. It never blocks the event loop on the daemon."""
 
+    _turn_ends = 0.0
+
     async def add(
         self,
         stream: Any,
@@ -93,6 +99,30 @@ class AsyncClient(Calls):
             await _run(link, adding.add(link, stream, x, y, weight, time, once))
         elif len(link.singles) >= link.attention and link.attend():
             await _run(link, link.wait_for_room())
+        if monotonic() > self._turn_ends:
+            # An add seldom has to wait, so a loop of them would starve every other task.
+            import asyncio
+
+            await asyncio.sleep(0)
+            self._turn_ends = monotonic() + _TURN_SECONDS
+
+    async def add_frame(
+        self,
+        frame: Any,
+        stream: str,
+        *,
+        x: XColumns = None,
+        y: YColumns,
+        time: Label | None = None,
+        weight: Label | None = None,
+        once: str | None = None,
+    ) -> None:
+        """Add the rows of a data frame, as `Client.add_frame` does. A thread converts them."""
+        import asyncio
+
+        mapping = FrameMapping(stream, x, y, time, weight)
+        samples = await asyncio.to_thread(mapping.samples, frame)
+        await _run(self._link, frames.add(self._link, mapping, samples, once))
 
     async def watch(
         self, pattern: str = "*", *, every: Duration = 1.0, **options: Unpack[FitOptions]

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from time import monotonic, sleep, time_ns
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from livefit import adding
+from livefit import adding, frames
 from livefit.adding import ABSENT
 from livefit.batch import PLAIN, TREND
 from livefit.calls import Calls
 from livefit.fit import Fit
+from livefit.frames import FrameMapping, Label, XColumns, YColumns
 from livefit.link import Steps
 from livefit.options import FitOptions
 from livefit.times import SECOND, Duration, to_duration
@@ -61,6 +62,25 @@ class Client(Calls):
                     link.run(link.wait_for_room())
                 return
         link.run(adding.add(link, stream, x, y, weight, time, once))
+
+    def add_frame(
+        self,
+        frame: Any,
+        stream: str,
+        *,
+        x: XColumns = None,
+        y: YColumns,
+        time: Label | None = None,
+        weight: Label | None = None,
+        once: str | None = None,
+    ) -> None:
+        """Add the rows of a pandas or Polars DataFrame, or of an Arrow Table or RecordBatch.
+
+        `stream` may hold `{column}`, and `{y}` for the name of each y column. The other arguments
+        name columns; `x` may also map the names of inputs to columns.
+        """
+        mapping = FrameMapping(stream, x, y, time, weight)
+        self._link.run(frames.add(self._link, mapping, mapping.samples(frame), once))
 
     def watch(
         self, pattern: str = "*", *, every: Duration = 1.0, **options: Unpack[FitOptions]
