@@ -74,11 +74,7 @@ class Calls:
 
     def _connect(self, timeout: float | None = None) -> Steps[None]:
         """Wait until a daemon is there. Other calls connect by themselves."""
-        link = self._link
-        denied = link.denials
-        yield from link.wait(lambda: link.connected or link.denials > denied, timeout)
-        if not link.connected:
-            raise link.denial()
+        return self._link.wait(lambda: self._link.connected, timeout)
 
     def _submit(self, batch: Batch, cursor: Cursor | None = None) -> Steps[Change]:
         """Send a batch as one change, whose `reply` is set once it is on disk. For feeders."""

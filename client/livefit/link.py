@@ -5,6 +5,7 @@ sleeps outside it. Waiting is written as generators that yield how long to sleep
 `AsyncClient` share all of it. A timer thread runs only while samples are held and nobody waits.
 """
 
+import math
 import os
 import threading
 import time
@@ -30,6 +31,7 @@ BATCH_VALUES = 8192 * SINGLE_FIELDS
 _TIMER_SECONDS = 0.01
 _SHORTEST_NAP_SECONDS = 0.001
 _LONGEST_NAP_SECONDS = 0.05
+_TELLING_HANG_UPS = 2  # a key that does not match often shows only as this
 _POLLIN = int(zmq.POLLIN)
 
 _links: "weakref.WeakSet[Link]" = weakref.WeakSet()
@@ -53,9 +55,10 @@ class Link:
         """The inputs last given for each recent stream; its name has been checked."""
         self.session = Session()
         self.connected = False
-        self.denials = 0
+        self._denied_at = -math.inf
+        self._hang_ups = 0.0
         self._transport: Transport | None = None
-        self._answers: dict[int, Message | Error | None] = {}
+        self._answers: dict[int, Message | None] = {}
         self._connections = 0
         self._events_due = 0.0
         self._waiters = 0
@@ -83,7 +86,7 @@ class Link:
             if len(self.singles) + self.buffer.grouped_values >= BATCH_VALUES:
                 self.seal()
             if self.session.unsent:
-                self._pump()
+                self._pump_unless_denied()
             if not self._timer_runs:
                 self._start_timer()
             self._overfull = self.session.held_bytes > limits.CLIENT_BUFFER_BYTES
@@ -116,6 +119,10 @@ class Link:
         self.attend()
         try:
             yield from self.wait(lambda: change.done)
+        except Denied:
+            with self.lock:
+                self.session.withdraw(change)
+            raise
         finally:
             change.awaited = False
         if change.error:
@@ -179,16 +186,15 @@ class Link:
             yield from self.wait(answered)
         finally:
             answer = answers.pop(message_id)
-        if not isinstance(answer, dict):
-            raise answer or Error("the query was not answered")
-        return answer
+        return answer or {}
 
     # Waiting
 
     def wait(self, done: Callable[[], bool], timeout: float | None = None) -> Steps[None]:
         """Move messages until `done`. The timeout counts from the last acknowledgement."""
         timeout = self.timeout if timeout is None else timeout
-        since, replies = time.monotonic(), self.session.replies
+        began = since = time.monotonic()
+        replies = self.session.replies
         with self.lock:
             self._waiters += 1
         try:
@@ -202,8 +208,8 @@ class Link:
                 now = time.monotonic()
                 if replies != self.session.replies:
                     since, replies = now, self.session.replies
-                if now - since >= timeout:
-                    raise self._timed_out(timeout)
+                if self._denied_at >= began or now - since >= timeout:
+                    raise self._failure(self._denied_at >= began, timeout)
                 # Another thread may take our wake-up, so naps are short at first.
                 yield min(max((now - since) / 4, _SHORTEST_NAP_SECONDS), _LONGEST_NAP_SECONDS)
         finally:
@@ -231,8 +237,11 @@ class Link:
             return
         try:
             yield from self.flush()
-        except Timeout as error:
-            raise Timeout(f"{error}; the client is closed and will not send them") from None
+        except Error as error:
+            if not self.session.held:
+                raise
+            message = f"{error}; the client is closed and will not send them"
+            raise type(error)(message, error.code) from None
         finally:
             with self.lock:
                 self.closed = True
@@ -251,22 +260,23 @@ class Link:
             order = next(self.session.ids)
         yield from self.wait(lambda: not self.session.holds_before(order))
 
-    def denial(self) -> Denied:
-        problem = "did not accept this key" if self._key else "needs a key: see `livefit keygen`"
-        return Denied(f"the daemon at {self.endpoint} {problem}")
-
-    def _timed_out(self, timeout: float) -> Timeout:
+    def _failure(self, denied: bool, timeout: float) -> Error:
         with self.lock:
             self.seal()
             held = self.session.held_samples
-        if self.session.trouble:
+        daemon = f"the daemon at {self.endpoint}"
+        kind: type[Error] = Timeout
+        if denied or self._hang_ups >= _TELLING_HANG_UPS:
+            kind = Denied
+            cause = f"{daemon} did not accept this key" if self._key else f"{daemon} needs a key"
+            cause += "" if denied else ", or is another program: it hangs up on every greeting"
+        elif self.session.trouble:
             cause = self.session.trouble
         elif self.connected:
-            cause = f"the daemon at {self.endpoint} did not answer within {timeout:g} s"
+            cause = f"{daemon} did not answer within {timeout:g} s"
         else:
             cause = f"no daemon answers at {self.endpoint}; start one with `livefit serve`"
-            cause += ", or check that the key was made for this daemon" if self._key else ""
-        return Timeout(cause + (f"; {held:,} samples are unconfirmed" if held else ""))
+        return kind(cause + (f"; {held:,} samples are unconfirmed" if held else ""))
 
     # Moving messages. The caller holds the lock.
 
@@ -293,25 +303,25 @@ class Link:
                 self.session.receive(reply, now)
                 self.session.transmit(transport.send, now)
 
+    def _pump_unless_denied(self) -> None:
+        if time.monotonic() > self._denied_at + RETRY_SECONDS:
+            self._pump()
+
     def _follow_connection(self, transport: Transport) -> bool:
         for event in transport.events():
             self.connected = event == "connected"
-            if event == "disconnected":
+            if event == "connected":
+                self._hang_ups = -math.inf  # the key is right, so later ones are something else
+            elif event == "hung up":
+                self._hang_ups += 1
+            else:
                 self._connections += 1
                 self.session.rewind()
-            elif event == "denied":
-                self._deny(transport)
+            if event == "denied":
+                transport.close()  # a refused socket never tries again
+                self._transport, self._denied_at = None, time.monotonic()
                 return False
         return True
-
-    def _deny(self, transport: Transport) -> None:
-        error = self.denial()
-        self.denials += 1
-        self.seal()
-        self.session.abandon(error)
-        self._answers.update(dict.fromkeys(self._answers, error))
-        transport.close()  # a refused socket never tries again
-        self._transport = None
 
     # The timer
 
@@ -345,7 +355,7 @@ class Link:
             if not self.session.unsent:
                 self.seal()  # while the daemon is away, batches fill instead
             if not self._waiters or self.session.unsent:
-                self._pump()
+                self._pump_unless_denied()
             self._timer_runs, self.attention = True, BATCH_VALUES
             return True
 

@@ -133,7 +133,7 @@ class Session:
             self.trouble = str(error)
         elif reply.get("id") == _HELLO_ID:
             if error:
-                self.abandon(error)
+                self._abandon(error)
             elif self.producer is None:
                 self.producer = reply["producer"]
                 self._progress(now)
@@ -147,7 +147,12 @@ class Session:
             self._finish(reply["id"], None if error else reply, error)
             self._progress(now)
 
-    def abandon(self, error: Error) -> None:
+    def withdraw(self, change: Change) -> None:
+        """Take back a change, if it was never sent."""
+        if change.order in self.held and not change.seq:
+            self._release(change.order)
+
+    def _abandon(self, error: Error) -> None:
         """Give up on everything that is held, because the daemon will never take it."""
         if samples := self.held_samples:
             error = type(error)(f"{error}; {samples:,} samples are unconfirmed", error.code)

@@ -68,8 +68,9 @@ def to_times(values: Any, what: str = "time") -> int | Ints:
         return np.array([to_time(value, what) for value in values], np.int64)
     if not isinstance(values, range) and not getattr(values, "shape", hasattr(values, "__array__")):
         return to_time(values[()] if isinstance(values, np.ndarray) else values, what)
-    # A pandas column with a zone gives objects as an array, but UTC as its values.
-    array = np.asarray(values.values if hasattr(getattr(values, "dtype", 0), "tz") else values)
+    # A pandas column with a zone would give one object for each time; its base type gives UTC.
+    dtype = getattr(values, "dtype", None)
+    array = np.asarray(values, dtype.base if dtype is not None and hasattr(dtype, "tz") else None)
     if array.dtype.kind == "M":
         return _from_datetime64(array, what)
     if array.dtype.kind in "OUT":

@@ -11,7 +11,7 @@ from livefit import limits
 from livefit.errors import BadRequest, Error, over_limit
 from livefit.keyfile import ClientKey
 
-Event = Literal["connected", "disconnected", "denied"]
+Event = Literal["connected", "disconnected", "denied", "hung up"]
 
 # Plain integers: arithmetic on pyzmq's enums costs more than a send.
 _EVENTS, _NOBLOCK = int(zmq.EVENTS), int(zmq.NOBLOCK)
@@ -21,6 +21,7 @@ _WATCHED: dict[int, Event] = {
     zmq.EVENT_DISCONNECTED: "disconnected",
     zmq.EVENT_HANDSHAKE_FAILED_AUTH: "denied",
     zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: "denied",
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: "hung up",
 }
 
 

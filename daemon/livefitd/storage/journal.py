@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from livefitd.storage.commit import LOG, META, PATTERN, STREAM, Commit, Damaged, Record, Source
-from livefitd.streams.exchange import header_of, matches_inputs
+from livefitd.streams.exchange import header_of
 from livefitd.streams.registry import Addition, Registry
 from livefitd.streams.settings import Patterns
 
@@ -130,8 +130,8 @@ class Journal:
         parts = []
         for _, key, (name, inputs, whole, origin, saved, state) in source.read(STREAM):
             slot, template = int(key), registry.template_for(name, inputs)
-            if not matches_inputs(state, inputs) or header_of(state)["shape"] != template.shape:
-                raise Damaged(f"the state of {name!r} is not sound")
+            if header_of(state)["shape"] != template.shape:
+                raise Damaged(f"the state of {name!r} does not match its settings")
             slots.reopen(slot, template)
             slots.absorb(slot, state)
             header = slots.headers[slot]

@@ -105,13 +105,13 @@ def decode_parts(data: bytes) -> list[Part]:
             and type(source) is int
             and source < 2**63
         )
-        if not (sound and type(state) is bytes and matches_inputs(state, inputs[index])):
+        if not (sound and type(state) is bytes and _matches_inputs(state, inputs[index])):
             raise BadRequest(f"the export is damaged: the state of {shown(name)} is not sound")
         parts.append(Part(check_stream_name(name), inputs[index], source, state))
     return parts
 
 
-def matches_inputs(state: bytes, inputs: Inputs) -> bool:
+def _matches_inputs(state: bytes, inputs: Inputs) -> bool:
     """Whether these bytes are a sound state of a stream with these inputs."""
     if not is_sound(np.frombuffer(state, np.uint8), 0):
         return False

@@ -4,6 +4,7 @@ The layout, in little-endian words: a `Header`; the columns of the kept rows; th
 with a half-life, the `Fading` of the folded samples. Totals are summed afresh when it is read.
 """
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -37,8 +38,9 @@ from livefitd.streams.summing import add_stored
 Bytes = NDArray[np.uint8]
 
 _MOST_SAMPLES = 2**53
-_LARGEST_SUM = 1e280
-_TERMS, _DEGREE, _LARGEST_TERM = limits.TERMS, limits.DEGREE, limits.LARGEST_TERM
+_LARGEST_MEAN_SQUARE = (2**limits.DEGREE * limits.LARGEST_TERM) ** 2
+_TINY = 1e-290
+_TERMS, _DEGREE, _LARGEST_WEIGHT = limits.TERMS, limits.DEGREE, limits.LARGEST_WEIGHT
 
 
 class Header:
@@ -204,12 +206,18 @@ def _sums_are_sound(stored: Sums, shape: int) -> bool:
     for variable in range(sums.inputs_of(shape) + 1):
         if not abs(sums.origin(stored, variable)) <= 2 * screen.largest_value(shape, variable):
             return False
+    weight = sums.weight(stored)
     for i in range(sums.columns_of(shape)):
+        squares = sums.product(stored, i, i)[0]
+        if not 0 <= squares <= weight * _LARGEST_MEAN_SQUARE:
+            return False
         for j in range(i + 1):
+            # Cauchy and Schwarz, with room for squares that underflowed.
+            bound = math.sqrt(squares + _TINY) * math.sqrt(sums.product(stored, j, j)[0] + _TINY)
             high, low = sums.product(stored, i, j)
-            if not abs(low) <= abs(high) <= _LARGEST_SUM:
+            if not abs(low) <= abs(high) <= 2 * bound:
                 return False
-    return sums.weight(stored) >= 0
+    return weight <= 2 * _LARGEST_WEIGHT * stored.count
 
 
 @kernel

@@ -48,7 +48,7 @@ def sum_blocks(
         stored = bucket(stream, at)
         middle = stored.first + (stored.last - stored.first) // 2
         factor = fading.factor(faded, middle, stream.half_life) if fades else 1.0
-        index = min(int((filled + factor * stored.count / 2) / share), block_count - 1)
+        index = _block_at(filled + factor * stored.count / 2, share, block_count)
         add_stored(pool, block(blocks, index), stored, factor)
         filled += factor * stored.count
     for start in range(0, rows.size, CHUNK_ROWS):
@@ -56,7 +56,7 @@ def sum_blocks(
         if fades:
             fading.write_factors(faded, chunk, stream.half_life, tiles.weights)
         while done < chunk.size:
-            index = min(int((filled + 1e-9 * share) / share), block_count - 1)
+            index = _block_at(filled + 1e-9 * share, share, block_count)
             room = (index + 1) * share - filled if index < block_count - 1 else math.inf
             size, taken = _rows_that_fill(tiles, done, chunk.size, room, fades)
             piece = part(chunk, done, size)
@@ -68,6 +68,11 @@ def sum_blocks(
             filled, done = filled + taken, done + size
     for at in range(block_count if fades else 0):
         sums.scale(block(blocks, at), 1 / newest)
+
+
+@kernel
+def _block_at(filled: float, share: float, block_count: int) -> int:
+    return min(max(int(filled / share), 0), block_count - 1)
 
 
 @kernel
