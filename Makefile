@@ -1,34 +1,39 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 
-.PHONY: demo test integration lint clean
+.PHONY: demo test integration lint bench clean
 
-demo: .venv/.run
+demo: $(VENV)/.run
 	$(BIN)/livefit demo
 
-test: .venv/.dev
+test: $(VENV)/.dev
 	$(BIN)/pytest -q
 
-integration: .venv/.integration
+integration: $(VENV)/.integration
 	$(BIN)/pytest -q -rs -m integration
 
-lint: .venv/.dev
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
+# ONLY="peers paths" picks some of the scripts in benchmarks/.
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
 clean:
-	rm -rf .venv dist
+	rm -rf $(VENV) dist
 
 $(BIN)/pip:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/.run: pyproject.toml | $(BIN)/pip
+$(VENV)/.run: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 # One stamp for each extra, so that a target installs only what it needs.
-.venv/.%: pyproject.toml | $(BIN)/pip
+$(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

@@ -1,0 +1,185 @@
+"""The wire, spoken with bare sockets."""
+
+import socket
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import msgpack
+import numpy as np
+import pytest
+import zmq
+
+from daemons import Wire, eventually
+from exact import T
+from livefit import limits
+
+
+@pytest.fixture
+def wire(client):
+    with Wire(client.endpoint) as wire:
+        yield wire
+
+
+@pytest.mark.parametrize("kind", [zmq.DEALER, zmq.REQ])
+def test_a_simple_sensor(daemon, kind):
+    with Wire(daemon.endpoint, kind) as wire:
+        for x in range(2):
+            reply = wire.ask({"op": "add", "stream": "oven", "x": x, "y": 2.0 * x, "id": x})
+            assert reply == {"id": x, "ok": True, "added": 1, "skipped": 0}
+        assert wire.ask({"op": "fit", "stream": "oven", "id": "q"})["fit"]["slope"] == 2
+
+
+def test_bulk_columns_and_every_form_of_time(client, wire):
+    values = np.arange(3.0).tobytes()
+    add = {
+        "op": "add",
+        "stream": ["unused", "s"],
+        "index": np.ones(3, "<i4").tobytes(),
+        "x": {"a": values},
+        "y": values,
+    }
+    stamp = msgpack.Timestamp.from_datetime(datetime.fromtimestamp(T, UTC))
+    for time in (
+        {"time": np.full(3, T, float).tobytes()},
+        {"time": [T, T + 0.0, "2023-11-14T22:13:20Z"]},
+        {"time": stamp},
+        {"time_ns": T * 10**9},
+    ):
+        assert wire.ask(add | time)["added"] == 3
+    assert client.streams()["stream"].tolist() == ["s"]
+    assert client.samples("s")["time"].tolist() == [T] * 12
+
+
+def test_samples_that_want_no_reply_are_seen_by_the_next_query(wire):
+    for at in range(500):
+        wire.send(
+            {
+                "op": "add",
+                "stream": "s",
+                "x": at,
+                "y": None if at == 7 else 2.0 * at,
+                "reply": False,
+            }
+        )
+        wire.send({"op": "add", "stream": "t", "y": at, "time": T + at, "reply": False})
+    wire.send({"op": "add", "stream": "s", "y": 1.0, "reply": False})
+    wire.send({"op": "add", "stream": "s", "x": None, "y": 1.0, "reply": False})
+    fits = [wire.ask({"op": "fit", "stream": name})["fit"] for name in "st"]
+    assert [(fit["n"], fit["skipped"], fit["slope"]) for fit in fits] == [(499, 2, 2), (500, 0, 1)]
+    assert wire.ask({"op": "status"})["status"]["refused"] == {"inputs": 1}
+
+
+@pytest.mark.parametrize(
+    ("request_", "code"),
+    [
+        (b"", "bad_request"),
+        (b"\xc1", "bad_request"),
+        (b'{"op": "status"}', "bad_request"),
+        (b"\x91" * 100_000, "limit"),
+        (b"\xdd\xff\xff\xff\xff" + bytes(200), "limit"),
+        (b"\xdd\x00\x10\x00\x00" + b"\x80" * 2**20, "limit"),
+        ({"op": "explode"}, "bad_request"),
+        ({"op": "fit", "stream": "absent"}, "unknown_stream"),
+        ({"op": "fit", "stream": "s", "level": 2}, "bad_request"),
+        ({"op": "add", "stream": "new", "x": 1, "y": 1, "wieght": 2}, "bad_request"),
+        ({"op": "add", "stream": "new", "x": 1, "y": "1"}, "bad_request"),
+        ({"op": "add", "stream": "new", "x": b"123", "y": b"123"}, "bad_request"),
+        ({"op": "add", "stream": "new", "x": [0] * 65, "y": 1}, "limit"),
+        ({"op": "add", "stream": ["new", "s"], "y": [1, 2]}, "inputs"),
+        ({"op": "add", "stream": ["new"], "index": b"\x01\0\0\0", "y": [1]}, "bad_request"),
+        (
+            {"op": "add", "stream": "s", "x": 1, "y": 1, "producer": b"?", "seq": 1},
+            "unknown_producer",
+        ),
+        (
+            {
+                "op": "add",
+                "stream": "s",
+                "x": 1,
+                "y": 1,
+                "cursor": {"key": "k", "expected": b"1", "value": b"2"},
+            },
+            "cursor_moved",
+        ),
+    ],
+    ids=lambda value: repr(value)[:50],
+)
+def test_a_bad_request_gets_a_code_and_changes_nothing(client, wire, request_, code):
+    client.add("s", [0, 1], [0, 1])
+    before = client.export()
+    assert wire.ask(request_)["error"]["code"] == code
+    assert client.export() == before
+
+
+def test_a_message_over_the_limit_gets_a_reply(wire):
+    error = wire.ask(bytes(limits.MESSAGE_BYTES + 1))["error"]
+    assert error["code"] == "limit" and f"{limits.MESSAGE_BYTES:,}" in error["message"]
+
+
+def test_too_many_frames(wire):
+    wire.socket.send_multipart([b"hop"] * 100 + [msgpack.packb({"op": "status"})])
+    *envelope, body = wire.socket.recv_multipart()
+    assert (
+        len(envelope) == limits.ENVELOPE_FRAMES
+        and msgpack.unpackb(body)["error"]["code"] == "limit"
+    )
+
+
+def test_only_the_next_number_is_applied_and_a_refusal_is_repeated(wire):
+    add = {"op": "add", "stream": "s", "producer": wire.ask({"op": "hello"})["producer"]}
+    assert wire.ask({**add, "seq": 2, "y": 1})["error"]["code"] == "out_of_order"
+    refusal = wire.ask({**add, "seq": 1, "y": "bad"})
+    assert wire.ask({**add, "seq": 2, "y": 1})["added"] == 1
+    assert wire.ask({**add, "seq": 1, "y": 1}) == refusal and not refusal["ok"]
+
+
+def test_a_forgotten_producer_is_refused(wire, monkeypatch):
+    monkeypatch.setattr(limits, "PRODUCERS", 3)
+    producers = [wire.ask({"op": "hello"})["producer"] for _ in range(4)]
+    replies = [
+        wire.ask({"op": "add", "stream": "s", "y": 1, "producer": each, "seq": 1})
+        for each in producers
+    ]
+    assert [reply["ok"] for reply in replies] == [False, True, True, True]
+
+
+def test_limits_on_streams_and_cursors(wire, monkeypatch):
+    monkeypatch.setattr(limits, "STREAMS", 2)
+    monkeypatch.setattr(limits, "CURSORS", 1)
+    assert wire.ask(
+        {"op": "add", "stream": ["a", "b"], "y": [1, 1], "once": {"key": "1", "digest": b""}}
+    )["ok"]
+    assert "number of streams" in wire.ask({"op": "add", "stream": "c", "y": 1})["error"]["message"]
+    assert (
+        "once keys"
+        in wire.ask({"op": "add", "stream": "a", "y": 1, "once": {"key": "2", "digest": b""}})[
+            "error"
+        ]["message"]
+    )
+
+
+def test_a_peer_that_never_reads_does_not_stall_the_daemon(client, wire):
+    client.add("s", np.arange(100), np.arange(100))
+    for _ in range(15_000):
+        wire.send({"op": "fit", "stream": "s"})
+    assert eventually(lambda: client.status()["dropped_replies"])
+
+
+def test_a_web_page_cannot_reach_the_socket(daemon):
+    """An HTTP request passes for ZeroMQ 1.0, whose frames its body could spell out."""
+    body = msgpack.packb({"op": "add", "stream": "planted", "y": 1})
+    head = b"POST / HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: text/plain\r\n\r\n".ljust(
+        1 + ord("P")
+    )
+    with (
+        daemon.client() as client,
+        socket.create_connection(
+            ("127.0.0.1", int(daemon.endpoint.rpartition(":")[2])), 30
+        ) as page,
+    ):
+        requests = client.status()["requests"]
+        page.sendall(head + bytes([len(body) + 1, 0]) + body)
+        with suppress(ConnectionResetError):
+            while page.recv(4096):
+                pass
+        assert client.status()["requests"] == requests + 1
