@@ -1,0 +1,151 @@
+"""What `livefit feed` prints: the summary, and the preview of a dry run."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import click
+import numpy as np
+
+from livefit import Client
+from livefit.display import cell, printable, table_text
+from livefit.times import time_text, to_seconds
+from livefitd.cli.common import report
+from livefitd.cli.fits import fleet_cells
+from livefitd.feeds.feeder import explain
+from livefitd.feeds.mapping import Mapping
+from livefitd.feeds.samples import Converter, Samples
+from livefitd.feeds.tally import Lines, Tally
+
+_PREVIEW_ROWS = 10
+_LISTED_FITS = 20
+
+
+def summarise(client: Client, converter: Converter, tally: Tally, as_json: bool) -> None:
+    """Prints what became of the rows, and fails if none was of use."""
+    mapping = converter.mapping
+    notes = [*tally.notes, *converter.notes]
+    if tally.resumed_after:
+        before = f"this file was already fed up to {tally.unit} {tally.resumed_after}"
+        notes.insert(0, before if tally.read else f"nothing new: {before} (--again adds it again)")
+    fit, fits = None, []
+    if tally.added or tally.resumed_after:
+        found = (row for y in mapping.y for row in client.fits(mapping.pattern(y)))
+        fits = [row for row in found if row["stream"] in tally.streams or not tally.streams]
+        fit = client.fit(fits[0]["stream"]) if len(fits) == 1 else None
+    ranges = dict(tally.ranges)
+    if tally.times:
+        low, high = to_seconds(np.array(tally.times)).tolist()
+        ranges.setdefault(" ".join(mapping.time), (low, high))
+    result = {
+        "read": tally.read,
+        "added": tally.added,
+        "skipped": tally.skipped,
+        "skips": {reason: dataclasses.asdict(lines) for reason, lines in tally.skips.items()},
+        "ignored": {
+            kind: {"count": each.count, "lines": each.lines} for kind, each in tally.ignored.items()
+        },
+        "resumed_after": tally.resumed_after,
+        "ranges": ranges,
+        "tz": converter.zone,
+        "notes": notes,
+        "fit": fit and fit.to_dict(),
+        "fits": fits,
+    }
+
+    def text() -> str:
+        parts = [
+            "\n".join(map(printable, [*_count_lines(tally), *notes])),
+            _range_table(tally, mapping),
+        ]
+        if fit or fits:
+            parts.append(str(fit) if fit else table_text(fleet_cells(fits[:_LISTED_FITS], None)))
+        if len(fits) > _LISTED_FITS:
+            parts.append(f"and {len(fits) - _LISTED_FITS:,} more streams")
+        return "\n\n".join(filter(None, parts))
+
+    report(as_json, result, text)
+    if tally.interrupted:
+        raise click.ClickException("interrupted; the same command resumes")
+    if tally.skips and not tally.added:
+        commonest = max(tally.skips.values(), key=lambda lines: lines.count)
+        raise click.ClickException(printable(f"every row was skipped: {commonest.message}"))
+    if not tally.read and not tally.resumed_after and not tally.live:
+        raise click.ClickException("the file holds no rows")
+
+
+def _count_lines(tally: Tally) -> Iterator[str]:
+    def where(found: Lines) -> str:
+        more = ", …" if found.count > len(found.lines) else ""
+        numbers = ", ".join(map(str, found.lines)) + more
+        return f"{tally.unit}{'s' * (found.count > 1)} {numbers}"
+
+    yield f"read {tally.read:,} rows, added {tally.added:,}, skipped {tally.skipped:,}"
+    for reason, found in tally.skips.items():
+        yield f"  {found.count:,} {reason} ({where(found)}): {found.message}"
+    for kind, found in tally.ignored.items():
+        yield f"not data: {found.count:,} {kind} ({where(found)})"
+
+
+def _range_table(tally: Tally, mapping: Mapping) -> str:
+    rows = [[name, cell(low, 10), cell(high, 10)] for name, (low, high) in tally.ranges.items()]
+    if tally.times:
+        rows.insert(0, [" ".join(mapping.time), *map(time_text, tally.times)])
+    return table_text([["column", "lowest", "highest"], *rows]) if rows else ""
+
+
+def preview(batches: Iterable[Samples], converter: Converter, as_json: bool) -> None:
+    rows: list[dict[str, Any]] = []
+    notes: dict[str, None] = {}
+    for samples in batches:
+        notes.update(dict.fromkeys(samples.rows.notes))
+        for row in range(min(len(samples.rows.lines), _PREVIEW_ROWS)):
+            rows += _parsed(samples, row, converter.mapping)
+        if len(rows) >= _PREVIEW_ROWS:
+            break
+    remarks = [*notes, *converter.notes, "dry run: nothing was added"]
+
+    def text() -> str:
+        mapping = converter.mapping
+        heading = [
+            "line",
+            "stream",
+            "time",
+            *mapping.x,
+            mapping.y[0] if len(mapping.y) == 1 else "y",
+        ]
+        table = [heading + ["weight"] * bool(mapping.weight)]
+        for row in rows:
+            values = [*row["x"].values(), row["y"], *[row["weight"]] * bool(mapping.weight)]
+            when = cell(row["time"]) if mapping.time else "now"
+            table.append(
+                [str(row["line"]), cell(row["stream"]), when, *(cell(v, 15) for v in values)]
+            )
+        skips = [
+            f"line {row['line']} is skipped: {row['skipped']}" for row in rows if row["skipped"]
+        ]
+        return "\n".join([table_text(table), *map(printable, skips + remarks)])
+
+    report(as_json, {"rows": rows, "tz": converter.zone, "notes": remarks}, text)
+
+
+def _parsed(samples: Samples, row: int, mapping: Mapping) -> Iterator[dict[str, Any]]:
+    columns = {"": samples.time, **samples.numbers}
+    values = {
+        name: column.values[row].item()
+        for name, column in columns.items()
+        if column and (column.faults is None or not column.faults[row])
+    }
+    for output in samples.outputs:
+        skipped = output.faults is not None and output.faults[row]
+        yield {
+            "line": int(samples.rows.lines[row]),
+            "stream": output.streams[
+                0 if samples.names.of_row is None else samples.names.of_row[row]
+            ],
+            "time": time_text(values[""]) if "" in values else None,
+            "x": {name: values.get(name) for name in mapping.x},
+            "y": values.get(output.y),
+            "weight": values.get(mapping.weight) if mapping.weight else None,
+            "skipped": explain(samples, output, row, mapping) if skipped else None,
+        }

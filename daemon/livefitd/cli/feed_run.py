@@ -1,0 +1,171 @@
+"""Carries out `livefit feed`: opens the source, and runs it to its end or to a signal."""
+
+import dataclasses
+import logging
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from livefit import Client
+from livefitd.cli import feed_report
+from livefitd.cli.common import with_client
+from livefitd.feeds import mqtt, sockets
+from livefitd.feeds.disk import File
+from livefitd.feeds.feeder import Feeder
+from livefitd.feeds.files import feed_file, file_samples
+from livefitd.feeds.mapping import Mapping
+from livefitd.feeds.messages import message_samples
+from livefitd.feeds.pipes import pipe_samples
+from livefitd.feeds.samples import Converter, Samples
+from livefitd.feeds.tally import Tally
+
+_MQTT = ("mqtt://", "mqtts://")
+_BAR_AFTER_SECONDS = 0.5
+_BULK_ROWS = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    source: str
+    sub: bool
+    pull: bool
+    bind: bool
+    topics: tuple[str, ...]
+    client_id: str | None
+    tls_ca: str | None
+    tls_cert: str | None
+    tls_key: str | None
+
+    def __post_init__(self) -> None:
+        is_socket = self.source.startswith(("tcp://", "ipc://"))
+        if self.sub + self.pull != is_socket or (self.bind and not is_socket):
+            raise click.UsageError("a tcp:// or ipc:// source goes with one of --sub and --pull")
+        if self.topics and not self.sub:
+            raise click.UsageError("--topic needs --sub")
+        for_mqtt = self.client_id or self.tls_ca or self.tls_cert or self.tls_key
+        if for_mqtt and not self.source.startswith(_MQTT):
+            raise click.UsageError("--client-id and the --tls options are for MQTT")
+
+    @property
+    def has_messages(self) -> bool:
+        return self.sub or self.pull or self.source.startswith(_MQTT)
+
+    def file(self, mapping: Mapping) -> File | None:
+        """None for a live source."""
+        path = Path(self.source)
+        if self.has_messages or self.source == "-" or path.is_fifo() or path.is_char_device():
+            if mapping.format == "parquet":
+                raise click.UsageError("Parquet must come from a file")
+            return None
+        if not mapping.x and not mapping.time:
+            raise click.UsageError("a file needs --x, or --time for a trend against time")
+        return File(path, mapping)
+
+    def live(
+        self, converter: Converter, stop: threading.Event, daemon: str | None
+    ) -> Iterator[Samples]:
+        """With no `daemon` to feed, it leaves no trace at the source."""
+        mapping = converter.mapping
+        if not self.has_messages:
+            with (
+                click.open_file(self.source, "rb")
+                if self.source == "-"
+                else open(self.source, "rb", 0) as pipe
+            ):
+                yield from pipe_samples(pipe, converter, stop)
+            return
+        if self.sub or self.pull:
+            batches = sockets.receive(
+                self.source, subscribe=self.sub, topics=self.topics, bind=self.bind, stop=stop
+            )
+        else:
+            broker = mqtt.parse_broker(self.source, self.tls_ca, self.tls_cert, self.tls_key)
+            identity = (daemon, broker.topic, mapping.stream, mapping.y)
+            session = daemon and (self.client_id or mqtt.session_name(*identity))
+            batches = mqtt.Subscription(broker, session, bool(mapping.time)).receive(stop)
+        with closing(batches):
+            yield from message_samples(batches, converter)
+
+
+def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
+    source = Source(**{each.name: options.pop(each.name) for each in dataclasses.fields(Source)})
+    connection = {name: options.pop(name) for name in ("endpoint", "key", "timeout")}
+    converter = Converter(Mapping(**options, has_topics=source.has_messages))
+    file = source.file(converter.mapping)
+    logging.getLogger("livefitd.feeds").setLevel(logging.INFO)
+
+    @with_client
+    def feed(client: Client) -> None:
+        unit = "message" if source.has_messages else "row" if file and file.is_parquet else "line"
+        feeder = Feeder(client, converter.mapping, Tally(unit, live=file is None))
+        if file:
+            with _progress_bar() as progress:
+                feed_file(file, converter, feeder, again=again, stop=stop, progress=progress)
+        else:
+            for samples in source.live(converter, stop, client.endpoint):
+                feeder.send(samples)
+                if source.has_messages or len(samples.rows.lines) < _BULK_ROWS:
+                    feeder.settle(patient_until=stop)
+            feeder.settle()
+        feed_report.summarise(client, converter, feeder.tally, as_json)
+
+    with _stop_on_signal() as stop, _without_client_warnings():
+        if dry_run:
+            batches = file_samples(file, converter) if file else source.live(converter, stop, None)
+            feed_report.preview(batches, converter, as_json)
+        else:
+            feed(**connection)
+
+
+@contextmanager
+def _stop_on_signal() -> Iterator[threading.Event]:
+    """The first SIGINT or SIGTERM ends the feed in good order, and a second ends it at once."""
+    stop = threading.Event()
+    with ExitStack() as handlers:
+
+        def handle(*_: object) -> None:
+            stop.set()
+            handlers.close()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handlers.callback(signal.signal, number, signal.signal(number, handle))
+        yield stop
+
+
+@contextmanager
+def _without_client_warnings() -> Iterator[None]:
+    """The feed reports skips itself, with their lines."""
+    log = logging.getLogger("livefit")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[float], None]]:
+    """Appears on a terminal once the file has proved long."""
+    due, bar = time.monotonic() + _BAR_AFTER_SECONDS, None
+
+    def show(fraction: float) -> None:
+        nonlocal bar
+        if bar is None and time.monotonic() > due and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+            bar.add_task("feeding", total=1.0)
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=fraction)
+
+    with ExitStack() as stack:
+        yield show

@@ -1,0 +1,133 @@
+"""A file on disk, which may be compressed, and which a logger may still be writing."""
+
+import bz2
+import fcntl
+import gzip
+import lzma
+import os
+import signal
+import sys
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from livefitd.feeds import blocks, parquet
+from livefitd.feeds.blocks import Block, Then
+from livefitd.feeds.mapping import Mapping
+from livefitd.feeds.rows import FeedError, Rows
+from livefitd.feeds.text import read_text
+
+QUIET_SECONDS = 1.0
+_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+class Prefix(NamedTuple):
+    """The start of a file. CRC-32 notices an edit, at a quarter of the cost of SHA-256."""
+
+    size: int
+    checksum: int
+
+    def extended(self, data: bytes) -> "Prefix":
+        return Prefix(self.size + len(data), zlib.crc32(data, self.checksum))
+
+
+class File:
+    def __init__(self, path: Path, mapping: Mapping) -> None:
+        self.path, self._mapping = path.resolve(), mapping
+        self.read = Prefix(0, 0)
+        self.fraction = 0.0
+        self.unterminated_line = -1
+        """The last line's number, if it was read and has no newline."""
+        self._ends_line = True
+        self.waiting = False
+        """Whether such a line was left for later."""
+        with self.path.open("rb") as raw:
+            magic = raw.read(4)
+        if magic in _WORKBOOKS:
+            raise FeedError("this is a workbook or a zip archive; save or unpack it as CSV")
+        self.is_parquet = mapping.format == "parquet" or (
+            not mapping.format and magic == parquet.MAGIC
+        )
+
+    def rows(self) -> Iterator[Rows]:
+        if not self.is_parquet:
+            yield from read_text(self._blocks(), self._mapping)
+            return
+        with self._open() as (_, stream):
+            while data := stream.read(blocks.BLOCK_BYTES):
+                self.read = self.read.extended(data)
+        total = parquet.count_rows(self.path)
+        for rows in parquet.read_parquet(self.path, self._mapping):
+            self.fraction = rows.end / total
+            yield rows
+
+    def after(self, prefix: Prefix) -> bytes | None:
+        """The next few bytes after a prefix, or None if the file no longer starts with it."""
+        found = Prefix(0, 0)
+        with self._open() as (_, stream):
+            while data := stream.read(min(blocks.BLOCK_BYTES, prefix.size - found.size)):
+                found = found.extended(data)
+            return stream.read(4) if found == prefix else None
+
+    def _blocks(self) -> Iterator[Block]:
+        for block in blocks.cut(self._pieces(), self._mapping.encoding):
+            if block.then is Then.END and block.data:
+                self.unterminated_line = block.after + 1 if not self._ends_line else -1
+            yield block
+
+    def _pieces(self) -> Iterator[tuple[bytes, Then]]:
+        last = b"\n"
+        with self._open() as (raw, stream):
+            size = os.fstat(raw.fileno()).st_size
+            # What a logger appends from now on is for the next feed, or this one might not end.
+            while data := stream.read(
+                blocks.BLOCK_BYTES
+                if stream is not raw
+                else min(blocks.BLOCK_BYTES, size - raw.tell())
+            ):
+                self.read, self.fraction = self.read.extended(data), raw.tell() / size
+                last = (last + data[-4:])[-4:]
+                yield data, Then.MORE
+            self._ends_line = last.rstrip(b"\0")[-1:] in (b"\n", b"\r")
+            self.waiting = not self._ends_line and _being_written(raw, size)
+        yield b"", Then.LATER if self.waiting else Then.END
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        with self.path.open("rb") as raw:
+            unpack = _UNPACKERS.get(self.path.suffix.lower())
+            try:
+                yield raw, unpack(raw) if unpack else raw
+            except (EOFError, zlib.error, lzma.LZMAError) as error:
+                raise FeedError(f"the file cannot be unpacked: {error}") from None
+
+
+def _being_written(raw: IO[bytes], size: int) -> bool:
+    """Whether a program has the file open for writing, or it grows within a moment."""
+    if _open_for_writing(raw.fileno()):
+        return True
+    age = time.time() - os.fstat(raw.fileno()).st_mtime
+    time.sleep(min(max(QUIET_SECONDS - age, 0), QUIET_SECONDS))
+    return os.fstat(raw.fileno()).st_size != size
+
+
+def _open_for_writing(descriptor: int) -> bool:
+    """Linux refuses a read lease on such a file, though it tells only the file's owner."""
+    if sys.platform != "linux":
+        return False
+    try:
+        # A writer that comes during the lease causes a signal, and the default one is fatal.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -1,0 +1,165 @@
+"""Sends samples to the daemon and keeps the account."""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from threading import Event
+from time import time_ns
+from typing import NamedTuple
+
+import numpy as np
+
+from livefit import Client, Timeout
+from livefit.batch import Batch, make_batch
+from livefit.calls import Cursor
+from livefit.errors import shown
+from livefit.floats import Ints
+from livefit.session import Change
+from livefit.times import MISSING
+from livefitd.feeds.mapping import Mapping
+from livefitd.feeds.rows import EXPLANATIONS, Fault, Faults
+from livefitd.feeds.samples import Output, Samples
+from livefitd.feeds.tally import LISTED_LINES, Tally
+
+log = logging.getLogger("livefitd.feeds")
+
+_CHANGE_BYTES = 4 << 20
+
+
+class _Sent(NamedTuple):
+    change: Change
+    lines: Ints
+    blanks: Ints
+    """The rows that went only so that their stream counts a skip."""
+
+
+class Feeder:
+    def __init__(self, client: Client, mapping: Mapping, tally: Tally) -> None:
+        self.client, self.tally, self._mapping = client, tally, mapping
+        self._sent: deque[_Sent] = deque()
+
+    def send(
+        self,
+        samples: Samples,
+        done: dict[str, int] | None = None,
+        cursor: Callable[[str, int], Cursor] | None = None,
+    ) -> None:
+        """Send the rows that lie beyond the line that is `done` for each output.
+
+        `cursor` gives the move for a change that brings an output up to a line.
+        """
+        rows, tally = samples.rows, self.tally
+        done = done or dict.fromkeys(self._mapping.y, 0)
+        floor = min(done.values())
+        tally.read += len(rows.lines) - int(np.searchsorted(rows.lines, floor, "right"))
+        tally.notes.update(dict.fromkeys(rows.notes))
+        for kind, line in rows.ignored:
+            if line > floor:
+                tally.ignore(kind, line)
+        size = _CHANGE_BYTES // (8 * (len(self._mapping.x) + 2))
+        for output in samples.outputs:
+            first = int(np.searchsorted(rows.lines, done[output.y], "right"))
+            for start in range(first, len(rows.lines), size):
+                part = slice(start, start + size)
+                if prepared := self._prepare(samples, output, part):
+                    batch, lines, blanks = prepared
+                    move = cursor(output.y, int(rows.lines[part][-1])) if cursor else None
+                    self._sent.append(_Sent(self.client.submit(batch, move), lines, blanks))
+        self._collect()
+
+    def settle(self, patient_until: Event | None = None) -> None:
+        """Wait for the daemon's disk. A live feed outlasts an outage, until it is stopped."""
+        warned = False
+        while True:
+            try:
+                self.client.flush()
+                return self._collect()
+            except Timeout as error:
+                if patient_until is None or patient_until.is_set():
+                    raise
+                if not warned:
+                    log.warning("still trying: %s", error)
+                warned = True
+
+    def _prepare(
+        self, samples: Samples, output: Output, part: slice
+    ) -> tuple[Batch, Ints, Ints] | None:
+        mapping, tally = self._mapping, self.tally
+        lines, index = samples.rows.lines[part], samples.names.of_row
+        index = None if index is None else index[part]
+        faults = None if output.faults is None else output.faults[part]
+        good = slice(None) if faults is None else faults == 0
+        if faults is not None:
+            self._count_faults(samples, output, faults, part.start)
+        used = [*mapping.x, output.y, *([mapping.weight] if mapping.weight else [])]
+        values = {name: samples.numbers[name].values[part] for name in used}
+        times = samples.time.values[part].astype(np.int64, copy=False) if samples.time else None
+        if len(lines[good]):
+            for name, column in values.items():
+                tally.widen(name, column[good])
+            if times is not None:
+                tally.widen_times(times[good])
+            keys = [0] if index is None else np.flatnonzero(np.bincount(index[good])).tolist()
+            tally.streams.update(filter(None, (output.streams[key] for key in keys)))
+        y = values[output.y]
+        if faults is not None:
+            y = np.where(faults, np.nan, y)
+            times = None if times is None else np.where(faults, MISSING, times)
+        batch = make_batch(
+            [name or "-" for name in output.streams]
+            if index is not None
+            else output.streams[0] or "-",
+            {name: values[name] for name in mapping.x} or None,
+            y,
+            values[mapping.weight] if mapping.weight else None,
+            time_ns() if times is None else times,
+            index,
+        )
+        if faults is None:
+            return batch, lines, np.empty(0, np.int64)
+        # A skipped row counts in its stream, but must not bring a stream into being.
+        exists = np.array([name in tally.streams for name in output.streams])
+        kept = exists.repeat(len(lines)) if index is None else exists[index]
+        if not kept.any():
+            return None
+        return batch.take(kept), lines[kept], np.flatnonzero(faults[kept])
+
+    def _count_faults(self, samples: Samples, output: Output, faults: Faults, start: int) -> None:
+        for code in np.flatnonzero(np.bincount(faults)[1:]).tolist():
+            fault = Fault(code + 1)
+            rows = np.flatnonzero(faults == fault) + start
+            message = explain(samples, output, int(rows[0]), self._mapping)
+            lines = samples.rows.lines[rows[:LISTED_LINES]].tolist()
+            self.tally.skip(fault.name.lower(), len(rows), lines, message)
+
+    def _collect(self) -> None:
+        while self._sent and self._sent[0].change.done:
+            change, lines, blanks = self._sent.popleft()
+            if change.reply is None or "refused" in change.reply:
+                self.client.flush()  # raises the refusal
+                continue
+            self.tally.added += change.reply["added"]
+            for reason, skips in change.reply.get("skips", {}).items():
+                if count := skips["count"] - (len(blanks) if reason == "missing" else 0):
+                    rows = np.setdiff1d(skips["rows"], blanks)
+                    self.tally.skip(reason, count, lines[rows].tolist(), skips["message"])
+
+
+def explain(samples: Samples, output: Output, row: int, mapping: Mapping) -> str:
+    """Why a row is skipped, with the cell at fault."""
+    fault = Fault(0 if output.faults is None else output.faults[row])
+    suspects = [(mapping.time, samples.time)] + [
+        ((name,), column)
+        for name, column in samples.numbers.items()
+        if name == output.y or name not in mapping.y
+    ]
+    for names, column in suspects:
+        if column and column.faults is not None and column.faults[row] == fault:
+            if fault == Fault.AMBIGUOUS and column.doubt:
+                return column.doubt
+            cells = (samples.rows.cells[name][row] for name in names)
+            text = " ".join(str(cell) for cell in cells if cell is not None)
+            return (
+                f"{EXPLANATIONS[fault]}: {shown(text) if text else 'nothing'} in {shown(names[0])}"
+            )
+    return EXPLANATIONS[fault]

@@ -1,0 +1,84 @@
+"""Feeds a file, from where an earlier feed of it left off."""
+
+from collections.abc import Callable, Iterator
+from threading import Event
+
+import numpy as np
+
+from livefit import Refused
+from livefitd.feeds.bookmarks import Bookmarks
+from livefitd.feeds.disk import File
+from livefitd.feeds.feeder import Feeder
+from livefitd.feeds.rows import FeedError, Rows
+from livefitd.feeds.samples import Converter, Samples
+
+
+def file_samples(file: File, converter: Converter) -> Iterator[Samples]:
+    """Stops at an ambiguous value, unless the rest of the file shows what it means."""
+    for rows in file.rows():
+        samples = converter.convert(rows)
+        if samples.doubt:
+            samples = _look_ahead(file, converter, rows) or samples
+        yield certain(samples)
+
+
+def certain(samples: Samples) -> Samples:
+    if samples.doubt:
+        raise FeedError(f"line {samples.doubt}")
+    return samples
+
+
+def _look_ahead(file: File, converter: Converter, rows: Rows) -> Samples | None:
+    scout = Converter(converter.mapping)
+    for ahead in File(file.path, converter.mapping).rows():
+        if ahead.end > rows.end:
+            scout.convert(ahead)
+            if converter.learn_from(scout) and not (samples := converter.convert(rows)).doubt:
+                return samples
+    return None
+
+
+def feed_file(
+    file: File,
+    converter: Converter,
+    feeder: Feeder,
+    *,
+    again: bool,
+    stop: Event,
+    progress: Callable[[float], None],
+) -> None:
+    """Rows that were fed before are read again but not sent, since they show how to read on."""
+    tally = feeder.tally
+    marks = Bookmarks(feeder.client, file, converter.mapping, again)
+    tally.resumed_after = min(marks.done.values())
+    if marks.nothing_new:
+        return
+    end, fed = 0, dict.fromkeys(marks.done, 0)
+    try:
+        for samples in file_samples(file, converter):
+            feeder.send(samples, marks.done, marks.move)
+            end, lines = samples.rows.end, samples.rows.lines
+            for y, _, faults in samples.outputs:
+                fed[y] = int(
+                    np.max(lines[-1:] if faults is None else lines[faults == 0], initial=fed[y])
+                )
+            progress(file.fraction)
+            if stop.is_set():
+                tally.interrupted = True
+                break
+        else:
+            marks.finish(end, fed)
+        feeder.settle()
+    except FeedError as error:
+        feeder.settle()
+        if tally.added:
+            raise FeedError(f"{error}. Before that, {tally.added:,} samples were added") from None
+        raise
+    except Refused as error:
+        if error.code != "cursor_moved":
+            raise
+        raise FeedError("another feed of this file is running, or a stream was dropped") from None
+    if file.waiting:
+        tally.notes[
+            "the last line has no newline and is left for later: the file is being written"
+        ] = None

@@ -1,0 +1,61 @@
+"""Finds the column that a user means among the names that a source has."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from livefit.errors import shown
+from livefitd.feeds.mapping import position
+from livefitd.feeds.rows import FeedError
+
+_LISTED_NAMES = 30
+
+
+def folded(name: str) -> str:
+    """Without differences of case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().strip("\ufeff\"' ").split())
+
+
+def squeezed(name: str) -> str:
+    """Also without what joins words or opens a comment. Signs and points tell names apart."""
+    return re.sub(r"[\s_\"']|(?<=[^\W\d])-(?=[^\W\d])|^[#%/;]+|:$", "", folded(name))
+
+
+def _without_units(name: str) -> list[str]:
+    """Each start of the name that a unit follows, as in "Temp, °C (S/N 12)"."""
+    name = folded(name)
+    return [squeezed(name[: found.start()]) for found in re.finditer(r"[,(\[]| /", name)]
+
+
+_LIKENESSES: tuple[Callable[[str, str], bool], ...] = (
+    lambda wanted, name: wanted == name.strip(),
+    lambda wanted, name: folded(wanted) == folded(name),
+    lambda wanted, name: squeezed(wanted) == squeezed(name) != "",
+    lambda wanted, name: squeezed(wanted) in _without_units(name),
+)
+
+
+@lru_cache(maxsize=4096)
+def closest(wanted: str, names: tuple[str, ...]) -> tuple[int, ...]:
+    """The indexes of the names that are most like `wanted`, if any is like it."""
+    for alike in _LIKENESSES:
+        if found := tuple(at for at, name in enumerate(names) if alike(wanted, name)):
+            return found
+    return ()
+
+
+def place_of(wanted: str, names: tuple[str, ...]) -> int | None:
+    """The index of a column that is given by name or position."""
+    if wanted not in names and (at := position(wanted)) is not None:
+        return at
+    found = closest(wanted, names)
+    if len(found) > 1:
+        choices = " or ".join(f"@{at + 1} for {shown(names[at])}" for at in found[:_LISTED_NAMES])
+        raise FeedError(f"{shown(wanted)} could be more than one column; write {choices}")
+    return found[0] if found else None
+
+
+def listed(names: Sequence[str]) -> str:
+    more = ", …" if len(names) > _LISTED_NAMES else ""
+    return ", ".join(shown(name) for name in names[:_LISTED_NAMES]) + more

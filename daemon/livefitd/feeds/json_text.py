@@ -1,0 +1,128 @@
+"""Reads JSON Lines, and JSON whose records fill an array or span lines."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from livefitd.feeds.blocks import LONGEST_LINE_BYTES, Block, Then
+from livefitd.feeds.mapping import Mapping, position
+from livefitd.feeds.records import absent_note, from_json, path_to, to_cells
+from livefitd.feeds.rows import FeedError, Rows, mask, numbered
+
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_RECORDS_AT_ONCE = 50_000
+
+
+class JsonLines:
+    def __init__(self, mapping: Mapping) -> None:
+        self._columns = mapping.columns
+        self._notes: list[str] | None = None
+
+    def read(self, block: Block) -> Iterator[tuple[Rows, Block]]:
+        numbers, end = numbered(block.after, block.count), block.after + block.count
+        first = from_json(block.data[: block.data.find(b"\n")])
+        if self._notes is None and isinstance(first, dict):
+            self._notes = absent_note(first, self._columns)
+        cells = self._read_whole(block, first)
+        faults, used = np.zeros(block.count, np.uint8), np.ones(block.count, np.bool_)
+        if cells is None:
+            cells = pl.DataFrame({name: pl.Series(dtype=pl.String) for name in self._columns})
+            cells = cells.clear(block.count)
+        # A null may be a field that is spelt or nested differently in this record.
+        if len(
+            unread := np.flatnonzero(
+                mask(cells.select(pl.any_horizontal(pl.all().is_null())).to_series())
+            )
+        ):
+            texts = block.lines.gather(unread).str.strip_chars(" \t,\0\x1e\ufeff")
+            used[unread] = ~mask(texts.str.contains("^(#|//|$)"))
+            picked, faults[unread] = to_cells(list(map(from_json, texts)), self._columns)
+            cells = pl.DataFrame(
+                [cells[name].scatter(unread, picked[name]) for name in self._columns]
+            )
+        ignored = [("empty or a comment", line) for line in numbers[~used].tolist()]
+        rows = Rows(
+            cells.filter(used), numbers[used], end, faults[used], ignored, self._notes or ()
+        )
+        yield rows, Block(b"", end, block.then)
+
+    def _read_whole(self, block: Block, first: Any) -> pl.DataFrame | None:
+        """The fields as text, where the first record has them, if each line is a record."""
+        schema: dict[str, Any] = {}
+        fields = {}
+        for column in self._columns:
+            path = path_to(first, column) or ()
+            keys = [key for key in path if isinstance(key, str)]
+            if not keys or len(keys) < len(path) or position(column) is not None:
+                return None
+            level = schema
+            for key in keys:
+                level = level.setdefault(key, {})
+            fields[column] = keys
+        try:
+            table = pl.read_ndjson(block.data, schema={k: _type_of(v) for k, v in schema.items()})
+        except pl.exceptions.PolarsError:
+            return None
+        cells = pl.DataFrame({name: nested(table, keys) for name, keys in fields.items()})
+        return cells if table.height == block.count and set(cells.dtypes) == {pl.String} else None
+
+
+def _type_of(fields: dict[str, Any]) -> pl.DataType:
+    return pl.Struct({k: _type_of(v) for k, v in fields.items()}) if fields else pl.String()
+
+
+def nested(table: pl.DataFrame, keys: list[str]) -> pl.Series:
+    column = table[keys[0]]
+    for key in keys[1:]:
+        column = column.struct.unnest()[key]
+    return column
+
+
+class JsonDocument:
+    """Its rows are numbered by record, since all may share one line."""
+
+    def __init__(self, mapping: Mapping) -> None:
+        self._columns, self._count = mapping.columns, 0
+        self._notes: list[str] = []
+
+    def read(self, block: Block) -> Iterator[tuple[Rows, Block]]:
+        text, decoder, at = block.data.decode(), json.JSONDecoder(), 0
+        records: list[Any] = []
+        while (at := _skip_gap(text, at)) < len(text):
+            try:
+                record, at = decoder.raw_decode(text, at)
+            except (ValueError, RecursionError) as error:
+                stop = getattr(error, "pos", at)
+                if (
+                    block.then is Then.END
+                    or text[stop:].strip()
+                    or len(text) - at > LONGEST_LINE_BYTES
+                ):
+                    line = block.after + text.count("\n", 0, stop) + 1
+                    raise FeedError(f"line {line}: the JSON is broken or cut short") from None
+                break
+            records.append(record)
+            if len(records) == _RECORDS_AT_ONCE:
+                yield self._rows(records), block
+                records = []
+        rest = Block(text[at:].encode(), block.after + text.count("\n", 0, at), block.then)
+        yield self._rows(records), rest
+
+    def _rows(self, records: list[Any]) -> Rows:
+        if records and not self._count:
+            self._notes = [
+                "records are counted in place of lines",
+                *absent_note(records[0], self._columns),
+            ]
+        cells, faults = to_cells(records, self._columns)
+        lines, self._count = numbered(self._count, len(records)), self._count + len(records)
+        return Rows(cells, lines, self._count, faults, notes=self._notes)
+
+
+def _skip_gap(text: str, at: int) -> int:
+    gap = _BETWEEN_RECORDS.match(text, at)
+    return gap.end() if gap else at

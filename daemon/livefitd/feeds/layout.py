@@ -1,0 +1,225 @@
+"""Finds the header and the separator of delimited text, from the columns that the user named."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from livefit.errors import shown
+from livefitd.feeds.fields import (
+    COMMENT,
+    DIALECTS,
+    SPACED,
+    STARTS_NUMBER,
+    Dialect,
+    filled,
+    is_value,
+    record_at,
+)
+from livefitd.feeds.headings import closest, listed, place_of, squeezed
+from livefitd.feeds.mapping import Mapping, position
+from livefitd.feeds.naming import UNDECODED
+from livefitd.feeds.rows import FeedError
+from livefitd.feeds.zones import OFFSET
+
+HEAD_LINES = 2000
+_SAMPLED_LINES = 200
+_CANDIDATES = 50
+
+
+class Layout(NamedTuple):
+    dialect: Dialect
+    header: tuple[str, ...]
+    """Empty if the text has none."""
+    places: dict[str, int]
+    width: int
+    """How many fields most rows have."""
+    widths: range
+    """How many the header allows, not counting empty ones beyond it."""
+    top: int
+    """The index of the header's line, or of the first row."""
+    start: int
+    """The index of the first line below the header."""
+    notes: tuple[str, ...] = ()
+
+    def holds(self, fields: Sequence[str]) -> bool:
+        size = len(fields)
+        return size == self.width or (
+            size >= self.widths.start and filled(fields) < self.widths.stop
+        )
+
+
+def find_layout(lines: list[str], after: int, mapping: Mapping, *, final: bool) -> Layout:
+    """The first header that has every column and that the rows below it agree with.
+
+    Unless `final`, a header needs rows below it. `after` lines precede `lines`.
+    """
+    complaint, bare = None, None
+    for top, dialect in _candidates(lines, mapping):
+        try:
+            layout = _try(lines, top, dialect, mapping)
+        except FeedError as error:
+            complaint = complaint or FeedError(f"line {after + max(top, 0) + 1}: {error}")
+            continue
+        if layout and layout.width:
+            return layout
+        bare = bare or layout
+    if bare and final and not complaint:
+        return bare._replace(width=bare.widths.start)
+    raise complaint or FeedError(_not_found(lines, after, mapping))
+
+
+def places_in(header: tuple[str, ...], mapping: Mapping) -> dict[str, int] | None:
+    places = {column: place_of(column, header) for column in mapping.columns}
+    found = {column: at for column, at in places.items() if at is not None}
+    return found if len(found) == len(places) else None
+
+
+def named_columns(mapping: Mapping) -> list[str]:
+    """The columns that a header in the text must have."""
+    return [] if mapping.names else [name for name in mapping.columns if position(name) is None]
+
+
+def _dialects(text: str, mapping: Mapping) -> Sequence[Dialect]:
+    if separator := mapping.separator or ("\t" if mapping.format == "tsv" else None):
+        return SPACED if separator == " " else [Dialect(separator)]
+    return [each for each in DIALECTS if each.field or each.separator in text]
+
+
+def _candidates(lines: list[str], mapping: Mapping) -> Iterator[tuple[int, Dialect]]:
+    """Lines that may be the header, or -1 for none, each with the ways to split it."""
+    if not (named := named_columns(mapping)):
+        rows = [line for line in lines[:_SAMPLED_LINES] if re.match(STARTS_NUMBER, line)] or lines
+        yield from ((-1, dialect) for dialect in _dialects("".join(rows[-3:]), mapping))
+        return
+    wanted, tried = [squeezed(name).replace("-", "") for name in named], 0
+    for top, line in enumerate(lines):
+        text = " ".join(lines[top : top + 20]) if line.count('"') % 2 else line
+        letters = squeezed(text).replace("-", "")
+        if all(name in letters for name in wanted):
+            yield from ((top, dialect) for dialect in _dialects(text, mapping))
+            if (tried := tried + 1) == _CANDIDATES:
+                return
+
+
+def _try(lines: list[str], top: int, dialect: Dialect, mapping: Mapping) -> Layout | None:
+    """The layout with this header. Its width is 0 if no rows follow."""
+    header, start = mapping.names, 0
+    if top >= 0:
+        record = record_at(lines, top, dialect, header=True)
+        header, start = tuple(record.fields), top + record.lines
+    if (places := places_in(header, mapping)) is None:
+        return None
+    body = dict(_rows(lines, start, dialect))
+    sizes = Counter(map(len, body.values()))
+    width = max(sizes, key=lambda size: (sizes[size], size == len(header), size), default=0)
+    usual = {at: fields for at, fields in body.items() if len(fields) == width}
+    named, total = (filled(header), len(header)) if header else (width, width)
+    notes = _notes(header, places, mapping)
+    if 2 * sum(filled(fields) > total for fields in usual.values()) > len(usual):
+        if top < 0 or width != total + 1 or not _has_row_names(lines, usual):
+            raise _mismatch(width, named, top)
+        notes.append("the rows have one more field than the header, taken as R's row names")
+        header, named, total = ("", *header), named + 1, total + 1
+        places = places_in(header, mapping) or places
+    elif usual and width < named:
+        # Loggers leave out empty fields at the end. Gaps in the header are only alignment.
+        if dialect.field or top < 0 or "" in header[1:named] or width <= max(places.values()):
+            if not sizes[named]:
+                raise _mismatch(width, named, top)
+            width = named
+        elif len(usual) < 3:
+            width = named
+    if usual and max(places.values()) >= width:
+        return None
+    if usual and (dialect.field or top < 0):
+        cells = (
+            fields[places[y]] for fields in body.values() if len(fields) == width for y in mapping.y
+        )
+        if not any(re.match(STARTS_NUMBER, cell) for cell in cells):
+            return None
+    if top < 0:
+        top = start = min(body, default=0)
+        header = ()
+    widths = range(max(named, max(places.values()) + 1), total + 1)
+    return Layout(dialect, header, places, width, widths, top, start, tuple(notes))
+
+
+def _rows(lines: list[str], at: int, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
+    """The first records that hold a value, by the index of their line."""
+    found = 0
+    while at < len(lines) and found < _SAMPLED_LINES:
+        record = record_at(lines, at, dialect)
+        is_comment = re.match(COMMENT, lines[at])
+        if not is_comment and any(
+            is_value(field) or re.match(STARTS_NUMBER, field) for field in record.fields
+        ):
+            found += 1
+            yield at, record.fields
+        at += 1 if is_comment else record.lines
+
+
+def _has_row_names(lines: list[str], rows: dict[int, list[str]]) -> bool:
+    """R quotes its row names, or else they count the rows."""
+    names = [fields[0].strip() for fields in rows.values()]
+    if all(lines[at].startswith('"') for at in rows):
+        return len(set(names)) == len(names) and all(re.fullmatch(r"[\w .-]+", n) for n in names)
+    counts = [int(name) for name in names if re.fullmatch("[0-9]{1,9}", name)]
+    return (
+        len(counts) == len(names) > 1
+        and counts[0] == 1
+        and all(b == a + 1 for a, b in pairwise(counts))
+    )
+
+
+def _mismatch(width: int, named: int, top: int) -> FeedError:
+    source = "--names" if top < 0 else "the header"
+    return FeedError(
+        f"{source} has {named} names but the rows have {width} fields; "
+        "name every field with --names, or give --separator"
+    )
+
+
+def _notes(header: tuple[str, ...], places: dict[str, int], mapping: Mapping) -> list[str]:
+    names = {column: header[at].strip() for column, at in places.items() if at < len(header)}
+    notes = [
+        f"{shown(column)} is the column {shown(name)}"
+        for column, name in names.items()
+        if position(column) is None and squeezed(column) != squeezed(name)
+    ]
+    for column in () if mapping.tz else mapping.time:
+        if found := re.search(f"(?=UTC|GMT){OFFSET.pattern}", names.get(column, "")):
+            notes.append(
+                f"the header names the zone {found[0]}; to apply it, give --tz '{found[0]}'"
+            )
+    return notes
+
+
+def _not_found(lines: list[str], after: int, mapping: Mapping) -> str:
+    if not any(map(str.strip, lines)):
+        return "there is no text to read"
+    if any(UNDECODED in line or "\0" in line for line in lines[:20]):
+        hint = "The text is not in this encoding: give --encoding, such as cp1252 or utf-16"
+    else:
+        hint = "If there is no header, give --names A,B,… or positions such as @2"
+    if not (named := named_columns(mapping)):
+        unknown = [name for name in mapping.columns if place_of(name, mapping.names) is None]
+        if unknown:
+            return f"--names does not hold {listed(unknown)}"
+        return f"no rows have numbers at {listed(mapping.columns)}; see --separator and --encoding"
+
+    def merit(candidate: tuple[int, tuple[str, ...]]) -> tuple[int, int]:
+        fields = candidate[1]
+        return sum(bool(closest(name, fields)) for name in named), -candidate[0]
+
+    options = [
+        (top, tuple(record_at(lines, top, dialect, header=True).fields))
+        for top, line in enumerate(lines[:_SAMPLED_LINES])
+        if line.strip()
+        for dialect in _dialects(line, mapping)[:2]
+    ]
+    top, fields = max(options, key=merit, default=(0, ()))
+    if not (absent := [name for name in named if not closest(name, fields)]):
+        return f"the rows below line {after + top + 1} have no numbers under {listed(mapping.y)}"
+    return f"no header has {listed(absent)}; line {after + top + 1} has {listed(fields)}. {hint}"

@@ -1,0 +1,99 @@
+"""How records become samples: the options that all sources share."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from livefit.batch import check_stream_name, checked_inputs
+from livefit.errors import BadRequest, shown
+
+TOPIC = "{topic}"
+"""The column that holds a message's topic. The braces keep it apart from the message's fields."""
+FORMATS = ("csv", "tsv", "pairs", "jsonl", "json", "parquet")
+TIME_UNITS = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1, "excel": 86_400 * 10**9}
+
+PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+TOPIC_LEVEL = re.compile(r"topic(?:\[(-?\d{1,4})\])?")
+
+
+@dataclass(frozen=True)
+class Mapping:
+    stream: str
+    y: tuple[str, ...]
+    x: tuple[str, ...] = ()
+    time: tuple[str, ...] = ()
+    weight: str | None = None
+    missing: tuple[str, ...] = ()
+    """Each is V or COL=V."""
+    valid: dict[str, list[float]] = field(default_factory=dict)
+    tz: str | None = None
+    time_format: str | None = None
+    time_unit: str | None = None
+    decimal: str | None = None
+    names: tuple[str, ...] = ()
+    separator: str | None = None
+    encoding: str | None = None
+    format: str | None = None
+    has_topics: bool = False
+
+    def __post_init__(self) -> None:
+        check_stream_name(PLACEHOLDER.sub("-", self.stream))
+        if self.x:
+            checked_inputs(self.x)
+        if len(set(self.y)) < len(self.y):
+            raise BadRequest("--y names the same column twice")
+        if len(self.y) > 1 and "{y}" not in self.stream:
+            raise BadRequest("with several --y, --stream must hold {y}, as in 'room/{y}'")
+        if not all(column.strip() and column != "@0" for column in self.columns):
+            raise BadRequest("a column is a name, a dotted path or a position from @1 on")
+        if not self.time and (self.tz or self.time_format or self.time_unit):
+            raise BadRequest("--tz, --time-format and --time-unit need --time")
+        if self.time_format and self.time_unit:
+            raise BadRequest("give --time-format or --time-unit, not both")
+        for name, (low, high) in self.valid.items():
+            if not low <= high:
+                raise BadRequest(f"the --valid range of {shown(name)} is empty")
+        for name in (*self.valid, *(text.rpartition("=")[0] for text in self.missing)):
+            if name and not any(self._means(name, column) for column in self.numeric):
+                raise BadRequest(
+                    f"{shown(name)} in --valid or --missing is not an --x, --y or --weight"
+                )
+
+    @cached_property
+    def numeric(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.x, *self.y, *([self.weight] if self.weight else [])]))
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that the stream's name is made from."""
+        fields = [name for name in PLACEHOLDER.findall(self.stream) if name != "y"]
+        return tuple(dict.fromkeys(map(self.key_column, fields)))
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.time, *self.keys, *self.numeric]))
+
+    def key_column(self, placeholder: str) -> str:
+        return TOPIC if self.has_topics and TOPIC_LEVEL.fullmatch(placeholder) else placeholder
+
+    def pattern(self, y: str) -> str:
+        """What matches every stream that this output can go to."""
+        return PLACEHOLDER.sub(lambda found: y if found[1] == "y" else "*", self.stream)
+
+    def markers(self, column: str) -> list[str]:
+        """The values that mean "no reading" in a column."""
+        pairs = (text.rpartition("=") for text in self.missing)
+        return [value for name, _, value in pairs if not name or self._means(name, column)]
+
+    def ranges(self, column: str) -> list[list[float]]:
+        return [bounds for name, bounds in self.valid.items() if self._means(name, column)]
+
+    def _means(self, name: str, column: str) -> bool:
+        if name == "y" and name not in self.numeric:
+            return column in self.y
+        return name.strip().casefold() == column.strip().casefold()
+
+
+def position(column: str) -> int | None:
+    """The index that a column such as @3 stands for."""
+    return int(column[1:]) - 1 if re.fullmatch(r"@[0-9]{1,6}", column) else None

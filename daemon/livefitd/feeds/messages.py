@@ -1,0 +1,59 @@
+"""Turns the messages of a broker or a socket into samples."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from livefitd.feeds.mapping import TOPIC
+from livefitd.feeds.records import UNDECODABLE, absent_note, from_json, to_cells
+from livefitd.feeds.rows import Fault, Rows
+from livefitd.feeds.samples import Converter, Samples
+
+LARGEST_BYTES = 1 << 20
+AT_ONCE = 5000
+POLL_SECONDS = 0.1
+
+
+class Message(NamedTuple):
+    topic: str
+    record: Any
+    stale: bool = False
+
+
+def from_text(payload: bytes) -> Any:
+    """JSON, or one bare value such as `21,5` or `unavailable`."""
+    if len(payload) > LARGEST_BYTES:
+        return UNDECODABLE
+    if (record := from_json(payload)) is not UNDECODABLE:
+        return record
+    text = payload.decode(errors="replace").strip()
+    return text if text.isprintable() and not text.startswith(("{", "[")) else UNDECODABLE
+
+
+def message_samples(batches: Iterable[list[Message]], converter: Converter) -> Iterator[Samples]:
+    """A message that holds a list of objects gives a row for each."""
+    columns = [name for name in converter.mapping.columns if name != TOPIC]
+    count = 0
+    for messages in batches:
+        parts = [
+            (number, message, record)
+            for number, message in enumerate(messages, count + 1)
+            for record in _records(message.record)
+        ]
+        notes = [] if count else absent_note(parts[0][2], columns)
+        count += len(messages)
+        cells, faults = to_cells([record for _, _, record in parts], columns)
+        topics = pl.Series(TOPIC, [message.topic for _, message, _ in parts], pl.String)
+        faults[[message.stale for _, message, _ in parts]] = Fault.RETAINED
+        numbers = np.array([number for number, _, _ in parts], np.int64)
+        yield converter.convert(
+            Rows(cells.with_columns(topics), numbers, count, faults, notes=notes)
+        )
+
+
+def _records(record: Any) -> list[Any]:
+    return (
+        record if isinstance(record, list) and record and isinstance(record[0], dict) else [record]
+    )

@@ -1,0 +1,166 @@
+"""Receives from an MQTT broker, in a session that outlives this process.
+
+A message is acknowledged only when the next batch is asked for, which the caller does once the
+daemon has it on disk. The broker delivers again what was not acknowledged.
+"""
+
+import hashlib
+import logging
+import os
+import queue
+import socket
+import ssl
+from collections.abc import Generator
+from contextlib import suppress
+from threading import Event
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from livefit.errors import BadRequest, shown
+from livefitd.feeds.messages import AT_ONCE, POLL_SECONDS, Message, from_text
+from livefitd.feeds.rows import FeedError
+
+log = logging.getLogger("livefitd.feeds")
+
+PASSWORD_VARIABLE = "LIVEFIT_MQTT_PASSWORD"
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_ANSWER_SECONDS = 10
+
+
+class Broker(NamedTuple):
+    host: str
+    port: int
+    topic: str
+    user: str | None
+    password: str | None
+    tls: ssl.SSLContext | None
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+def parse_broker(url: str, ca: str | None, cert: str | None, key: str | None) -> Broker:
+    """Its errors never repeat the URL, which may hold a password."""
+    scheme, _, rest = url.partition("://")
+    address, _, topic = rest.partition("/")  # by hand, since # and ? belong to the topic
+    try:
+        parts = urlsplit(f"//{address}")
+        host, port = parts.hostname, parts.port or _PORTS[scheme]
+    except ValueError:
+        host = None
+    if not host or not topic:
+        raise BadRequest(
+            "an MQTT source is mqtt://[USER[:PASSWORD]@]HOST[:PORT]/TOPIC; "
+            "percent-encode any / # or ? in the password"
+        )
+    tls = None
+    if scheme == "mqtts":
+        tls = ssl.create_default_context(cafile=ca)
+        if cert:
+            tls.load_cert_chain(cert, key)
+    elif ca or cert or key:
+        raise BadRequest("--tls-ca, --tls-cert and --tls-key need mqtts://")
+    password = unquote(parts.password) if parts.password else os.environ.get(PASSWORD_VARIABLE)
+    return Broker(
+        host, port, unquote(topic), parts.username and unquote(parts.username), password, tls
+    )
+
+
+def session_name(*identity: object) -> str:
+    """The same for the same command on the same machine, within MQTT's 23 characters."""
+    return (
+        "livefit" + hashlib.sha256(repr((socket.gethostname(), identity)).encode()).hexdigest()[:16]
+    )
+
+
+class Subscription:
+    """With no `session`, the broker forgets this client when it leaves."""
+
+    def __init__(self, broker: Broker, session: str | None, timed: bool) -> None:
+        try:
+            from paho.mqtt.client import Client
+            from paho.mqtt.enums import CallbackAPIVersion
+        except ImportError:
+            raise FeedError("MQTT needs an extra: pip install 'livefit[mqtt]'") from None
+        self._broker, self._timed = broker, timed
+        self._resumed = self._subscribed = False
+        self._arrivals: queue.Queue[Any] = queue.Queue(2 * AT_ONCE)
+        self._closing = Event()
+        self._client = client = Client(
+            CallbackAPIVersion.VERSION2, session or "", clean_session=not session, manual_ack=True
+        )
+        if broker.user:
+            client.username_pw_set(broker.user, broker.password)
+        if broker.tls:
+            client.tls_set_context(broker.tls)
+        client.reconnect_delay_set(1, 10)
+        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
+        client.on_message, client.on_disconnect = self._on_message, self._on_disconnect
+
+    def receive(self, stop: Event) -> Generator[list[Message], None, None]:
+        client, broker = self._client, self._broker
+        try:
+            client.connect(broker.host, broker.port)
+        except (OSError, ValueError) as error:
+            raise FeedError(f"cannot reach the broker at {broker}: {error}") from None
+        client.loop_start()
+        try:
+            idle = 0.0
+            while not stop.is_set():
+                if arrivals := self._take():
+                    yield [message for message, _, _ in arrivals]
+                    for _, mid, qos in arrivals:
+                        client.ack(mid, qos)
+                elif not self._subscribed and (idle := idle + POLL_SECONDS) > _ANSWER_SECONDS:
+                    raise FeedError(f"{broker} does not answer as an MQTT broker")
+        finally:
+            self._closing.set()
+            client.disconnect()
+            client.loop_stop()
+
+    def _take(self) -> list[tuple[Message, int, int]]:
+        arrivals: list[Any] = []
+        with suppress(queue.Empty):
+            while len(arrivals) < AT_ONCE:
+                arrivals.append(self._arrivals.get(not arrivals, POLL_SECONDS))
+                if isinstance(arrivals[-1], FeedError):
+                    raise arrivals[-1]
+        return arrivals
+
+    # The rest runs in paho's thread.
+
+    def _put(self, arrival: object) -> None:
+        while not self._closing.is_set():
+            with suppress(queue.Full):
+                return self._arrivals.put(arrival, timeout=POLL_SECONDS)
+
+    def _on_connect(self, client: Any, _: Any, flags: Any, reason: Any, __: Any) -> None:
+        if reason.is_failure:
+            if not self._subscribed or reason != "Server unavailable":
+                hint = f"see the user in the URL and {PASSWORD_VARIABLE}"
+                self._put(FeedError(f"the broker at {self._broker} refused: {reason}; {hint}"))
+            return
+        self._resumed = flags.session_present or self._subscribed
+        try:
+            client.subscribe(self._broker.topic, qos=1)
+        except ValueError:
+            self._put(FeedError(f"{shown(self._broker.topic)} is not a valid topic filter"))
+
+    def _on_subscribe(self, _: Any, __: Any, ___: int, reasons: Any, ____: Any) -> None:
+        if reasons[0].is_failure:
+            self._put(FeedError(f"the broker refused the topic {shown(self._broker.topic)}"))
+        else:
+            self._subscribed = True
+            log.info("subscribed to %s at %s", shown(self._broker.topic), self._broker)
+
+    def _on_message(self, _: Any, __: Any, packet: Any) -> None:
+        # Every subscription brings the retained messages again, so only the first can use them.
+        stale = bool(packet.retain) and (self._resumed or not self._timed)
+        self._put((Message(packet.topic, from_text(packet.payload), stale), packet.mid, packet.qos))
+
+    def _on_disconnect(self, _: Any, __: Any, ___: Any, reason: Any, ____: Any) -> None:
+        if not self._subscribed:
+            hint = "it may need mqtts:// or a client certificate"
+            self._put(FeedError(f"the broker at {self._broker} closed the connection; {hint}"))
+        elif not self._closing.is_set():
+            log.warning("lost the broker at %s (%s); reconnecting", self._broker, reason)

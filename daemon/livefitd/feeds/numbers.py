@@ -1,0 +1,149 @@
+"""Reads a column of numbers as people and loggers write them."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from livefit.errors import shown
+from livefit.floats import Floats
+from livefitd.feeds.mapping import Mapping
+from livefitd.feeds.rows import Column, Fault, Faults, FeedError, Rows, mask, trimmed
+
+EXACT_INTEGERS = 2.0**53
+NO_READING = (
+    r"(?i)^(|-+|\?|n/?a|n\.a\.|[-+]?nan|nat|null|none|nil|unavailable|unknown|undefined|missing"
+    r"|[-+]?inf(inity)?|ovf|#[a-z/0]+[!?]?)$"
+)
+_UNIT = (
+    r"^(?:.*[\d.]) ?(%|% ?RH|[°*]? ?[CF]|°|K|[mk]?[VAW]|k?Wh|[hk]?Pa|m?bar|psi|pp[mb]|lu?x"
+    r"|[mck]?m|[mk]?g|k?Hz|m/s|km/h|dBm?|rpm|m?s|[uμ]g/m3)$"
+)
+_EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+_OTHER = {".": ",", ",": "."}
+
+
+def _written_with(mark: str) -> str:
+    """The pattern of a number with this decimal mark, whose thousands may be grouped."""
+    group, point = f"[{_OTHER[mark]} '\u2019]", re.escape(mark)
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)"
+    return rf"^[-+]?({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?$"
+
+
+class Numbers:
+    """Reads the numeric columns of one source, and learns their decimal marks and units."""
+
+    def __init__(self, mapping: Mapping) -> None:
+        self._mapping = mapping
+        self._marks = dict.fromkeys(mapping.numeric, mapping.decimal) if mapping.decimal else {}
+        self._units: dict[str, str] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        commas = [shown(name) for name, mark in self._marks.items() if mark == ","]
+        units = [f"{shown(name)} is in {unit}" for name, unit in self._units.items() if unit]
+        return [*([f"decimal commas in {', '.join(commas)}"] if commas else []), *units]
+
+    def learn_from(self, other: "Numbers") -> bool:
+        known, self._marks = self._marks, other._marks | self._marks
+        return known != self._marks
+
+    def read(self, rows: Rows) -> dict[str, Column]:
+        columns = {name: self._plain(name, rows) for name in self._mapping.numeric}
+        # Every column is seen before any is read, since one can settle the mark of another.
+        texts = {name: self._learn(name, rows.cells[name]) for name in columns if not columns[name]}
+        return {
+            name: self._screen(name, column or self._from_text(name, texts[name], rows))
+            for name, column in columns.items()
+        }
+
+    def _plain(self, name: str, rows: Rows) -> Column | None:
+        """The column, if it holds nothing but numbers in the usual notation."""
+        cells = rows.cells[name]
+        if cells.dtype.is_temporal() or cells.dtype.is_nested():
+            raise FeedError(f"{shown(name)} holds {cells.dtype}, not numbers; a time is for --time")
+        is_text = cells.dtype == pl.String
+        if is_text and self._marks.get(name) != ".":
+            return None
+        floats = cells.cast(pl.Float64, strict=False)
+        if floats.null_count() > cells.null_count():
+            return None
+        values = floats.to_numpy()
+        return Column(values, _faults_of(values, cells))
+
+    def _learn(self, name: str, cells: pl.Series) -> pl.Series:
+        """The cells without their unit, having noted the decimal mark that most of them show."""
+        texts = trimmed(cells)
+        if texts.str.contains(r"[^\d.,+-]").any():
+            texts = texts.str.normalize("NFKC").str.replace("\u2212", "-", literal=True)
+            texts = texts.str.replace(r"(\d)[dD]([-+]\d+)$", "${1}e${2}")  # Fortran
+        if name not in self._units and len(some := texts.filter(texts.str.contains(r"^[-+]?\d"))):
+            self._units[name] = some.head(1000).str.extract(_UNIT).fill_null("").mode().sort()[0]
+        if unit := self._units.get(name):
+            texts = texts.str.strip_suffix(unit).str.strip_chars_end()
+        if name not in self._marks:
+            point, comma = (texts.str.contains(_written_with(mark)).sum() for mark in ".,")
+            if point != comma:
+                self._marks[name] = "." if point > comma else ","
+        return texts
+
+    def _from_text(self, name: str, texts: pl.Series, rows: Rows) -> Column:
+        marks = {self._marks[name]} if name in self._marks else set(self._marks.values())
+        known = marks.pop() if len(marks) == 1 else None
+        mark = known or "."
+        digits = texts
+        if texts.str.contains(f"[{_OTHER[mark]} '\u2019]").any():
+            digits = texts.str.replace_all(f"[{_OTHER[mark]} '\u2019]", "")
+            digits = digits.set(~texts.str.contains(_written_with(mark)).fill_null(False), None)
+        if mark == ",":
+            digits = digits.str.replace(",", ".", literal=True)
+        floats = digits.cast(pl.Float64, strict=False)
+        values = floats.to_numpy()
+        faults = _faults_of(values, digits)
+        faults = np.zeros(len(values), np.uint8) if faults is None else faults
+        if floats.null_count():
+            faults[mask(floats.is_null() & ~texts.str.contains(NO_READING))] = Fault.NOT_A_NUMBER
+        if not known:
+            unsure = texts.str.contains(_EITHER_WAY)
+            if not rows.prefers_comma:
+                unsure &= texts.str.contains(",", literal=True)
+            faults[mask(unsure)] = Fault.AMBIGUOUS
+        if markers := self._mapping.markers(name):
+            faults[mask(texts.is_in(markers))] = Fault.MISSING
+        doubts = np.flatnonzero(faults == Fault.AMBIGUOUS)
+        doubt = "" if not len(doubts) else _doubt(name, texts[int(doubts[0])])
+        return Column(values, faults, doubt)
+
+    def _screen(self, name: str, column: Column) -> Column:
+        """Applies --missing and --valid."""
+        markers, ranges = self._mapping.markers(name), self._mapping.ranges(name)
+        if not markers and not ranges:
+            return column
+        values = column.values
+        faults = np.zeros(len(values), np.uint8) if column.faults is None else column.faults
+        codes = pl.Series(markers, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
+        faults[(faults == 0) & np.isin(values, codes.to_numpy())] = Fault.MISSING
+        for low, high in ranges:
+            faults[(faults == 0) & ((values < low) | (values > high))] = Fault.INVALID
+        return column._replace(faults=faults)
+
+
+def _faults_of(values: Floats, cells: pl.Series) -> Faults | None:
+    if values.min(initial=0) > -EXACT_INTEGERS and values.max(initial=0) < EXACT_INTEGERS:
+        return None
+    finite = np.isfinite(values)
+    faults = np.where(finite, 0, Fault.MISSING).astype(np.uint8)
+    if not cells.dtype.is_float():
+        large = np.flatnonzero(finite & (np.abs(values) >= EXACT_INTEGERS))
+        wholes = cells.gather(large).cast(pl.Int128, strict=False)
+        faults[large[mask(wholes != wholes.cast(pl.Float64).cast(pl.Int128, strict=False))]] = (
+            Fault.INEXACT
+        )
+    return faults
+
+
+def _doubt(name: str, text: str) -> str:
+    return (
+        f"{shown(text)} in {shown(name)} could have a decimal mark or a thousands separator; "
+        "give the decimal mark with --decimal . or --decimal ,"
+    )

@@ -1,0 +1,47 @@
+"""Reads lines that label each value, such as `temp:21.5,rh:40` or `t=3 volts=4.9`."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from livefitd.feeds.blocks import Block
+from livefitd.feeds.fields import COMMENT, STARTS_NUMBER
+from livefitd.feeds.mapping import Mapping
+from livefitd.feeds.rows import Fault, Rows, mask, numbered
+
+_VALUE = r'("[^"]*"|\d+[-/.]\d+[-/.]\d+ \d+:[^\s,;|]+|[^\s,;|]+(?:,\d+\b)?)'
+
+
+def _label(column: str) -> str:
+    name = re.sub(r"[^\w\s]", lambda found: pl.escape_regex(found[0]), column)
+    return rf"(?i)(?:^|[^\w.]){name}(?: ?[(\[][^)\]]*[)\]])?\s*[:=]\s*"
+
+
+def has_pairs(lines: list[str], mapping: Mapping) -> bool:
+    texts = pl.Series(lines, dtype=pl.String)
+    found = texts.str.contains(_label(mapping.y[0]) + STARTS_NUMBER)
+    for column in (*mapping.x, *mapping.time, *mapping.keys):
+        found &= texts.str.contains(_label(column))
+    return bool((found & ~texts.str.contains(f"^{COMMENT}")).any())
+
+
+class Pairs:
+    def __init__(self, mapping: Mapping) -> None:
+        self._labels = {column: _label(column) for column in mapping.columns}
+
+    def read(self, block: Block) -> Iterator[tuple[Rows, Block]]:
+        lines, numbers = block.lines, numbered(block.after, block.count)
+        counts = np.array([lines.str.count_matches(label) for label in self._labels.values()])
+        used = counts.any(axis=0) & ~mask(lines.str.contains(f"^{COMMENT}"))
+        lines = lines.filter(used)
+        cells = {name: lines.str.extract(label + _VALUE) for name, label in self._labels.items()}
+        # A label twice means that two lines ran together, or that it ends a longer label too.
+        faults = np.where(counts.max(axis=0)[used] > 1, Fault.RAGGED, 0).astype(np.uint8)
+        ignored = [("without these labels", line) for line in numbers[~used].tolist()]
+        end = block.after + block.count
+        yield (
+            Rows(pl.DataFrame(cells), numbers[used], end, faults, ignored),
+            Block(b"", end, block.then),
+        )

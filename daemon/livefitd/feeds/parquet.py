@@ -1,0 +1,59 @@
+"""Reads Parquet, a slice at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from livefit.errors import shown
+from livefitd.feeds.headings import listed
+from livefitd.feeds.json_text import nested
+from livefitd.feeds.mapping import Mapping
+from livefitd.feeds.records import field_names, path_to
+from livefitd.feeds.rows import FeedError, Rows, numbered
+
+MAGIC = b"PAR1"
+_SLICE_CELLS = 3_000_000
+
+
+def count_rows(path: Path) -> int:
+    return int(_collect(pl.scan_parquet(path, glob=False).select(pl.len())).item())
+
+
+def read_parquet(path: Path, mapping: Mapping) -> Iterator[Rows]:
+    scan = pl.scan_parquet(path, glob=False)
+    outline = _outline(pl.Struct(_collect(scan.head(0)).schema))
+    paths = {}
+    for column in mapping.columns:
+        if not (keys := path_to(outline, column)):
+            raise FeedError(
+                f"there is no column {shown(column)}, only {listed(field_names(outline))}"
+            )
+        paths[column] = list(map(str, keys))
+    tops = {keys[0] for keys in paths.values()}
+    scan = scan.select(pl.nth([at for at, name in enumerate(outline) if name in tops]))
+    size = _SLICE_CELLS // len(paths)
+    for after in range(0, count_rows(path), size):
+        table = _collect(scan.slice(after, size))
+        cells = pl.DataFrame({name: _plain(nested(table, keys)) for name, keys in paths.items()})
+        yield Rows(cells, numbered(after, table.height), after + table.height)
+
+
+def _collect(query: pl.LazyFrame) -> pl.DataFrame:
+    try:
+        return query.collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise FeedError(f"the file cannot be read as Parquet: {error}") from None
+
+
+def _outline(kind: Any) -> Any:
+    """A record with the fields of this type."""
+    return {f.name: _outline(f.dtype) for f in kind.fields} if isinstance(kind, pl.Struct) else None
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    kind = column.dtype
+    if kind.is_nested() or kind in (pl.Binary, pl.Duration):
+        raise FeedError(f"{shown(column.name)} holds {kind}, which is no number, time or text")
+    return column if kind.is_numeric() or kind in (pl.Date, pl.Datetime) else column.cast(pl.String)

@@ -1,0 +1,98 @@
+"""Picks the named columns out of decoded records, which may nest or lack a field."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from functools import reduce
+from operator import getitem
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+
+from livefitd.feeds.headings import closest, listed
+from livefitd.feeds.mapping import position
+from livefitd.feeds.rows import Fault, Faults, text_cells
+
+Path = tuple[str | int, ...]
+
+UNDECODABLE: Any = object()
+BARE = "value"
+
+
+def from_json(text: str | bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return UNDECODABLE
+
+
+def path_to(record: Any, column: str) -> Path | None:
+    """The keys that lead to a column. A name that holds dots comes before a path."""
+    if (step := _step(record, column)) is not None:
+        return (step,)
+    for at, character in enumerate(column):
+        step = _step(record, column[:at]) if character == "." else None
+        if step is not None and (rest := path_to(record[step], column[at + 1 :])):
+            return (step, *rest)
+    return None
+
+
+def _step(record: Any, name: str) -> str | int | None:
+    if isinstance(record, list):
+        at = int(name) if name.isdecimal() else position(name)
+        return at if at is not None and at < len(record) else None
+    if not isinstance(record, dict):
+        return None
+    if name in record:
+        return name
+    keys = tuple(key for key in record if isinstance(key, str))
+    if (at := position(name)) is not None:
+        return keys[at] if at < len(keys) else None
+    found = closest(name, keys)
+    return keys[found[0]] if len(found) == 1 else None
+
+
+def pick(record: Any, column: str) -> str | None:
+    """A field as text, so that all sources share one reading of numbers and times."""
+    if type(record) is dict and column in record:
+        value = record[column]
+    elif not isinstance(record, dict | list):
+        value = record if column in (BARE, "@1") else None
+    elif path := path_to(record, column):
+        value = reduce(getitem, path, cast(Any, record))
+    else:
+        return None
+    if value is None or isinstance(value, float | int):
+        return None if value is None else repr(value)
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    return value.isoformat() if isinstance(value, datetime) else f"<{type(value).__name__}>"
+
+
+def to_cells(records: Sequence[Any], columns: Sequence[str]) -> tuple[pl.DataFrame, Faults]:
+    faults = [Fault.MALFORMED if record is UNDECODABLE else 0 for record in records]
+    rows = [
+        [pick(None if bad else record, column) for column in columns]
+        for record, bad in zip(records, faults, strict=True)
+    ]
+    return text_cells(columns, rows), np.array(faults, np.uint8)
+
+
+def field_names(record: Any, depth: int = 4) -> list[str]:
+    """The dotted paths in a record, for a message."""
+    if not isinstance(record, dict) or not depth:
+        return []
+    return [
+        name
+        for key, value in record.items()
+        for name in [f"{key}.{inner}" for inner in field_names(value, depth - 1)] or [str(key)]
+    ]
+
+
+def absent_note(record: Any, columns: Sequence[str]) -> list[str]:
+    """Says so if a record lacks a column, since that is often a misspelling."""
+    absent = [name for name in columns if isinstance(record, dict) and not path_to(record, name)]
+    if not absent:
+        return []
+    return [f"the first record lacks {listed(absent)}; it has {listed(field_names(record))}"]

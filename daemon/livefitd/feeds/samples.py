@@ -1,0 +1,89 @@
+"""Applies a mapping to rows. Every source comes through here."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from livefitd.feeds import naming
+from livefitd.feeds.mapping import Mapping
+from livefitd.feeds.numbers import Numbers
+from livefitd.feeds.rows import Column, Fault, Faults, Rows
+from livefitd.feeds.timestamps import Timestamps
+
+
+class Output(NamedTuple):
+    """Where one --y sends its samples, and which it skips."""
+
+    y: str
+    streams: list[str | None]
+    """One for each of `Samples.names.keys`."""
+    faults: Faults | None
+
+
+class Samples(NamedTuple):
+    rows: Rows
+    numbers: dict[str, Column]
+    time: Column | None
+    names: naming.Names
+    outputs: list[Output]
+    doubt: str
+    """The first ambiguous value, with its line."""
+
+
+class Converter:
+    """Holds what has been learnt about how one source writes its numbers and times."""
+
+    def __init__(self, mapping: Mapping) -> None:
+        self.mapping = mapping
+        self._numbers = Numbers(mapping)
+        self._times = Timestamps(mapping) if mapping.time else None
+
+    @property
+    def notes(self) -> list[str]:
+        return self._numbers.notes + (self._times.notes if self._times else [])
+
+    @property
+    def zone(self) -> str | None:
+        return self._times.zone if self._times else None
+
+    def learn_from(self, other: "Converter") -> bool:
+        """Take over what a look further down the source has settled. Says if there was any."""
+        learnt = self._numbers.learn_from(other._numbers)
+        if self._times and other._times:
+            learnt |= self._times.learn_from(other._times)
+        return learnt
+
+    def convert(self, rows: Rows) -> Samples:
+        mapping = self.mapping
+        names = naming.group(rows.cells, mapping)
+        numbers = self._numbers.read(rows)
+        time = self._times.read(rows.cells, names) if self._times else None
+        inputs = [*mapping.x, *([mapping.weight] if mapping.weight else [])]
+        shared = _first(
+            rows.faults, time.faults if time else None, *(numbers[x].faults for x in inputs)
+        )
+        outputs = []
+        for y in mapping.y:
+            streams = [naming.stream_name(mapping, y, key) for key in names.keys]
+            unnamed = None
+            if None in streams:
+                by_key = np.array([0 if name else Fault.BAD_NAME for name in streams], np.uint8)
+                unnamed = (
+                    by_key.repeat(len(rows.lines)) if names.of_row is None else by_key[names.of_row]
+                )
+            outputs.append(Output(y, streams, _first(shared, numbers[y].faults, unnamed)))
+        doubts = (
+            f"{rows.lines[np.argmax(column.faults == Fault.AMBIGUOUS)]}: {column.doubt}"
+            for column in (time, *numbers.values())
+            if column and column.doubt
+        )
+        return Samples(rows, numbers, time, names, outputs, next(doubts, ""))
+
+
+def _first(*layers: Faults | None) -> Faults | None:
+    """Each row's first fault, or None if no row has one."""
+    merged = None
+    for faults in layers:
+        if faults is not None and faults.any():
+            merged = faults if merged is None else np.where(merged, merged, faults)
+    return merged

@@ -1,0 +1,76 @@
+"""Receives from sensors that already publish msgpack or JSON over ZeroMQ."""
+
+import logging
+import os
+import re
+from collections.abc import Generator, Sequence
+from threading import Event
+from typing import Any
+
+import msgpack
+import zmq
+
+from livefit.errors import shown
+from livefit.transport import keep_alive
+from livefitd.feeds.messages import AT_ONCE, LARGEST_BYTES, POLL_SECONDS, Message, from_text
+from livefitd.feeds.records import UNDECODABLE
+from livefitd.feeds.rows import FeedError
+
+log = logging.getLogger("livefitd.feeds")
+
+_TOPIC_THEN_BODY = re.compile(rb"([A-Za-z_/$][!-~]*) (.+)", re.DOTALL)
+_BATCH_BYTES = 4 << 20
+
+
+def receive(
+    endpoint: str, *, subscribe: bool, topics: Sequence[str], bind: bool, stop: Event
+) -> Generator[list[Message], None, None]:
+    with zmq.Context() as context, context.socket(zmq.SUB if subscribe else zmq.PULL) as socket:
+        socket.linger = 0
+        socket.ipv6 = "[" in endpoint
+        # Above the limit on a message, so that a large one is counted and not just disconnected.
+        socket.maxmsgsize = 16 * LARGEST_BYTES
+        socket.zap_domain = b"livefit"  # or an HTTP request would arrive as messages
+        keep_alive(socket)
+        for topic in (topics or [""]) if subscribe else ():
+            socket.subscribe(topic)
+        if bind and endpoint.startswith("ipc://") and os.path.isfile(endpoint[6:]):
+            raise FeedError(f"binding {shown(endpoint)} would delete the file that is there")
+        try:
+            (socket.bind if bind else socket.connect)(endpoint)
+        except zmq.ZMQError as error:
+            raise FeedError(f"cannot use {shown(endpoint)}: {error.strerror}") from None
+        log.info("%s %s", "listening on" if bind else "receiving from", endpoint)
+        while not stop.is_set():
+            messages: list[Message] = []
+            size = 0
+            while len(messages) < AT_ONCE and size < _BATCH_BYTES:
+                try:
+                    frames = socket.recv_multipart(zmq.NOBLOCK)
+                except zmq.Again:
+                    break
+                messages.append(_decode(frames))
+                size += len(frames[-1])
+            if messages:
+                yield messages
+            else:
+                socket.poll(int(POLL_SECONDS * 1000))
+
+
+def _decode(frames: list[bytes]) -> Message:
+    """The topic is a frame of its own, or the word before a space."""
+    topic, body = frames[0] if len(frames) > 1 else b"", frames[-1]
+    if not topic and (both := _TOPIC_THEN_BODY.fullmatch(body)):
+        topic, body = both.groups()
+    return Message(topic.decode(errors="replace"), _from_bytes(body))
+
+
+def _from_bytes(body: bytes) -> Any:
+    # One byte is a small number in msgpack, but a digit is taken as text.
+    is_text = body[:1] < b"\x80" and (len(body) != 1 or body.isdigit())
+    if is_text or len(body) > LARGEST_BYTES:
+        return from_text(body)
+    try:
+        return msgpack.unpackb(body, timestamp=3)
+    except (ValueError, OverflowError):
+        return UNDECODABLE

@@ -1,0 +1,70 @@
+"""The account of a feed: what became of every line."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from livefit.display import printable
+from livefit.floats import Floats, Ints
+
+log = logging.getLogger("livefitd.feeds")
+
+LISTED_LINES = 5
+
+
+@dataclass
+class Lines:
+    count: int = 0
+    lines: list[int] = field(default_factory=list)
+    """The first few."""
+    message: str = ""
+
+    def add(self, count: int, lines: Sequence[int]) -> None:
+        self.count += count
+        self.lines = sorted({*self.lines, *lines})[:LISTED_LINES]
+
+
+@dataclass
+class Tally:
+    unit: str = "line"
+    live: bool = False
+    read: int = 0
+    added: int = 0
+    """Samples, as are the skips: a row gives one for each --y."""
+    skips: dict[str, Lines] = field(default_factory=dict)
+    ignored: dict[str, Lines] = field(default_factory=dict)
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    times: tuple[int, int] | None = None
+    streams: set[str] = field(default_factory=set)
+    notes: dict[str, None] = field(default_factory=dict)
+    resumed_after: int = 0
+    """The lines that earlier feeds had covered."""
+    interrupted: bool = False
+
+    @property
+    def skipped(self) -> int:
+        return sum(skips.count for skips in self.skips.values())
+
+    def skip(self, reason: str, count: int, lines: Sequence[int], message: str) -> None:
+        if reason not in self.skips and self.live:
+            place = f"{self.unit} {lines[0]}" if lines else "a sample"
+            log.warning("skipped %s (%s): %s", place, reason, printable(message))
+        self.skips.setdefault(reason, Lines(message=message)).add(count, lines)
+
+    def ignore(self, kind: str, line: int) -> None:
+        found = self.ignored.setdefault(kind, Lines())
+        found.count += 1
+        if len(found.lines) < LISTED_LINES:
+            found.lines.append(line)
+
+    def widen(self, column: str, values: Floats | Ints) -> None:
+        low, high = self.ranges.get(column, (np.inf, -np.inf))
+        self.ranges[column] = min(low, float(values.min())), max(high, float(values.max()))
+
+    def widen_times(self, times: Floats | Ints) -> None:
+        low, high = int(times.min()), int(times.max())
+        self.times = (
+            (min(low, self.times[0]), max(high, self.times[1])) if self.times else (low, high)
+        )

@@ -1,0 +1,87 @@
+"""Tells from its first lines what form a text has, and reads it."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+
+from livefitd.feeds.blocks import LONGEST_LINE_BYTES, Block, Then
+from livefitd.feeds.delimited import Delimited
+from livefitd.feeds.json_text import JsonDocument, JsonLines
+from livefitd.feeds.layout import HEAD_LINES, find_layout
+from livefitd.feeds.mapping import Mapping
+from livefitd.feeds.naming import UNDECODED
+from livefitd.feeds.pairs import Pairs, has_pairs
+from livefitd.feeds.records import from_json
+from livefitd.feeds.rows import FeedError, Rows
+
+Reader = Delimited | Pairs | JsonLines | JsonDocument
+
+log = logging.getLogger("livefitd.feeds")
+
+_SERIAL_MONITOR = re.compile(rb"^\d\d:\d\d:\d\d\.\d{3} -> ", re.MULTILINE)
+
+
+def read_text(blocks: Iterable[Block], mapping: Mapping) -> Iterator[Rows]:
+    reader: Reader | None = None
+    notes: list[str] = []
+    rest, warned = Block(b"", 0, Then.MORE), False
+    for block in blocks:
+        if not block.data and not rest.data and (reader or block.then is not Then.END):
+            continue
+        if _SERIAL_MONITOR.match(block.data):  # the Arduino IDE's stamp, which has no date
+            block = Block(_SERIAL_MONITOR.sub(b"", block.data), block.after, block.then)
+        if (
+            not notes
+            and not block.data.isascii()
+            and (at := block.data.find(UNDECODED.encode())) >= 0
+        ):
+            line = block.after + block.data.count(b"\n", 0, at) + 1
+            notes.append(
+                f"line {line} is the first with bytes that cannot be decoded; see --encoding"
+            )
+        rest = rest.before(block)
+        if reader is None:
+            final = (
+                block.then in (Then.END, Then.LATER)
+                or rest.count >= HEAD_LINES
+                or len(rest.data) > LONGEST_LINE_BYTES
+            )
+            try:
+                reader = _choose(rest, mapping, final)
+            except FeedError as error:
+                if final:
+                    raise
+                if block.then is Then.PAUSE and rest.count > 2 and not warned:
+                    log.warning("still waiting: %s", error)
+                    warned = True
+                continue
+        for rows, left in reader.read(rest):
+            rest = left
+            yield rows._replace(notes=[*rows.notes, *notes])
+
+
+def _choose(block: Block, mapping: Mapping, final: bool) -> Reader:
+    lines, form = block.head(HEAD_LINES), mapping.format
+    if form in (None, "json"):
+        start = block.data[:4096].lstrip()
+        if re.match(rb"\[\s*\{|\{\s*\n", start):
+            return JsonDocument(mapping)
+        if form or any(
+            line.lstrip()[:1] == "{" and isinstance(from_json(line), dict)
+            for line in lines[-1:] + lines[1:2]
+        ):
+            return JsonLines(mapping)
+        if isinstance(from_json(start.partition(b"\n")[0]), list):
+            return JsonLines(mapping)
+    if form in ("jsonl", "pairs"):
+        return JsonLines(mapping) if form == "jsonl" else Pairs(mapping)
+    try:
+        return Delimited(
+            mapping, find_layout(lines, block.after, mapping, final=final), block.after
+        )
+    except FeedError:
+        if form is None and any(isinstance(from_json(line), dict) for line in lines):
+            return JsonLines(mapping)
+        if form is None and has_pairs(lines, mapping):
+            return Pairs(mapping)
+        raise

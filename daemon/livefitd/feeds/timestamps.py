@@ -1,0 +1,182 @@
+"""Reads the time of each row, from a count, a date as text, or several columns."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from livefit.errors import BadRequest, shown
+from livefit.floats import Floats, Ints
+from livefit.times import DAY, EARLIEST, LATEST, MISSING, SECOND
+from livefitd.feeds.dates import COMPACT, Dates, Stamps, nanoseconds, with_format
+from livefitd.feeds.mapping import TIME_UNITS, Mapping
+from livefitd.feeds.naming import Names
+from livefitd.feeds.numbers import NO_READING
+from livefitd.feeds.rows import Column, Fault, mask, trimmed
+from livefitd.feeds.zones import Zone
+
+_COUNT = r"^[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?$"
+_CLOCK_ALONE = r"(?i)^\d+:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?$"
+_EXCEL_EPOCH_DAYS = 25_569
+# From 1979 on, the size of a Unix time tells its unit.
+_RECOGNISED = 300_000_000 * SECOND
+_UNIX_UNITS = ("s", "ms", "us", "ns")
+_SAMPLED_ROWS = 1000
+
+
+class Timestamps:
+    def __init__(self, mapping: Mapping) -> None:
+        self._mapping, self._name = mapping, " and ".join(map(shown, mapping.time))
+        self._dates = Dates(has_zone=mapping.tz is not None)
+        self._zone = Zone(mapping.tz) if mapping.tz else None
+        self._units: set[str] = set()
+        self._seen_local = self._seen_any = False
+        if form := mapping.time_format:
+            if not re.search("%-?[YyFDGsc+x]", form):
+                raise BadRequest(f"--time-format {shown(form)} holds no year, so it gives no date")
+            with_format(pl.Series([""]), form)
+
+    @property
+    def zone(self) -> str | None:
+        """What times with no zone were taken as, if there were any."""
+        return (self._mapping.tz or "UTC") if self._seen_local else None
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [
+            f"times are counts of {unit} since 1970" for unit in _UNIX_UNITS if unit in self._units
+        ]
+        if self._dates.day_first is not None:
+            notes.append(f"dates have the {'day' if self._dates.day_first else 'month'} first")
+        if self.zone:
+            hint = "" if self._zone else " (--tz changes that)"
+            notes.append(f"times with no zone were read as {self.zone}{hint}")
+        elif self._zone and self._seen_any:
+            notes.append("the times are absolute, so --tz had no effect")
+        if self._zone and self._zone.placed:
+            notes.append(
+                f"{self._zone.placed:,} times in a repeated hour were placed by their order"
+            )
+        return notes
+
+    def learn_from(self, other: "Timestamps") -> bool:
+        if learnt := self._dates.day_first is None and other._dates.day_first is not None:
+            self._dates.day_first = other._dates.day_first
+        return learnt
+
+    def read(self, cells: pl.DataFrame, names: Names) -> Column:
+        parts = [cells[name] for name in self._mapping.time]
+        column = parts[0]
+        if len(parts) > 1:
+            joined = pl.concat_str(
+                [trimmed(part).replace("", None) for part in parts], separator=" "
+            )
+            column = pl.select(joined).to_series()
+        values, local, unsure, doubt = self._read(column)
+        unread = (values == MISSING) | unsure
+        self._seen_any |= not unread.all()
+        if (local := local & ~unread).any():
+            self._seen_local = True
+            if self._zone:
+                utc = self._zone.to_utc(np.where(local, values, MISSING), names)
+                values = np.where(local, utc, values)
+        elif not unread.any():
+            return Column(values)
+        faults = np.zeros(len(values), np.uint8)
+        faults[values == MISSING] = Fault.CLOCK_CHANGE
+        if unread.any():
+            texts = trimmed(column.filter(unread)).fill_null("")
+            absent = mask(texts.str.contains(NO_READING))
+            faults[unread] = np.where(absent, Fault.MISSING, Fault.BAD_TIME)
+            if not self._seen_any and (clocks := mask(texts.str.contains(_CLOCK_ALONE))).any():
+                unsure[unread] |= clocks
+                doubt = doubt or (
+                    f"{shown(texts[int(clocks.argmax())])} in {self._name} has no date; "
+                    "give the date's column as a first --time"
+                )
+            faults[unsure] = Fault.AMBIGUOUS
+        return Column(values, faults, doubt)
+
+    def _read(self, column: pl.Series) -> Stamps:
+        if not (size := len(column)):
+            return Stamps(np.empty(0, np.int64), np.empty(0, np.bool_), np.empty(0, np.bool_))
+        if column.dtype == pl.Date:
+            column = column.cast(pl.Datetime("ms"))
+        if isinstance(column.dtype, pl.Datetime):
+            local = np.full(size, column.dtype.time_zone is None)
+            return Stamps(nanoseconds(column), local, np.zeros(size, np.bool_))
+        if self._mapping.time_format:
+            return with_format(trimmed(column), self._mapping.time_format)
+        sample = trimmed(column.gather_every(size // _SAMPLED_ROWS + 1))
+        counts = sample.str.contains(_COUNT).sum()
+        if not self._mapping.time_unit and 2 * sample.str.contains(COMPACT).sum() > counts:
+            return self._dates.read(trimmed(column))
+        if column.dtype.is_numeric():
+            return self._from_counts(column)
+        texts = trimmed(column)
+        if not counts and not self._mapping.time_unit:
+            return self._dates.read(texts)
+        # Sensors that share a topic or a file need not write their times alike.
+        is_count = mask(texts.str.contains(_COUNT))
+        stamps = self._from_counts(texts.set(pl.Series(~is_count), None))
+        if is_count.all():
+            return stamps
+        rest = self._dates.read(texts.filter(~is_count))
+        if (rest.values != MISSING).sum() > is_count.sum():
+            stamps = stamps._replace(unsure=np.zeros(size, np.bool_), doubt="")
+        stamps.values[~is_count], stamps.local[~is_count], stamps.unsure[~is_count] = rest[:3]
+        return stamps._replace(doubt=stamps.doubt or rest.doubt)
+
+    def _from_counts(self, counts: pl.Series) -> Stamps:
+        wholes, fractions = _split(counts)
+        given, size = self._mapping.time_unit, len(counts)
+        values, unsure = np.full(size, MISSING), np.zeros(size, np.bool_)
+        if given == "excel":
+            wholes = np.where(wholes == MISSING, MISSING, wholes - _EXCEL_EPOCH_DAYS)
+        smallest, largest = wholes.min(), wholes.max()
+        for unit in [given] if given else _UNIX_UNITS:
+            scale = TIME_UNITS[unit]
+            low, high = (EARLIEST if given else _RECOGNISED) // scale + 1, LATEST // scale - 1
+            if largest < low or smallest > high:
+                continue
+            scaled = wholes * scale
+            if fractions is not None:
+                # A spreadsheet's days hold no more than milliseconds.
+                grain = 10**6 if scale == DAY else 1
+                scaled += np.rint(fractions * (scale // grain)).astype(np.int64) * grain
+            if low <= smallest and largest <= high:
+                values = scaled
+            elif (inside := (wholes >= low) & (wholes <= high)).any():
+                values[inside] = scaled[inside]
+            else:
+                continue
+            self._units.add(unit)
+        doubt = ""
+        if not given and not self._seen_any:
+            unknown = (values == MISSING) & (wholes != MISSING)
+            if unknown.sum() > (values != MISSING).sum():
+                unsure, example = unknown, str(counts[int(unknown.argmax())])
+                doubt = (
+                    f"{shown(example)} in {self._name} is not a recent Unix time, so its unit is "
+                    "unknown; give --time-unit s, ms, us, ns or excel (days), or --time-format"
+                )
+        return Stamps(values, np.full(size, given == "excel"), unsure, doubt)
+
+
+def _split(counts: pl.Series) -> tuple[Ints, Floats | None]:
+    """Whole parts and fractions, kept apart since one float would round to 240 ns."""
+    if not counts.dtype.is_float():
+        wholes = counts.cast(pl.Int64, strict=False) if not counts.dtype.is_decimal() else None
+        if wholes is not None and wholes.null_count() == counts.null_count():
+            return wholes.fill_null(MISSING).to_numpy(), None
+    text = pl.first().cast(pl.String).str.replace(",", ".", literal=True)
+    number = text.cast(pl.Float64, strict=False)
+    pieces = text.str.split_exact(".", 1).struct
+    exact = ~text.str.contains("[-eE]")
+    whole = pl.when(exact).then(pieces[0].cast(pl.Int64, strict=False))
+    fraction = pl.when(exact).then(("0." + pieces[1]).cast(pl.Float64, strict=False))
+    both = counts.to_frame().select(
+        whole=whole.otherwise(number.floor().cast(pl.Int64, strict=False)).fill_null(MISSING),
+        fraction=fraction.otherwise(number - number.floor()).fill_nan(0).fill_null(0),
+    )
+    return both["whole"].to_numpy(), both["fraction"].to_numpy()
