@@ -1,0 +1,121 @@
+"""The tour: a private daemon, simulated sensors, and their fits in the terminal and on the page."""
+
+import itertools
+import json
+import logging
+import math
+import os
+import shlex
+import shutil
+import sys
+import sysconfig
+import time
+from collections.abc import Callable, Iterator
+from importlib import import_module
+
+import click
+
+import livefitd
+from livefit import Client, Fit
+from livefitd.cli.common import json_option
+from livefitd.views.simulation import SENSORS, TANK, Simulation
+from livefitd.views.stopping import on_stop
+from livefitd.views.threshold import Threshold
+
+_TICK_SECONDS = 0.2
+_TICKS_PER_PRINT = 5
+
+_INTRODUCTION = """\
+A private daemon is fitting simulated sensors: a draining tank, a probe beside
+a reference, and four batteries. It keeps nothing when it stops (Ctrl-C).
+
+In a browser:  {url}?stream=tank&crossing=0
+In a second terminal:
+  {exports}
+  livefit fit tank --crossing 0
+  livefit fit probe
+  livefit watch 'battery/*' --per 1m
+  livefit check tank --crossing 0 --warn-within 1m --crit-within 20s
+"""
+
+Moments = Iterator[tuple[float, list[Fit]]]
+
+
+@click.command()
+@click.option("--seconds", type=click.FloatRange(0), help="Stop after this long.")
+@click.option("--port", default=0, type=click.IntRange(0, 65535), help="For the page [a free one].")
+@json_option
+def demo(seconds: float | None, port: int, as_json: bool) -> None:
+    """Take the tour: watch fits of simulated sensors converge."""
+    from livefitd.web.app import make_app
+    from livefitd.web.metrics import Export
+    from livefitd.web.serving import serving
+
+    _load_kernels()
+    stops: list[object] = []  # a flag: an exception could leave the client with half a batch
+    exports = [Export("*", {"last": "run"}), Export(TANK.stream, {"last": "run"}, Threshold(0))]
+    with (
+        on_stop(lambda number, _: stops.append(number)),
+        livefitd.embedded() as client,
+        serving(make_app(client, exports), port) as url,
+    ):
+        click.echo(_INTRODUCTION.format(url=url, exports=_exports(client)), err=as_json)
+        moments = _moments(client, math.inf if seconds is None else seconds, lambda: bool(stops))
+        if as_json:
+            _print_json(moments)
+        else:
+            _show(moments)
+
+
+def _load_kernels() -> None:
+    logging.getLogger("livefitd").setLevel(logging.INFO)  # to hear that they are being compiled
+    # The compiler cannot be interrupted, and there is nothing to clean up yet.
+    with on_stop(lambda *_: os._exit(0)):
+        import_module("livefitd.server.embedded")
+        import_module("livefitd.native.jit").compile_entries()
+
+
+def _exports(client: Client) -> str:
+    lines = [f"export LIVEFIT_ENDPOINT={client.endpoint}"]
+    if not shutil.which("livefit"):  # as after `make demo`
+        lines.append(f'export PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"')
+    return "\n  ".join(lines)
+
+
+def _moments(client: Client, seconds: float, stopped: Callable[[], bool]) -> Moments:
+    """The time elapsed and the fits: often for a terminal, else each second and at the end."""
+    began, stride = time.time(), 1 if sys.stdout.isatty() else _TICKS_PER_PRINT
+    simulation = Simulation(client, began)
+    for tick in itertools.count(1):
+        time.sleep(_TICK_SECONDS)
+        elapsed = time.time() - began
+        simulation.advance(elapsed)
+        is_last = elapsed >= seconds or stopped()
+        if is_last or tick % stride == 0:
+            yield elapsed, client.changes(last="run").fits
+        if is_last:
+            return
+
+
+def _print_json(moments: Moments) -> None:
+    for elapsed, fits in moments:
+        slopes = {fit.stream: fit.slope for fit in fits}
+        streams = [
+            {"stream": each.stream, "slope": slopes.get(each.stream), "true_slope": each.slope}
+            for each in SENSORS
+        ]
+        click.echo(json.dumps({"elapsed": elapsed, "streams": streams}))
+
+
+def _show(moments: Moments) -> None:
+    from rich.live import Live
+
+    from livefitd.views.scoreboard import scoreboard
+
+    with Live(auto_refresh=False, transient=not sys.stdout.isatty()) as live:
+        for elapsed, fits in moments:
+            frame = scoreboard(elapsed, fits, live.console.width)
+            if sys.stdout.isatty():
+                live.update(frame, refresh=True)
+            else:
+                live.console.print(frame, "")

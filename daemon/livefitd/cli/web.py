@@ -1,0 +1,71 @@
+"""The command that serves the live page and /metrics."""
+
+import math
+import re
+import signal
+from typing import Any
+
+import click
+
+import livefit
+from livefitd.cli.common import CONNECT_SECONDS, connection_options, span_options
+from livefitd.cli.fits import default_to_run
+from livefitd.views.stopping import until_stopped
+from livefitd.views.threshold import Direction, Threshold
+
+_DIRECTIONS: dict[str, Direction | None] = {"=": None, "<": "falling", ">": "rising"}
+
+
+def _pattern_and_threshold(text: str) -> tuple[str, Threshold]:
+    found = re.fullmatch(r"(.+)([=<>])([^=<>]+)", text, re.DOTALL)
+    if not found or not math.isfinite(level := float(found[3])):
+        raise ValueError("write it as 'tank/*<10', 'oven>250' or 'drift=0'")
+    return found[1], Threshold(level, _DIRECTIONS[found[2]])
+
+
+# A short timeout, so that the page and a scrape soon learn that the daemon has gone.
+@click.command(context_settings={"default_map": {"timeout": 3}})
+@click.option("--port", default=7471, type=click.IntRange(0, 65535), help="[7471]; 0 picks one.")
+@click.option("--allow-host", multiple=True, metavar="NAME", help="A proxy's name. Repeatable.")
+@click.option("--metrics", multiple=True, metavar="PATTERN", help="Export these fits. Repeatable.")
+@click.option(
+    "--crossing",
+    multiple=True,
+    type=_pattern_and_threshold,
+    metavar="PATTERN<Y",
+    help="Also export the time until they fall to Y; > for rise, = for either. Repeatable.",
+)
+@span_options
+@connection_options
+def web(
+    port: int,
+    allow_host: tuple[str, ...],
+    metrics: tuple[str, ...],
+    crossing: tuple[tuple[str, Threshold], ...],
+    endpoint: str | None,
+    key: str | None,
+    timeout: float,
+    **span: Any,
+) -> None:
+    """Serve a read-only live page and /metrics on 127.0.0.1.
+
+    A span applies to the metrics; the page has its own picker.
+    """
+    from livefitd.web.app import make_app
+    from livefitd.web.metrics import Export
+    from livefitd.web.serving import serving
+
+    if any("*" in name for name in allow_host):
+        raise click.UsageError("--allow-host takes whole names, not patterns")
+    exports = [Export(pattern, span) for pattern in metrics]
+    exports += [Export(pattern, default_to_run(span), level) for pattern, level in crossing]
+    with until_stopped(), livefit.Client(endpoint, timeout=timeout, key=key) as client:
+        try:
+            client.connect(min(CONNECT_SECONDS, timeout))
+            client.fits("-", **span)  # a span that cannot be read must not wait for a scrape
+        except livefit.Timeout as error:
+            click.echo(f"{error}; the page will wait for it", err=True)
+        with serving(make_app(client, exports, allow_host), port) as url:
+            click.echo(f"Serving {url} and {url}metrics; Ctrl-C stops")
+            while True:
+                signal.pause()

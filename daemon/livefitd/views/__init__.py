@@ -1,0 +1,1 @@
+"""What the page, the plots, the terminal views and the monitors share. All are plain clients."""

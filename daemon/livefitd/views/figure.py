@@ -1,0 +1,97 @@
+"""A scene as a matplotlib figure."""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from livefit import Fit
+from livefit.display import cell, printable
+from livefitd.views.scene import Scene
+from livefitd.views.wording import fitting_unit, forecast, headline
+
+_SAMPLE, _MEAN, _LINE, _LEVEL = "#2563b8", "#7b8794", "#d9480f", "#7c3aed"
+_STYLE: Any = {
+    "text.parse_math": False,  # names may hold "$"
+    "text.usetex": False,
+    "timezone": "UTC",
+    "date.converter": "concise",
+    "svg.fonttype": "none",
+    "font.size": 9,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.use_mathtext": False,
+    "grid.color": "#e8ebee",
+}
+
+
+def save_figure(path: Path, fit: Fit, scene: Scene, level: float | None, per: str | None) -> None:
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(9, 6), dpi=130, layout="constrained")
+        ratios = [3, 1] if scene.curve else [1]
+        axes = figure.subplots(len(ratios), sharex=True, squeeze=False, height_ratios=ratios)[:, 0]
+        _draw_marks(axes[0], scene, "y")
+        if scene.curve:
+            _draw_curve(axes[0], scene)
+            _draw_marks(axes[1], scene, "residual")
+            axes[1].axhline(0, color=_LINE, linewidth=1)
+            axes[1].set_ylabel("residual")
+        if level is not None:
+            _draw_level(axes[0], scene, level)
+        axes[0].set_ylabel(scene.y_label)
+        axes[-1].set_xlabel(printable(scene.x_label))
+        axes[0].set_title(_caption(fit, level, per), loc="left", fontsize=9)
+        name = textwrap.fill(printable(fit.stream or ""), 70)
+        figure.suptitle(name, x=0.01, ha="left", fontsize=13, fontweight="bold")
+        handles, labels = axes[0].get_legend_handles_labels()
+        figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
+        figure.savefig(path)
+
+
+def _caption(fit: Fit, level: float | None, per: str | None) -> str:
+    lines = [headline(fit, fitting_unit(fit, per))]
+    if fit.model:
+        lines.append(f"n {fit.n:,}    R² {cell(fit.r2, 4)}    sigma {cell(fit.sigma, 4)}")
+    if level is not None:
+        lines.append("reaches {:g}: {} ({})".format(level, *forecast(fit, level)))
+    return "\n".join(textwrap.fill(line, 120, max_lines=3) for line in lines)
+
+
+def _placed(scene: Scene, x: Any) -> Any:
+    return (np.asarray(x) * 1e6).astype("datetime64[us]") if scene.x_is_time else x
+
+
+def _draw_marks(axes: Axes, scene: Scene, height: str) -> None:
+    size = 5 if len(scene.samples.x) < 100 else 3
+    styles: dict[str, Any] = {
+        "means": {"color": _MEAN, "markerfacecolor": "none", "markeredgewidth": 0.7},
+        "samples": {"color": _SAMPLE, "alpha": 0.6, "markeredgewidth": 0},
+    }
+    for part, style in styles.items():
+        if part in scene.keys:
+            marks, label = getattr(scene, part), scene.keys[part]
+            x, y = _placed(scene, marks.x), getattr(marks, height)
+            axes.plot(x, y, "o", markersize=size, label=label, **style)
+
+
+def _draw_curve(axes: Axes, scene: Scene) -> None:
+    assert scene.curve
+    x = _placed(scene, scene.curve.x)
+    axes.plot(x, scene.curve.y, color=_LINE, linewidth=1.6, label=scene.keys["line"])
+    for part, alpha in (("line_band", 0.3), ("sample_band", 0.1)):
+        if band := getattr(scene.curve, part):
+            axes.fill_between(x, *band, color=_LINE, alpha=alpha, lw=0, label=scene.keys[part])
+
+
+def _draw_level(axes: Axes, scene: Scene, level: float) -> None:
+    low, high = axes.get_ylim()
+    if scene.crossing is not None or low <= level <= high:
+        axes.axhline(level, color=_LEVEL, linestyle="--", linewidth=1, label=f"threshold {level:g}")
+    if scene.crossing is not None:
+        axes.plot(_placed(scene, [scene.crossing]), [level], "o", color=_LEVEL)

@@ -1,0 +1,79 @@
+"""The routes. Each is a GET that only reads."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from prometheus_client.exposition import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+import livefit
+from livefitd.web.detail import stream_detail
+from livefitd.web.metrics import Export, Metrics
+from livefitd.web.overview import stream_list
+from livefitd.web.serving import ADDRESS
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+_STATUS_OF = {"timeout": 503, "denied": 403, "unknown_stream": 404, "internal": 502}
+
+
+def make_app(
+    client: livefit.Client, exports: Sequence[Export] = (), hosts: Sequence[str] = ()
+) -> ASGIApp:
+    """`hosts` are further names under which the page may be asked for."""
+    metrics = Metrics(client, exports)
+
+    def streams(request: Request) -> Response:
+        return JSONResponse(stream_list(client, request.query_params))
+
+    def stream(request: Request) -> Response:
+        return JSONResponse(stream_detail(client, request.query_params))
+
+    def scrape(request: Request) -> Response:
+        return Response(generate_latest(metrics), media_type=CONTENT_TYPE_LATEST)
+
+    # Any site can point a name of its own at 127.0.0.1, and could then read the page.
+    allowed = [ADDRESS, "localhost", *hosts]
+    return Starlette(
+        routes=[
+            Route("/api/streams", streams),
+            Route("/api/stream", stream),
+            Route("/metrics", scrape),
+            Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+        ],
+        middleware=[
+            Middleware(_with_headers),
+            Middleware(TrustedHostMiddleware, allowed_hosts=allowed, www_redirect=False),
+        ],
+        exception_handlers={livefit.Error: _refusal},
+    )
+
+
+async def _refusal(request: Request, error: Exception) -> Response:
+    assert isinstance(error, livefit.Error)
+    return JSONResponse({"error": error.to_wire()}, _STATUS_OF.get(error.code, 400))
+
+
+def _with_headers(app: ASGIApp) -> ASGIApp:
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        await app(scope, receive, send_with_headers)
+
+    return wrapped

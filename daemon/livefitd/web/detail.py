@@ -1,0 +1,111 @@
+"""Everything that the page shows of one stream. Numbers for people are formatted here."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+from livefit import Client, Fit
+from livefit.display import cell, date_text, printable, span_text
+from livefitd.views.points import fetch_evidence
+from livefitd.views.scene import compose
+from livefitd.views.slopes import part_fits
+from livefitd.views.wording import Unit, fitting_unit, forecast, headline, slope_reach
+from livefitd.web.query import Query, number_of, span_of
+
+_NEVER_FED = "This stream is empty. Its samples will appear here as they arrive."
+_EMPTY_SPAN = "No samples lie in this span. Choose a longer one, or one up to the newest sample."
+
+
+def stream_detail(client: Client, query: Query) -> dict[str, Any]:
+    """The charts are left out if the page has `seen` this version of them."""
+    stream, span, level = query.get("stream", ""), span_of(query), number_of(query, "crossing")
+    fit = client.fit(stream, **span)
+    unit = fitting_unit(fit, query.get("per"))
+    version = str(zlib.crc32(repr((fit.n, fit.start, fit.end, fit.inputs, fit.model)).encode()))
+    detail = {
+        "name": printable(stream),
+        "trend": fit.trend,
+        "headline": headline(fit, unit),
+        "facts": _facts(fit, unit, level),
+        "coefficients": _coefficients(fit) if fit.model else [],
+        "notes": _notes(fit),
+        "empty": _NEVER_FED if fit.age is None else _EMPTY_SPAN,
+        "version": version,
+    }
+    if query.get("seen") == version:
+        return detail
+    evidence = fetch_evidence(client, stream, fit, isinstance(span.get("last"), int))
+    scene = _plain(vars(compose(fit, evidence, level)))
+    slopes = _slopes(fit, part_fits(client, stream, fit, evidence.edges), unit)
+    return detail | {"charts": {**scene, "level": level, "slopes": slopes}}
+
+
+def _facts(fit: Fit, unit: Unit, level: float | None) -> list[list[str]]:
+    """A title, a value and a remark for each."""
+    facts = []
+    if fit.slope is not None:
+        reach = slope_reach(fit)
+        remark = "" if reach is None else f"± {unit.text(reach, 2)} (95%)"
+        facts.append(["Slope", unit.text(fit.slope, 5), remark])
+    if fit.model:
+        facts.append(["R²", cell(fit.r2, 4), f"sigma {cell(fit.sigma, 4)}"])
+    facts.append(["Samples", cell(fit.n), f"{fit.skipped:,} skipped"])
+    if fit.age is not None:
+        facts.append(["Age", span_text(fit.age), "of the newest sample"])
+    if level is not None:
+        facts.append([f"Reaches {level:g}", *forecast(fit, level)])
+    return facts
+
+
+def _coefficients(fit: Fit) -> list[list[str]]:
+    return [
+        [
+            printable(term),
+            cell(value, 7),
+            cell(fit.stderr[term], 3),
+            " to ".join(cell(bound, 5) for bound in fit.interval[term] or ()) or cell(None),
+            cell(fit.pvalue[term], 2),
+        ]
+        for term, value in fit.coef.items()
+    ]
+
+
+def _notes(fit: Fit) -> str:
+    notes = [
+        fit.n and f"From {date_text(fit.start)} to {date_text(fit.end)}.",
+        fit.omitted and f"{fit.omitted:,} samples at the edges of the span are left out.",
+        fit.n_effective != fit.n and f"Older samples fade: effective n {fit.n_effective:,.1f}.",
+        fit.trend and "Time is in Unix seconds.",
+        fit.errors == "blocks" and "Errors allow for correlated noise.",
+        fit.status == "collinear" and "Terms with no estimate repeat what others say.",
+    ]
+    return " ".join(note for note in notes if isinstance(note, str))
+
+
+def _slopes(fit: Fit, parts: list[Fit], unit: Unit) -> list[dict[str, Any]]:
+    """For each input: its coefficient, with its range, in each part of the span."""
+    slopes = []
+    for name in fit.inputs if parts else ():
+        term = list(parts[0].coef)[1 + fit.inputs.index(name)]
+        bounds = [part.interval[term] or (None, None) for part in parts]
+        slopes.append(
+            {
+                "input": name,
+                "label": f"slope{unit.suffix}",
+                "time": [((part.start or 0) + (part.end or 0)) / 2 for part in parts],
+                "slope": [unit.scaled(part.coef[term]) for part in parts],
+                "band": [list(map(unit.scaled, side)) for side in zip(*bounds, strict=True)],
+            }
+        )
+    return slopes
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return np.where(np.isfinite(value), value, np.array(None)).tolist()
+    if hasattr(value, "_asdict"):
+        return _plain(value._asdict())
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    return list(map(_plain, value)) if isinstance(value, tuple) else value

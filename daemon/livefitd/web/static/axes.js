@@ -1,0 +1,53 @@
+// Ticks and ranges that stay readable for values of any size.
+
+const DAY = 86400;
+
+// For each spacing of ticks: their text, then the text where the year, month or day changes.
+const TIME_TICKS = [
+  [365 * DAY, "{YYYY}", null, null, null, null, null, null, 1],
+  [28 * DAY, "{MMM}", "\n{YYYY}", null, null, null, null, null, 1],
+  [DAY, "{D} {MMM}", "\n{YYYY}", null, null, null, null, null, 1],
+  [60, "{HH}:{mm}", "\n{D} {MMM} {YYYY}", null, "\n{D} {MMM}", null, null, null, 1],
+  [1, "{HH}:{mm}:{ss}", "\n{D} {MMM} {YYYY}", null, "\n{D} {MMM}", null, null, null, 1],
+  [0.001, ":{ss}.{fff}", "\n{HH}:{mm}", null, null, null, "\n{HH}:{mm}", null, 1],
+];
+
+function numberTicks(plot, ticks) {
+  const largest = Math.max(...ticks.map(Math.abs));
+  const exponential = largest < 1e-3 || (largest >= 1e6 && ticks[1] - ticks[0] >= largest / 1e3);
+  return ticks.map((tick) => {
+    const rounded = Number(tick.toPrecision(14));
+    return exponential && rounded ? rounded.toExponential().replace("+", "") : String(rounded);
+  });
+}
+
+/** Some room around the data, even if it is a single value. */
+export function padded(share, least) {
+  return (plot, low, high) => {
+    const size = Math.max(Math.abs(low), Math.abs(high));
+    const pad = Math.max((high - low) * share, size * 1e-11);
+    const room = high > low ? pad : least || size / 10 || 1;
+    return [low - room, high + room];
+  };
+}
+
+export function axes({ time, xLabel, yLabel }, colour) {
+  const rule = { stroke: colour("rule"), width: 1 };
+  const font = "12px system-ui, sans-serif";
+  const common = { stroke: colour("faint"), grid: rule, ticks: { show: false }, font };
+  const labelled = (label) => ({ ...common, label, labelFont: font, labelSize: 18 });
+  return [
+    {
+      ...labelled(xLabel),
+      space: 85,
+      size: time ? 42 : 26,
+      values: time ? TIME_TICKS : numberTicks,
+    },
+    {
+      ...labelled(yLabel),
+      // Charts above one another line up unless their ticks are very long.
+      size: (plot, texts) => Math.max(52, ...(texts ?? []).map((text) => 8 * text.length + 6)),
+      values: numberTicks,
+    },
+  ];
+}
