@@ -20,6 +20,7 @@ Label = str | int
 XColumns = Label | Sequence[Label] | Mapping[str, Label] | None
 YColumns = Label | Sequence[Label]
 
+UNNAMED_MESSAGE = "a column of its stream's name is null"
 _Y_FIELD = "y"
 
 
@@ -53,6 +54,11 @@ class FrameMapping:
         if x is None and time is None:
             raise BadRequest("a frame needs x, or time for a trend; else all rows share one moment")
 
+    def __repr__(self) -> str:
+        """Part of Spark's `once` digest, so a change makes old keys refuse their retries."""
+        inputs = dict(zip(self.inputs, self.x, strict=True))
+        return f"FrameMapping{(self.stream, inputs or None, self.y, self.time, self.weight)}"
+
     @property
     def columns(self) -> list[Label]:
         """Every column that is read."""
@@ -63,7 +69,7 @@ class FrameMapping:
         """The arrays may share memory with the frame. With no time column, the time is `now`."""
         outputs = [column_of(frame, label).floats() for label in self.y]
         count = len(outputs[0])
-        names, index = self._streams(frame, count)
+        names, index = self.streams(frame, count)
         order: Any = slice(None)
         if index is not None:
             order = _grouped(index, len(names))
@@ -80,7 +86,7 @@ class FrameMapping:
         )
         return FrameSamples(batch, count * len(outputs) - len(y))
 
-    def _streams(self, frame: Any, count: int) -> tuple[list[str], Any]:
+    def streams(self, frame: Any, count: int) -> tuple[list[str], NDArray[np.int32] | None]:
         """The names in order, and each sample's position among them, or None if all share one.
 
         The order makes the batch, and so its `once` digest, the same however the keys were coded.
@@ -117,8 +123,7 @@ def add(link: Link, mapping: FrameMapping, samples: FrameSamples, once: str | No
     yield from link.admit()
     adding.add_batch(link, samples.batch, once, timed=mapping.time is not None)
     if samples.unnamed:
-        message = "a column of its stream's name is null"
-        skips = {"count": samples.unnamed, "stream": mapping.stream, "message": message}
+        skips = {"count": samples.unnamed, "stream": mapping.stream, "message": UNNAMED_MESSAGE}
         with link.lock:
             link.session._count({"skips": {"missing": skips}})
     if link.attend():

@@ -1,5 +1,6 @@
 """Columns of pandas, Polars and Arrow as numpy arrays, through the objects' own methods."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from livefit.errors import BadRequest, shown
 from livefit.floats import Floats, Ints, to_floats
+from livefit.frames_iso import iso_times
 from livefit.times import MISSING, to_times
 
 NULL = -1
@@ -21,7 +23,7 @@ class Coded(NamedTuple):
     values: list[Any]
 
 
-class Column:
+class Column(ABC):
     """What the three libraries have in common. A subclass supplies what they spell differently."""
 
     def __init__(self, data: Any, name: object) -> None:
@@ -39,20 +41,20 @@ class Column:
         if not self._holds_text():
             return np.asarray(to_times(self._array(), self._what))
         codes, texts = self.coded()
-        return np.append(to_times(texts, self._what), MISSING).take(codes)
+        return np.append(iso_times(texts, self._what), MISSING).take(codes)
 
-    def coded(self) -> Coded:
-        raise NotImplementedError
+    @abstractmethod
+    def coded(self) -> Coded: ...
 
-    def _array(self) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _array(self) -> Any: ...
 
+    @abstractmethod
     def _integers_and_nulls(self) -> tuple[Any, Any] | None:
         """For integers with nulls among them: the values with 0 for null, and which are null."""
-        raise NotImplementedError
 
-    def _holds_text(self) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def _holds_text(self) -> bool: ...
 
 
 class _PandasColumn(Column):
@@ -99,6 +101,8 @@ class _ArrowColumn(Column):
         self._type = str(data.type)
 
     def coded(self) -> Coded:
+        if len(self._data) == 0:  # Arrow cannot join no chunks of some types
+            return Coded(np.empty(0, np.int64), [])
         encoded = self._data.dictionary_encode()
         if hasattr(encoded, "chunks"):
             encoded = encoded.combine_chunks()

@@ -99,8 +99,8 @@ def test_columns_that_are_all_null(client, frame):
 
 
 def test_an_empty_frame_adds_nothing(client, frame):
-    rows = frame(key=["a", "b", "c", "d"], x=[1, 2, 3, 4])[:0]
-    client.add_frame(rows, "{key}", x="x", y="x", time="x", once="empty")
+    rows = frame(key=["a", "b", "c", "d"], day=TIMES["naive"], x=[1, 2, 3, 4])[:0]
+    client.add_frame(rows, "{key}/{day}", x="x", y="x", time="x", once="empty")
     assert client.flush() == livefit.Receipt()
     assert counts(client) == {}
 
@@ -150,6 +150,13 @@ KEYS = {
 def test_keys_name_streams_and_unused_categories_do_not(client, frame, kind):
     client.add_frame(frame(key=KEYS[kind], v=[1, 2, 3, 4]), "{key}", x="v", y="v")
     assert counts(client) == {"b": 2, "é": 1}
+
+
+def test_floats_booleans_and_dates_as_keys(client, frame):
+    rows = frame(f=[7.0, 0.5, np.nan, 7.0], b=[True, False, True, None], v=[1, 2, 3, 4])
+    client.add_frame(rows, "{f}/{b}", x="v", y="v")
+    client.add_frame(frame(d=TIMES["zoned"], v=[1, 2, 3, 4]), "{d:%d %H}", x="v", y="v")
+    assert counts(client) == {"7/True": 1, "0.5/False": 1, "29 02": 4}
 
 
 def test_each_librarys_own_kinds_of_key(client):
@@ -279,7 +286,11 @@ WITHOUT_ARROW = """
 import sys
 import livefit
 assert not {"pandas", "polars", "pyarrow", "asyncio"} & set(sys.modules)
-sys.modules["pyarrow"] = None
+class NoArrow:
+    def find_spec(name, *_):
+        if name == "pyarrow":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, NoArrow)
 import pandas, polars
 rows = {"id": ["a", "a", None], "v": [1, 2, None], "ts": ["2024-01-01", "2024-01-02", None]}
 with livefit.Client(sys.argv[1]) as client:
