@@ -51,8 +51,12 @@ class Block:
 
     def without(self, count: int) -> "Block":
         """The block from the line of this index on."""
-        rest = self.data.split(b"\n", count)[-1] if count else self.data
-        return Block(rest, self.after + count, self.then)
+        if not count:
+            return self
+        rest = b"" if count == self.count else self.data.split(b"\n", count)[-1]
+        block = Block(rest, self.after + count, self.then)
+        block.count = self.count - count
+        return block
 
     def before(self, other: "Block") -> "Block":
         return Block(self.data + other.data, self.after, other.then) if self.data else other

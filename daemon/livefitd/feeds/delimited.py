@@ -1,33 +1,33 @@
 """Reads CSV and its relatives.
 
-Polars reads a block whole if each line is a row of the usual width. Otherwise it reads the lines
-that are, and the others are judged one at a time.
+Polars reads a block whole if each line is plainly a row. Otherwise it reads the lines that are,
+and the others are judged one at a time.
 """
 
-import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from livefitd.feeds.blocks import Block, Then
-from livefitd.feeds.fields import (
-    COMMENT,
-    QUOTED_LINES,
-    STARTS_NUMBER,
-    TOTAL,
-    Record,
-    is_value,
-    record_at,
-)
-from livefitd.feeds.headings import closest
-from livefitd.feeds.layout import HEAD_LINES, Layout, find_layout, named_columns
+from livefitd.feeds.fields import QUOTED_LINES, record_at
+from livefitd.feeds.layout import HEAD_LINES, Layout, find_layout
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.numbers import EXACT_INTEGERS, NO_READING
-from livefitd.feeds.rows import Fault, Rows, mask, numbered, text_cells
+from livefitd.feeds.numbers import EXACT_INTEGERS
+from livefitd.feeds.oddities import Kind, Oddities
+from livefitd.feeds.rows import Fault, FeedError, Rows, mask, numbered, text_cells
 
-_UNIT_LINES = 4
-_ROW, _RAGGED, _NEW_HEADER = "row", "ragged", "new header"
+Types = dict[int, type[pl.DataType]]
+
+
+class _Judged(NamedTuple):
+    rows: dict[int, list[str] | None]
+    """The fields at each index of a line, or None for a ragged one."""
+    ignored: list[tuple[str, int]]
+    end: int
+    """The index of the first line that is left for later."""
 
 
 class Delimited:
@@ -36,86 +36,66 @@ class Delimited:
         self._adopt(layout, after)
 
     def _adopt(self, layout: Layout, after: int) -> None:
-        mapping, separator = self._mapping, layout.dialect.separator
-        self._layout = layout
-        self._header_end = after + layout.start
+        mapping, places = self._mapping, layout.places
+        self._layout, self._oddities = layout, Oddities(mapping, layout, after)
+        self._start, self._new_header = after + layout.start, False
         self._preamble = [("above the data", after + at + 1) for at in range(layout.top)]
-        self._has_totals = 0 not in (layout.places[key] for key in mapping.keys)
+        self._types: Types = {}
         # Polars would take 1.234 for a fraction, so where that is in doubt it only splits.
-        typed = separator != ";" and mapping.decimal != ","
-        as_text = {layout.places[name] for name in (*mapping.keys, *mapping.time)}
-        self._types: dict[int, type[pl.DataType]] = {
-            at: pl.Float64
-            for name in mapping.numeric
-            if typed and (at := layout.places[name]) not in as_text
-        }
-        self._counts_time = len(mapping.time) == 1 and not mapping.time_format and not mapping.keys
+        if layout.dialect.separator != ";" and mapping.decimal != ",":
+            self._types = {places[name]: pl.Float64 for name in mapping.numeric}
+        for name in (*mapping.keys, *mapping.time):
+            self._types.pop(places[name], None)
+        if layout.counts_time:
+            self._types[places[mapping.time[0]]] = pl.Int64
 
     def read(self, block: Block) -> Iterator[tuple[Rows, Block]]:
         """Rows, each with the lines that they leave for later."""
         while True:
-            if (skip := self._header_end - block.after) > 0:
-                block = block.without(skip)
+            block = block.without(max(self._start - block.after, 0))
             rows = self._read_whole(block) or self._read_mixed(block)
-            ignored, self._preamble = [*self._preamble, *rows.ignored], []
-            done = rows.end - block.after
-            rest = Block(b"", rows.end, block.then) if done == block.count else block.without(done)
-            comma = self._layout.dialect.separator == ";"
-            yield (
-                rows._replace(ignored=ignored, notes=self._layout.notes, prefers_comma=comma),
-                rest,
+            rows = rows._replace(
+                ignored=[*self._preamble, *rows.ignored],
+                notes=self._layout.notes,
+                prefers_comma=self._layout.dialect.separator == ";",
             )
-            head = rest.head(HEAD_LINES)
-            if not head or not self._is_header(
-                record_at(head, 0, self._layout.dialect, header=True)
-            ):
+            block, self._preamble = block.without(rows.end - block.after), []
+            yield rows, block
+            if not self._new_header or not self._follow_header(block):
                 return
-            final = block.then is Then.END
-            if len(head) < _UNIT_LINES and not final:
-                return
-            self._adopt(find_layout(head, rest.after, self._mapping, final=True), rest.after)
-            block = rest
+
+    def _follow_header(self, block: Block) -> bool:
+        """False if that must wait for the rows below it."""
+        head, self._new_header = block.head(HEAD_LINES), False
+        final = block.then is Then.END or len(head) > QUOTED_LINES
+        try:
+            self._adopt(find_layout(head, block.after, self._mapping, final=final), block.after)
+        except FeedError as error:
+            if final:
+                raise FeedError(f"line {block.after + 1} starts another table: {error}") from None
+            return False
+        return True
 
     def _read_whole(self, block: Block) -> Rows | None:
-        layout = self._layout
+        layout, separator = self._layout, self._layout.dialect.separator
         if layout.dialect.field or not block.data:
             return None
-        near_header = block.after < self._header_end + _UNIT_LINES
-        if near_header and not self._regular(pl.Series(block.head(_UNIT_LINES))).all():
+        table = self._parse_typed(block.data)
+        if table is None or table.height != block.count or self._oddities.suspects(table).any():
             return None
-        table = self._parse(block.data, layout.dialect.separator)
-        if table is None or table.height != block.count:
-            return None
-        first, last, y = (table.to_series(at) for at in (0, -1, layout.places[self._mapping.y[0]]))
         # Polars refuses a long row, but fills a short one with nulls.
-        if last.null_count():
-            separators = block.occurrences(layout.dialect.separator)
-            if separators != block.count * (layout.width - 1) or b'"' in block.data:
-                return None
-        if y.null_count() and table.select(pl.all_horizontal(pl.all().is_null()).any()).item():
-            return None
-        if first.dtype == pl.String and first.str.contains(f"^{COMMENT}|{TOTAL}$").any():
-            return None
-        if (
-            y.dtype == pl.String
-            and y.str.strip_chars().is_in([name.strip() for name in layout.header if name]).any()
+        if table.to_series(-1).null_count() and (
+            block.occurrences(separator) != block.count * (layout.width - 1) or b'"' in block.data
         ):
             return None
-        return Rows(
-            self._select(table), numbered(block.after, block.count), block.after + block.count
-        )
+        lines = numbered(block.after, block.count)
+        return Rows(self._select(table), lines, block.after + block.count)
 
-    def _parse(self, data: bytes, separator: str) -> pl.DataFrame | None:
+    def _parse_typed(self, data: bytes) -> pl.DataFrame | None:
         """With numbers as such until that fails once, and as text from then on."""
-        if self._counts_time:
-            at, self._counts_time = self._layout.places[self._mapping.time[0]], False
-            fields = data[: data.find(b"\n")].split(separator.encode())
-            if at < len(fields) and fields[at].isdigit():
-                self._types[at] = pl.Int64
         for types in [self._types, {}] if self._types else [{}]:
-            schema = {f"{at}": types.get(at, pl.String) for at in range(self._layout.width)}
             try:
-                table = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
+                table = self._parse(data, self._layout.dialect.separator, types)
             except pl.exceptions.PolarsError:
                 continue
             floats = (table.to_series(at) for at, kind in types.items() if kind is pl.Float64)
@@ -124,120 +104,66 @@ class Delimited:
                 return table
         return None
 
+    def _parse(self, data: bytes, separator: str, types: Types) -> pl.DataFrame:
+        schema = {f"{at}": types.get(at, pl.String) for at in range(self._layout.width)}
+        return pl.read_csv(data, has_header=False, separator=separator, schema=schema)
+
     def _select(self, table: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame({name: table.to_series(at) for name, at in self._layout.places.items()})
 
-    def _regular(self, lines: pl.Series) -> pl.Series:
-        """Which lines are plainly one row: the usual width, sound quotes, and a number."""
-        layout = self._layout
-        mark = "\\x{:02x}".format(ord("\t" if layout.dialect.field else layout.dialect.separator))
-        field = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
-        y = layout.places[self._mapping.y[0]]
-        number = f'(?:"{STARTS_NUMBER}[^"]*"| *[-+]?[.,]?\\d[^"{mark}]*)'.replace(
-            "[.,]", "[.]" if mark == "\\x2c" else "[.,]", 2
-        )
-        row = f"^(?:{field}{mark}){{{y}}}{number}(?:{mark}{field}){{{layout.width - y - 1}}}$"
-        plain = lines.str.contains(row) & ~lines.str.contains(f"^{COMMENT}|{TOTAL}{mark}")
-        if layout.header and is_value(layout.header[y]):
-            plain &= lines != layout.dialect.separator.join(layout.header)
-        return plain
-
     def _read_mixed(self, block: Block) -> Rows:
-        layout, columns = self._layout, self._mapping.columns
-        lines, separator = block.lines, layout.dialect.separator
+        layout, columns, lines = self._layout, self._mapping.columns, block.lines
+        separator = "\t" if layout.dialect.field else layout.dialect.separator
         if layout.dialect.field:
-            words = lines.str.extract_all(layout.dialect.field)
-            lines, separator = words.list.join("\t"), "\t"
-        regular = mask(self._regular(lines)).copy()
-        texts = [] if regular.all() else block.lines.to_list()
-        odd: dict[int, list[str] | None] = {}
-        ignored, end, free = [], block.count, 0
-        for at in np.flatnonzero(~regular).tolist():
+            lines = lines.str.extract_all(layout.dialect.field).list.join(separator)
+        mark = f"\\x{ord(separator):02x}"
+        field = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
+        row = f"^{field}(?:{mark}{field}){{{layout.width - 1}}}$"
+        plain = mask(lines.str.contains(row) & (lines != "")).copy()
+        cells, places = text_cells(columns, []), np.flatnonzero(plain)
+        if len(places):
+            table = self._parse(lines.filter(plain).str.join("\n").item().encode(), separator, {})
+            plain[places] = ~self._oddities.suspects(table)
+            cells = self._select(table)
+        judged = self._judge(block, plain)
+        cells, places = cells.filter(plain[places]), np.flatnonzero(plain)
+        faults = np.zeros(len(places), np.uint8)
+        if judged.rows:
+            used = [layout.places[name] for name in columns]
+            picked = [[row[at] if row else None for at in used] for row in judged.rows.values()]
+            ragged = [0 if row else Fault.RAGGED for row in judged.rows.values()]
+            order = np.argsort(places := np.append(places, list(judged.rows)), kind="stable")
+            cells = pl.concat([cells, text_cells(columns, picked)])[order]
+            places, faults = places[order], np.append(faults, np.array(ragged, np.uint8))[order]
+        end = block.after + judged.end
+        return Rows(cells, places + block.after + 1, end, faults, judged.ignored)
+
+    def _judge(self, block: Block, plain: NDArray[np.bool_]) -> _Judged:
+        """Takes the lines that are not plain, and clears those that prove not to be."""
+        texts = [] if plain.all() else block.lines.to_list()
+        judged, free = _Judged({}, [], block.count), 0
+        for at in np.flatnonzero(~plain).tolist():
             if at < free:
                 continue
-            record = record_at(texts, at, layout.dialect)
-            kind = self._judge(texts, at, record, block.after + at + 1)
-            if kind == _NEW_HEADER or (
-                kind == _RAGGED and record.unclosed and block.then in (Then.MORE, Then.LATER)
-            ):
-                end = at
-                break
-            if kind in (_ROW, _RAGGED):
-                odd[at] = record.fields if kind == _ROW else None
+            record, line = record_at(texts, at, self._layout.dialect), block.after + at + 1
+            kind = self._oddities.judge(texts, at, record, line)
+            self._new_header = kind is Kind.NEW_HEADER
+            if self._new_header or (record.unclosed and block.then in (Then.MORE, Then.LATER)):
+                plain[at:] = False
+                return judged._replace(end=at)
+            if kind in (Kind.ROW, Kind.RAGGED):
+                judged.rows[at] = record.fields if kind is Kind.ROW else None
             else:
-                ignored.append((kind, block.after + at + 1))
-            if kind in (_ROW, "header") and record.lines > 1:
-                free = at + min(record.lines, QUOTED_LINES)
-                regular[at:free] = False
-                ignored += [
-                    ("inside quotes", block.after + each + 1) for each in range(at + 1, free)
-                ]
-        regular[end:] = False
-        cells = text_cells(
-            columns,
-            [
-                [row[layout.places[name]] if row else None for name in columns]
-                for row in odd.values()
-            ],
-        )
-        places = np.array(list(odd), np.int64)
-        faults = np.array([0 if row else Fault.RAGGED for row in odd.values()], np.uint8)
-        if regular.any():
-            schema = {f"{at}": pl.String for at in range(layout.width)}
-            data = lines.filter(regular).str.join("\n").item().encode()
-            table = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
-            places = np.concatenate([np.flatnonzero(regular), places])
-            order = np.argsort(places, kind="stable")
-            cells, places = pl.concat([self._select(table), cells])[order], places[order]
-            faults = np.concatenate([np.zeros(table.height, np.uint8), faults])[order]
-        return Rows(cells, places + block.after + 1, block.after + end, faults, ignored)
-
-    def _judge(self, texts: list[str], at: int, record: Record, line: int) -> str:
-        """What an unusual line is: a row, a ragged row, a new header, or a kind to ignore."""
-        layout, fields = self._layout, record.fields
-        if not texts[at].strip(f' \t\0\x1a"{layout.dialect.separator}'):
-            return "empty"
-        names = (
-            record_at(texts, at, layout.dialect, header=True) if layout.dialect.field else record
-        )
-        header = tuple(names.fields)
-        if (
-            header
-            and header in (layout.header, layout.header[1:])
-            and (header == layout.header or not layout.header[0])
-        ):
-            self._header_end = line + record.lines - 1
-            return "header"
-        if self._is_header(names):
-            return _NEW_HEADER
-        if re.match(COMMENT, texts[at]) and not re.match(NO_READING, (fields or ["#"])[0]):
-            return "comment"
-        if not re.search(r"\w", texts[at]) and re.search("[-=_*]{3}", texts[at]):
-            return "comment"
-        if self._has_totals and fields and re.match(f"{TOTAL}$", fields[0].strip()):
-            return "total"
-        if line <= self._header_end + _UNIT_LINES and fields:
-            used = [
-                fields[place].strip() for place in layout.places.values() if place < len(fields)
-            ]
-            if not any(map(is_value, used)) and not all(
-                re.match(NO_READING, cell) for cell in used
-            ):
-                return "units"
-        return _ROW if layout.holds(fields) else _RAGGED
-
-    def _is_header(self, record: Record) -> bool:
-        named, fields = named_columns(self._mapping), tuple(record.fields)
-        y = self._layout.places[self._mapping.y[0]]
-        if (
-            not named
-            or any(map(is_value, fields))
-            or (len(fields) > y and re.match(NO_READING, fields[y]) and fields[y])
-        ):
-            return False
-        return all(closest(name, fields) for name in named)
+                judged.ignored.append((kind, line))
+            if kind in (Kind.ROW, Kind.HEADER):
+                free = at + record.lines
+                plain[at:free] = False
+                judged.ignored.extend(("inside quotes", line + n) for n in range(1, record.lines))
+        return judged
 
 
 def _may_be_rounded(column: pl.Series) -> bool:
     """Whether a value is so large that only its text shows if float64 holds it."""
-    return bool((column.abs().max() or 0.0) >= EXACT_INTEGERS)  # type: ignore[operator]
+    return any(
+        isinstance(v, float) and abs(v) >= EXACT_INTEGERS for v in (column.min(), column.max())
+    )

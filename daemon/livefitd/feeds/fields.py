@@ -13,11 +13,13 @@ _PHRASES = r'"[^"]*"|\S+(?: \S+)*'
 _WORDS_AND_TIMES = rf"\d+[-/.]\d+[-/.]\d+ +\d+:\S+(?: [AP]M)?|{_WORDS}"
 _WORDS_AND_UNITS = r'"[^"]*"|\S+(?: [(\[][^)\]]*[)\]])?'
 
+# These suit both Python and Polars.
 STARTS_NUMBER = "[\"' ]*[-+\u2212\\[]?[.,]?\\d"
-COMMENT = r"\s*(#|//|%|;;? )"
-TOTAL = r'(?i)^"?((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|(min|max)(imum)?):?"?'
+_REST_OF_NUMBER = r"""[\d.,'\s]*([eEdD][-+]?\d+)? ?[%°*µa-zA-Z]{0,4}["' ]*$"""
+VALUE = rf"^{STARTS_NUMBER}({_REST_OF_NUMBER}|\d*[-/.:]\w+[-/.:]\d)"
+COMMENT = r"\s*(#|//|%)"
 
-_VALUE = re.compile(rf"{STARTS_NUMBER}[^a-zA-Z]*([eE][-+]?\d+)?$|.*\d[-/:.]\d")
+_VALUE = re.compile(VALUE)
 
 
 class Dialect(NamedTuple):

@@ -78,6 +78,8 @@ def feed_file(
         if error.code != "cursor_moved":
             raise
         raise FeedError("another feed of this file is running, or a stream was dropped") from None
+    if file.unterminated_line == end:
+        tally.notes[f"line {end} has no newline; nothing is writing it, so it was read"] = None
     if file.waiting:
         tally.notes[
             "the last line has no newline and is left for later: the file is being written"

@@ -39,7 +39,7 @@ class JsonLines:
             )
         ):
             texts = block.lines.gather(unread).str.strip_chars(" \t,\0\x1e\ufeff")
-            used[unread] = ~mask(texts.str.contains("^(#|//|$)"))
+            used[unread] = ~mask(texts.str.contains("^(#|//|```|$)"))
             picked, faults[unread] = to_cells(list(map(from_json, texts)), self._columns)
             cells = pl.DataFrame(
                 [cells[name].scatter(unread, picked[name]) for name in self._columns]

@@ -41,7 +41,11 @@ class Layout(NamedTuple):
     """The index of the header's line, or of the first row."""
     start: int
     """The index of the first line below the header."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
+    sound_rows: int
+    """How many of the first rows have the usual width and a number under --y."""
+    counts_time: bool
+    """Whether the time is one column of whole numbers, and is used for nothing else."""
 
     def holds(self, fields: Sequence[str]) -> bool:
         size = len(fields)
@@ -55,16 +59,21 @@ def find_layout(lines: list[str], after: int, mapping: Mapping, *, final: bool) 
 
     Unless `final`, a header needs rows below it. `after` lines precede `lines`.
     """
-    complaint, bare = None, None
+    complaint, bare, best = None, None, None
     for top, dialect in _candidates(lines, mapping):
         try:
             layout = _try(lines, top, dialect, mapping)
         except FeedError as error:
             complaint = complaint or FeedError(f"line {after + max(top, 0) + 1}: {error}")
             continue
-        if layout and layout.width:
+        if layout is None or not layout.width:
+            bare = bare or layout
+        elif layout.header:
             return layout
-        bare = bare or layout
+        elif best is None or layout.sound_rows > best.sound_rows:
+            best = layout  # with no header, only the rows can show the separator
+    if best:
+        return best
     if bare and final and not complaint:
         return bare._replace(width=bare.widths.start)
     raise complaint or FeedError(_not_found(lines, after, mapping))
@@ -90,8 +99,7 @@ def _dialects(text: str, mapping: Mapping) -> Sequence[Dialect]:
 def _candidates(lines: list[str], mapping: Mapping) -> Iterator[tuple[int, Dialect]]:
     """Lines that may be the header, or -1 for none, each with the ways to split it."""
     if not (named := named_columns(mapping)):
-        rows = [line for line in lines[:_SAMPLED_LINES] if re.match(STARTS_NUMBER, line)] or lines
-        yield from ((-1, dialect) for dialect in _dialects("".join(rows[-3:]), mapping))
+        yield from ((-1, dialect) for dialect in _dialects("".join(lines), mapping))
         return
     wanted, tried = [squeezed(name).replace("-", "") for name in named], 0
     for top, line in enumerate(lines):
@@ -133,17 +141,23 @@ def _try(lines: list[str], top: int, dialect: Dialect, mapping: Mapping) -> Layo
             width = named
     if usual and max(places.values()) >= width:
         return None
-    if usual and (dialect.field or top < 0):
-        cells = (
-            fields[places[y]] for fields in body.values() if len(fields) == width for y in mapping.y
-        )
-        if not any(re.match(STARTS_NUMBER, cell) for cell in cells):
-            return None
+    rows = [fields for fields in body.values() if len(fields) == width]
+    outputs = [fields[places[y]] for y in mapping.y for fields in rows]
+    # Almost any line splits at spaces, and with no header almost any way of splitting fits.
+    if rows and (dialect.field or top < 0) and not any(re.match(STARTS_NUMBER, y) for y in outputs):
+        return None
     if top < 0:
         top = start = min(body, default=0)
         header = ()
     widths = range(max(named, max(places.values()) + 1), total + 1)
-    return Layout(dialect, header, places, width, widths, top, start, tuple(notes))
+    sound = sum(re.fullmatch(r"\s*\S+\s*", y) is not None and is_value(y) for y in outputs)
+    times = [fields[places[name]] for name in mapping.time for fields in rows]
+    others = {places[name] for name in (*mapping.keys, *mapping.numeric)}
+    counts = (
+        len(mapping.time) == 1 and not mapping.time_format and places[mapping.time[0]] not in others
+    )
+    counts = counts and all(map(str.isdigit, times))
+    return Layout(dialect, header, places, width, widths, top, start, tuple(notes), sound, counts)
 
 
 def _rows(lines: list[str], at: int, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:

@@ -46,7 +46,7 @@ def stream_name(mapping: Mapping, y: str, key: tuple[str, ...]) -> str | None:
             value = value.split("/")[int(level[1])]
         if not value or UNDECODED in value:
             raise LookupError
-        return value
+        return value.replace("\xa0", " ")
 
     try:
         return check_stream_name(PLACEHOLDER.sub(fill, mapping.stream))

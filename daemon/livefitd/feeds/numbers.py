@@ -13,7 +13,7 @@ from livefitd.feeds.rows import Column, Fault, Faults, FeedError, Rows, mask, tr
 EXACT_INTEGERS = 2.0**53
 NO_READING = (
     r"(?i)^(|-+|\?|n/?a|n\.a\.|[-+]?nan|nat|null|none|nil|unavailable|unknown|undefined|missing"
-    r"|[-+]?inf(inity)?|ovf|#[a-z/0]+[!?]?)$"
+    r"|[-+]?inf(inity)?|ovf|#n/?[avb]|#[\w/]+[!?])$"
 )
 _UNIT = (
     r"^(?:.*[\d.]) ?(%|% ?RH|[°*]? ?[CF]|°|K|[mk]?[VAW]|k?Wh|[hk]?Pa|m?bar|psi|pp[mb]|lu?x"
@@ -81,6 +81,10 @@ class Numbers:
             self._units[name] = some.head(1000).str.extract(_UNIT).fill_null("").mode().sort()[0]
         if unit := self._units.get(name):
             texts = texts.str.strip_suffix(unit).str.strip_chars_end()
+        if self._mapping.has_topics and name not in self._marks:
+            # Each sensor has its own habits, so one message says nothing about the next.
+            point = texts.str.replace(",", ".", literal=True)
+            return point.zip_with(~texts.str.contains(_written_with(".")), texts)
         if name not in self._marks:
             point, comma = (texts.str.contains(_written_with(mark)).sum() for mark in ".,")
             if point != comma:

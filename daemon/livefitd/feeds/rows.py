@@ -97,4 +97,4 @@ def mask(condition: pl.Series) -> NDArray[np.bool_]:
 
 def trimmed(cells: pl.Series) -> pl.Series:
     """Cells as text, without the spaces and quotes around them."""
-    return cells.cast(pl.String).str.strip_chars(" \t\n\"'\xa0\ufeff")
+    return cells.cast(pl.String).str.strip_chars(" \t\n\0\"'\xa0\ufeff")

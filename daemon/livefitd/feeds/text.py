@@ -11,7 +11,7 @@ from livefitd.feeds.layout import HEAD_LINES, find_layout
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.naming import UNDECODED
 from livefitd.feeds.pairs import Pairs, has_pairs
-from livefitd.feeds.records import from_json
+from livefitd.feeds.records import BARE, from_json
 from livefitd.feeds.rows import FeedError, Rows
 
 Reader = Delimited | Pairs | JsonLines | JsonDocument
@@ -64,7 +64,7 @@ def _choose(block: Block, mapping: Mapping, final: bool) -> Reader:
     lines, form = block.head(HEAD_LINES), mapping.format
     if form in (None, "json"):
         start = block.data[:4096].lstrip()
-        if re.match(rb"\[\s*\{|\{\s*\n", start):
+        if re.match(rb"\[[\s\[]*\{|\{\s*\n", start):
             return JsonDocument(mapping)
         if form or any(
             line.lstrip()[:1] == "{" and isinstance(from_json(line), dict)
@@ -80,7 +80,8 @@ def _choose(block: Block, mapping: Mapping, final: bool) -> Reader:
             mapping, find_layout(lines, block.after, mapping, final=final), block.after
         )
     except FeedError:
-        if form is None and any(isinstance(from_json(line), dict) for line in lines):
+        kinds = (dict, int, float) if mapping.columns == (BARE,) else (dict,)
+        if form is None and any(type(from_json(line)) in kinds for line in lines):
             return JsonLines(mapping)
         if form is None and has_pairs(lines, mapping):
             return Pairs(mapping)

@@ -74,7 +74,8 @@ class Timestamps:
             column = pl.select(joined).to_series()
         values, local, unsure, doubt = self._read(column)
         unread = (values == MISSING) | unsure
-        self._seen_any |= not unread.all()
+        # Among times that can be read, an odd one is damage and not a question for the user.
+        self._seen_any |= bool((~unread).sum() > unsure.sum())
         if (local := local & ~unread).any():
             self._seen_local = True
             if self._zone:
@@ -88,7 +89,9 @@ class Timestamps:
             texts = trimmed(column.filter(unread)).fill_null("")
             absent = mask(texts.str.contains(NO_READING))
             faults[unread] = np.where(absent, Fault.MISSING, Fault.BAD_TIME)
-            if not self._seen_any and (clocks := mask(texts.str.contains(_CLOCK_ALONE))).any():
+            if self._seen_any:
+                return Column(values, faults)
+            if (clocks := mask(texts.str.contains(_CLOCK_ALONE))).any():
                 unsure[unread] |= clocks
                 doubt = doubt or (
                     f"{shown(texts[int(clocks.argmax())])} in {self._name} has no date; "
@@ -122,8 +125,6 @@ class Timestamps:
         if is_count.all():
             return stamps
         rest = self._dates.read(texts.filter(~is_count))
-        if (rest.values != MISSING).sum() > is_count.sum():
-            stamps = stamps._replace(unsure=np.zeros(size, np.bool_), doubt="")
         stamps.values[~is_count], stamps.local[~is_count], stamps.unsure[~is_count] = rest[:3]
         return stamps._replace(doubt=stamps.doubt or rest.doubt)
 
@@ -152,14 +153,12 @@ class Timestamps:
                 continue
             self._units.add(unit)
         doubt = ""
-        if not given and not self._seen_any:
-            unknown = (values == MISSING) & (wholes != MISSING)
-            if unknown.sum() > (values != MISSING).sum():
-                unsure, example = unknown, str(counts[int(unknown.argmax())])
-                doubt = (
-                    f"{shown(example)} in {self._name} is not a recent Unix time, so its unit is "
-                    "unknown; give --time-unit s, ms, us, ns or excel (days), or --time-format"
-                )
+        if not given and (unsure := (values == MISSING) & (wholes != MISSING)).any():
+            doubt = (
+                f"{shown(str(counts[int(unsure.argmax())]))} in {self._name} is not a recent Unix "
+                "time, so its unit is unknown; give --time-unit s, ms, us, ns or excel (days), or "
+                "--time-format"
+            )
         return Stamps(values, np.full(size, given == "excel"), unsure, doubt)
 
 
