@@ -66,6 +66,7 @@ def test_names_from_columns_and_outputs(feed):
         ([*XY, "--encoding", "hex"], "not an encoding"),
         ([*XY, "--stream", "a*"], "'*'"),
         ([*XY, "--sub"], "tcp://"),
+        ([*TREND, "--time-format", "%F %T %Z"], "give --tz"),
         ([*TREND, "--tz", "Mars/Olympus"], "--tz must be"),
         ([*TREND, "--time-format", "%H:%M"], "no year"),
     ],
@@ -85,6 +86,24 @@ def test_json_that_nests_lacks_a_field_or_is_broken(feed):
     summary = feed(content, "--stream", "{b.c}", "--x", "a.x", "--y", "v.1")
     assert feed.points("a.x") == [(1, 0.1), (2, 0.30000000000000004)]
     assert skips(summary) == {"missing": [3, 5], "not_a_number": [4], "malformed": [6]}
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ('{"x": 3, "y": 4', "malformed"),
+        ('{"x": 3, "y": 4}{"x": 5, "y": 6}', "malformed"),
+        ('{"x": 3, "y": true}', "not_a_number"),
+        ('{"x": 3, "y": [4]}', "not_a_number"),
+        ('{"x": 3, "y": {"z": 4}}', "not_a_number"),
+        ('{"x": 9007199254740993, "y": 4}', "inexact"),
+        ("7", "missing"),
+    ],
+)
+def test_one_odd_record_among_regular_ones(feed, line, reason):
+    regular = '{"x": 1, "y": 2}\n'
+    assert skips(feed(f"{regular}{line}\n{regular}", *XY)) == {reason: [2]}
+    assert feed.points() == [(1, 2)] * 2
 
 
 def test_regular_json_keeps_every_digit(feed):

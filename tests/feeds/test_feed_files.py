@@ -15,6 +15,7 @@ SAME_POINTS = {
     "no last newline": CLEAN[:-1],
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR alone": CLEAN.replace("\n", "\r"),
+    "Excel text cells": 'x;y\n="1,5";="10,25"\n="2";="-3,5"\n="1234,5";="7"\n',
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", " | "),
     "aligned by spaces": "#   x      y\n  1.5  10.25\n    2   -3.5\n1234.5     7\n",

@@ -87,6 +87,12 @@ def test_what_is_ambiguous_names_the_flag(feed, text, cause, flag, value, expect
     assert feed.column("time") == [expected]
 
 
+def test_hours_and_minutes_as_one_number(feed):
+    content = "year,day,hm,y\n" + "".join(f"1970,1,{hm},1\n" for hm in (5, 130, 1230))
+    feed(content, "--y=y", "--time=year", "--time=day", "--time=hm", "--time-format=%Y %j %H%M")
+    assert feed.column("time") == [300, 5400, 45_000]
+
+
 def test_a_clock_with_no_date_is_refused(feed):
     assert "has no date" in feed.refusal(table("12:00:01"), *TREND)
 

@@ -1,6 +1,8 @@
 """Carries out `livefit feed`: opens the source, and runs it to its end or to a signal."""
 
+import atexit
 import dataclasses
+import gc
 import logging
 import signal
 import sys
@@ -16,7 +18,7 @@ import click
 from livefit import Client
 from livefitd.cli import feed_report
 from livefitd.cli.common import with_client
-from livefitd.feeds import mqtt, sockets
+from livefitd.feeds import sockets
 from livefitd.feeds.disk import File
 from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.files import feed_file, file_samples
@@ -64,6 +66,10 @@ class Source:
             if mapping.format == "parquet":
                 raise click.UsageError("Parquet must come from a file")
             return None
+        if "://" in self.source and not path.exists():
+            raise click.UsageError(
+                "a URL must be mqtt://, mqtts://, tcp:// or ipc://; pipe others in"
+            )
         if not mapping.x and not mapping.time:
             raise click.UsageError("a file needs --x, or --time for a trend against time")
         return File(path, mapping)
@@ -86,6 +92,8 @@ class Source:
                 self.source, subscribe=self.sub, topics=self.topics, bind=self.bind, stop=stop
             )
         else:
+            from livefitd.feeds import mqtt  # ssl is slow to import
+
             broker = mqtt.parse_broker(self.source, self.tls_ca, self.tls_cert, self.tls_key)
             identity = (daemon, broker.topic, mapping.stream, mapping.y)
             session = daemon and (self.client_id or mqtt.session_name(*identity))
@@ -99,6 +107,7 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
     connection = {name: options.pop(name) for name in ("endpoint", "key", "timeout")}
     converter = Converter(Mapping(**options, has_topics=source.has_messages))
     file = source.file(converter.mapping)
+    atexit.register(gc.freeze)  # or the exit spends 50 ms collecting Polars' modules
     logging.getLogger("livefitd.feeds").setLevel(logging.INFO)
 
     @with_client

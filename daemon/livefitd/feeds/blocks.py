@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -62,29 +61,33 @@ class Block:
         return Block(self.data + other.data, self.after, other.then) if self.data else other
 
 
-def decoder_for(encoding: str | None) -> Any:
-    """Bad bytes become U+FFFD, so that line noise costs its own row and not the whole feed."""
-    decoder = codecs.getincrementaldecoder(encoding or "utf-8")(errors="replace")
-    return io.IncrementalNewlineDecoder(decoder, translate=True)
-
-
 def cut(pieces: Iterable[tuple[bytes, Then]], encoding: str | None) -> Iterator[Block]:
     """A last line with no newline comes in a block of its own, if the pieces come to an END."""
-    decoder, partial, after = decoder_for(encoding), "", 0
-    for data, then in pieces:
-        try:
-            text = decoder.decode(data, then is Then.END)
-        except UnicodeError as error:
-            raise FeedError(f"the text is not in --encoding {encoding}: {error}") from None
-        if not after and not partial:
-            text = text.removeprefix("\ufeff")
-        if then is Then.END and (partial or text) and not text.endswith("\n"):
-            text += "\n"
-        if end := text.rfind("\n") + 1:
-            whole, partial = partial + text[:end], text[end:]
+    partial, after = b"", 0
+    for data, then in _as_utf8(pieces, encoding):
+        if then is Then.END and (partial or data) and not data.endswith(b"\n"):
+            data += b"\n"
+        if end := data.rfind(b"\n") + 1:
+            whole, partial = partial + memoryview(data)[:end], data[end:]
         else:
-            whole, partial = "", partial + text
+            whole, partial = b"", partial + data
         if len(partial) > LONGEST_LINE_BYTES:
             raise FeedError(f"line {after + 1} is longer than {LONGEST_LINE_BYTES >> 20} MB")
-        yield (block := Block(whole.encode(), after, then))
+        yield (block := Block(whole if after else whole.removeprefix(codecs.BOM_UTF8), after, then))
         after += block.count
+
+
+def _as_utf8(
+    pieces: Iterable[tuple[bytes, Then]], encoding: str | None
+) -> Iterator[tuple[bytes, Then]]:
+    """Bad bytes become U+FFFD, so that line noise costs its own row and not the whole feed."""
+    characters = codecs.getincrementaldecoder(encoding or "utf-8")(errors="replace")
+    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+    for data, then in pieces:
+        # Decoding what would not change costs a fifth of a feed's time.
+        if encoding or decoder.getstate() != (b"", 0) or not data.isascii() or b"\r" in data:
+            try:
+                data = decoder.decode(data, then is Then.END).encode()
+            except UnicodeError as error:
+                raise FeedError(f"the text is not in --encoding {encoding}: {error}") from None
+        yield data, then

@@ -144,6 +144,11 @@ def with_format(texts: pl.Series, form: str) -> Stamps:
     given, form = form, form.replace(".%f", "%.f")
     if ",%f" in form:
         texts, form = texts.str.replace(r",(\d+[^,]*)$", ".${1}"), form.replace(",%f", "%.f")
+    if packed := re.search(r"(?:^| )%H%M(%S)?$", form):
+        # Loggers write 01:30 as the number 130, which would be read as 13:00.
+        digits = 6 if packed[1] else 4
+        texts = texts.str.replace(r"(\d+)$", "00000${1}")
+        texts = texts.str.replace(rf"\b0+(\d{{{digits}}})$", "${1}")
     if re.search("%[HI]", form) and "%M" not in form:
         texts, form = texts + " 00", form + " %M"
     form = re.sub("%:?z", "%#z", form)

@@ -106,7 +106,10 @@ class Delimited:
 
     def _parse(self, data: bytes, separator: str, types: Types) -> pl.DataFrame:
         schema = {f"{at}": types.get(at, pl.String) for at in range(self._layout.width)}
-        return pl.read_csv(data, has_header=False, separator=separator, schema=schema)
+        quote = '"' if b'"' in data else None  # faster without
+        return pl.read_csv(
+            data, has_header=False, separator=separator, quote_char=quote, schema=schema
+        )
 
     def _select(self, table: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame({name: table.to_series(at) for name, at in self._layout.places.items()})

@@ -1,6 +1,7 @@
 """Feeds a file, from where an earlier feed of it left off."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import numpy as np
@@ -15,11 +16,20 @@ from livefitd.feeds.samples import Converter, Samples
 
 def file_samples(file: File, converter: Converter) -> Iterator[Samples]:
     """Stops at an ambiguous value, unless the rest of the file shows what it means."""
-    for rows in file.rows():
+    for rows in _read_ahead(file.rows()):
         samples = converter.convert(rows)
         if samples.doubt:
             samples = _look_ahead(file, converter, rows) or samples
         yield certain(samples)
+
+
+def _read_ahead(batches: Iterator[Rows]) -> Iterator[Rows]:
+    """Parses the next block while the caller sends this one."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (rows := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield rows
 
 
 def certain(samples: Samples) -> Samples:

@@ -35,7 +35,7 @@ class JsonLines:
         # A null may be a field that is spelt or nested differently in this record.
         if len(
             unread := np.flatnonzero(
-                mask(cells.select(pl.any_horizontal(pl.all().is_null())).to_series())
+                mask(cells.select(null=pl.any_horizontal(pl.all().is_null())).to_series())
             )
         ):
             texts = block.lines.gather(unread).str.strip_chars(" \t,\0\x1e\ufeff")
@@ -65,7 +65,7 @@ class JsonLines:
             fields[column] = keys
         try:
             table = pl.read_ndjson(block.data, schema={k: _type_of(v) for k, v in schema.items()})
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return None
         cells = pl.DataFrame({name: nested(table, keys) for name, keys in fields.items()})
         return cells if table.height == block.count and set(cells.dtypes) == {pl.String} else None

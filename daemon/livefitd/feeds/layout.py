@@ -137,7 +137,7 @@ def _try(lines: list[str], top: int, dialect: Dialect, mapping: Mapping) -> Layo
             if not sizes[named]:
                 raise _mismatch(width, named, top)
             width = named
-        elif len(usual) < 3:
+        elif len(usual) < (3 if sizes[named] else 2):
             width = named
     if usual and max(places.values()) >= width:
         return None

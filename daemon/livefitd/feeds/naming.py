@@ -25,8 +25,9 @@ class Names(NamedTuple):
 def group(cells: pl.DataFrame, mapping: Mapping) -> Names:
     if not mapping.keys:
         return Names([()], None)
-    keys = pl.DataFrame([trimmed(cells[name]).fill_null("") for name in mapping.keys])
-    keys.columns = [f"key{at}" for at in range(keys.width)]
+    keys = pl.DataFrame(
+        {f"key{at}": trimmed(cells[name]).fill_null("") for at, name in enumerate(mapping.keys)}
+    )
     distinct = keys.unique(maintain_order=True)
     places = keys.join(
         distinct.with_row_index(), on=keys.columns, how="left", maintain_order="left"
@@ -46,7 +47,7 @@ def stream_name(mapping: Mapping, y: str, key: tuple[str, ...]) -> str | None:
             value = value.split("/")[int(level[1])]
         if not value or UNDECODED in value:
             raise LookupError
-        return value.replace("\xa0", " ")
+        return value.replace("\xa0", " ").rstrip("\0")
 
     try:
         return check_stream_name(PLACEHOLDER.sub(fill, mapping.stream))

@@ -83,8 +83,8 @@ class Numbers:
             texts = texts.str.strip_suffix(unit).str.strip_chars_end()
         if self._mapping.has_topics and name not in self._marks:
             # Each sensor has its own habits, so one message says nothing about the next.
-            point = texts.str.replace(",", ".", literal=True)
-            return point.zip_with(~texts.str.contains(_written_with(".")), texts)
+            pointed = texts.str.replace(",", ".", literal=True)
+            return pointed.zip_with(~texts.str.contains(_written_with(".")), texts)
         if name not in self._marks:
             point, comma = (texts.str.contains(_written_with(mark)).sum() for mark in ".,")
             if point != comma:

@@ -96,5 +96,6 @@ def mask(condition: pl.Series) -> NDArray[np.bool_]:
 
 
 def trimmed(cells: pl.Series) -> pl.Series:
-    """Cells as text, without the spaces and quotes around them."""
-    return cells.cast(pl.String).str.strip_chars(" \t\n\0\"'\xa0\ufeff")
+    """Cells as text, without spaces, quotes or the = that keeps Excel from converting them."""
+    # Polars takes a name such as ^a$ for a pattern.
+    return cells.alias("text").cast(pl.String).str.strip_chars(" \t\n=\"'\xa0\ufeff")

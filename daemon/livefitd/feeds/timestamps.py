@@ -34,6 +34,8 @@ class Timestamps:
         if form := mapping.time_format:
             if not re.search("%-?[YyFDGsc+x]", form):
                 raise BadRequest(f"--time-format {shown(form)} holds no year, so it gives no date")
+            if "%Z" in form and not mapping.tz:
+                raise BadRequest("%Z skips a zone's name, which gives no offset; give --tz too")
             with_format(pl.Series([""]), form)
 
     @property
@@ -69,7 +71,7 @@ class Timestamps:
         column = parts[0]
         if len(parts) > 1:
             joined = pl.concat_str(
-                [trimmed(part).replace("", None) for part in parts], separator=" "
+                [pl.lit(trimmed(part).replace("", None)) for part in parts], separator=" "
             )
             column = pl.select(joined).to_series()
         values, local, unsure, doubt = self._read(column)
