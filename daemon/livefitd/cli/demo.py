@@ -7,7 +7,6 @@ import math
 import os
 import shlex
 import shutil
-import sys
 import sysconfig
 import time
 from collections.abc import Callable, Iterator
@@ -29,7 +28,7 @@ _INTRODUCTION = """\
 A private daemon is fitting simulated sensors: a draining tank, a probe beside
 a reference, and four batteries. It keeps nothing when it stops (Ctrl-C).
 
-In a browser:  {url}?stream=tank&crossing=0
+In a browser:  {url}?stream=tank&last=run&crossing=0
 In a second terminal:
   {exports}
   livefit fit tank --crossing 0
@@ -47,11 +46,16 @@ Moments = Iterator[tuple[float, list[Fit]]]
 @json_option
 def demo(seconds: float | None, port: int, as_json: bool) -> None:
     """Take the tour: watch fits of simulated sensors converge."""
-    from livefitd.web.app import make_app
-    from livefitd.web.metrics import Export
-    from livefitd.web.serving import serving
+    # The compiler cannot be interrupted, and there is nothing to clean up yet.
+    with on_stop(lambda *_: os._exit(0)):
+        _load_kernels()
+        from rich import get_console
 
-    _load_kernels()
+        from livefitd.web.app import make_app
+        from livefitd.web.metrics import Export
+        from livefitd.web.serving import serving
+
+    animated = get_console().is_interactive and not as_json
     stops: list[object] = []  # a flag: an exception could leave the client with half a batch
     exports = [Export("*", {"last": "run"}), Export(TANK.stream, {"last": "run"}, Threshold(0))]
     with (
@@ -60,19 +64,15 @@ def demo(seconds: float | None, port: int, as_json: bool) -> None:
         serving(make_app(client, exports), port) as url,
     ):
         click.echo(_INTRODUCTION.format(url=url, exports=_exports(client)), err=as_json)
-        moments = _moments(client, math.inf if seconds is None else seconds, lambda: bool(stops))
-        if as_json:
-            _print_json(moments)
-        else:
-            _show(moments)
+        limit = math.inf if seconds is None else seconds
+        moments = _moments(client, limit, 1 if animated else _TICKS_PER_PRINT, lambda: bool(stops))
+        (_print_json if as_json else _animate if animated else _print_tables)(moments)
 
 
 def _load_kernels() -> None:
     logging.getLogger("livefitd").setLevel(logging.INFO)  # to hear that they are being compiled
-    # The compiler cannot be interrupted, and there is nothing to clean up yet.
-    with on_stop(lambda *_: os._exit(0)):
-        import_module("livefitd.server.embedded")
-        import_module("livefitd.native.jit").compile_entries()
+    import_module("livefitd.server.embedded")
+    import_module("livefitd.native.jit").compile_entries()
 
 
 def _exports(client: Client) -> str:
@@ -82,9 +82,9 @@ def _exports(client: Client) -> str:
     return "\n  ".join(lines)
 
 
-def _moments(client: Client, seconds: float, stopped: Callable[[], bool]) -> Moments:
-    """The time elapsed and the fits: often for a terminal, else each second and at the end."""
-    began, stride = time.time(), 1 if sys.stdout.isatty() else _TICKS_PER_PRINT
+def _moments(client: Client, seconds: float, stride: int, stopped: Callable[[], bool]) -> Moments:
+    """The time elapsed and the fits, every `stride` ticks and at the end."""
+    began = time.time()
     simulation = Simulation(client, began)
     for tick in itertools.count(1):
         time.sleep(_TICK_SECONDS)
@@ -107,15 +107,21 @@ def _print_json(moments: Moments) -> None:
         click.echo(json.dumps({"elapsed": elapsed, "streams": streams}))
 
 
-def _show(moments: Moments) -> None:
+def _print_tables(moments: Moments) -> None:
+    from rich import get_console
+
+    from livefitd.views.scoreboard import scoreboard
+
+    console = get_console()
+    for elapsed, fits in moments:
+        console.print(scoreboard(elapsed, fits, console.width), "")
+
+
+def _animate(moments: Moments) -> None:
     from rich.live import Live
 
     from livefitd.views.scoreboard import scoreboard
 
-    with Live(auto_refresh=False, transient=not sys.stdout.isatty()) as live:
+    with Live(auto_refresh=False) as live:
         for elapsed, fits in moments:
-            frame = scoreboard(elapsed, fits, live.console.width)
-            if sys.stdout.isatty():
-                live.update(frame, refresh=True)
-            else:
-                live.console.print(frame, "")
+            live.update(scoreboard(elapsed, fits, live.console.width), refresh=True)

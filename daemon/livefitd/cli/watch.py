@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from livefit import Client, Fit, Timeout
-from livefit.calls import Changes
 from livefit.display import printable
 from livefit.times import SECOND, to_duration
 from livefitd.cli.common import fit_options, json_option, with_client
@@ -19,8 +18,6 @@ from livefitd.views.stopping import until_stopped
 from livefitd.views.wording import is_straight
 
 _SORTS = ("stream", "n", "slope", "r2", "age", "skipped", "crossing")
-
-Looks = Iterator[Changes | Timeout]
 
 
 # A short timeout, so that a daemon that has gone is soon noticed.
@@ -60,40 +57,40 @@ def watch(
         options = default_to_run(options)
     elif sort.endswith("crossing"):
         raise click.UsageError("--sort crossing needs --crossing")
-    looks = itertools.islice(_looks(client, pattern, seconds / SECOND, options), count)
+    ticks = itertools.islice(_ticks(seconds / SECOND), count)
     with until_stopped():
         if as_json or not sys.stdout.isatty():
-            _print_lines(looks, per, crossing)
+            for fits in _changed_fits(client, pattern, options, ticks):
+                click.echo("\n".join(json.dumps(_fields(fit, per, crossing)) for fit in fits))
         else:
             from livefitd.views.board import Board, show_board
 
-            show_board(Board(sort, per, crossing), looks)
+            show_board(Board(client, pattern, options, sort, per, crossing), ticks)
 
 
-def _looks(client: Client, pattern: str, seconds: float, options: dict[str, Any]) -> Looks:
-    """Unlike `Client.watch`, this tells of dropped streams, and outlasts a daemon's absence."""
-    mark = None
+def _ticks(seconds: float) -> Iterator[None]:
     while True:
         due = time.monotonic() + seconds
-        try:
-            changes = client.changes(pattern, since=mark, **options)
-        except Timeout as error:
-            yield error
-        else:
-            mark = changes.mark
-            yield changes
+        yield
         time.sleep(max(0.0, due - time.monotonic()))
 
 
-def _print_lines(looks: Looks, per: str | None, level: float | None) -> None:
-    away = False
-    for look in looks:
-        if isinstance(look, Timeout):
+def _changed_fits(
+    client: Client, pattern: str, options: dict[str, Any], ticks: Iterator[None]
+) -> Iterator[list[Fit]]:
+    """Unlike `Client.watch`, this outlasts a daemon's absence."""
+    mark, away = None, False
+    for _ in ticks:
+        try:
+            fits, mark, _complete = client.changes(pattern, since=mark, **options)
+        except Timeout as error:
             if not away:
-                click.echo(f"{printable(str(look))}; still trying", err=True)
-        elif look.fits:
-            click.echo("\n".join(json.dumps(_fields(fit, per, level)) for fit in look.fits))
-        away = isinstance(look, Timeout)
+                click.echo(f"{printable(str(error))}; still trying", err=True)
+            fits, away = [], True
+        else:
+            away = False
+        if fits:
+            yield fits
     if away:
         sys.exit(1)
 

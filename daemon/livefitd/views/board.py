@@ -1,67 +1,83 @@
 """The table of `livefit watch`: the latest fit of each stream, kept up to date from changes."""
 
-import heapq
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
 
 from rich.console import Group
 from rich.live import Live
-from rich.table import Table
 from rich.text import Text
 
-from livefit import Fit, Timeout
-from livefit.calls import Changes
+from livefit import Client, Fit, Refused, Timeout, UnknownStream
 from livefit.display import cell, printable, span_text
+from livefitd.views.terminal import terminal_table
 from livefitd.views.wording import forecast, is_straight, slope_reach, unit_of
 
+MOST_FOLLOWED = 500
+"""A whole `Fit` costs the daemon 20 times as much as a row of `fits`. For a larger fleet, it is
+cheaper to have the daemon sort, and to fetch only the fits that will be on the screen."""
 
-def terminal_table(heading: Sequence[str], rows: Iterable[Sequence[str]], width: int) -> Table:
-    """Cells are never read as markup. A long name is cut short, so that the numbers survive."""
-    cells = [[Text(printable(text)) for text in row] for row in [heading, *rows]]
-    widths = [max(text.cell_len for text in column) for column in zip(*cells, strict=True)]
-    room = max(width - sum(each + 2 for each in widths[1:]), len(heading[0]))
-    table = Table(box=None, pad_edge=False)
-    table.add_column(cells[0][0], no_wrap=True, max_width=room, style="cyan")
-    for title in cells[0][1:]:
-        table.add_column(title, justify="right", no_wrap=True)
-    for row in cells[1:]:
-        table.add_row(*row)
-    return table
+_LINES_AROUND_ROWS = 4
 
 
 class Board:
-    def __init__(self, sort: str, per: str | None, level: float | None) -> None:
+    def __init__(
+        self,
+        client: Client,
+        pattern: str,
+        options: dict[str, Any],
+        sort: str = "stream",
+        per: str | None = None,
+        level: float | None = None,
+    ) -> None:
+        self._client, self._pattern, self._options = client, pattern, options
         self._sort, self._per, self._level = sort, per, level
         self._fits: dict[str, Fit] = {}
-        self._ranks: dict[str, float] = {}
+        self._mark: Any = None
         self._clock_offset = 0.0
 
-    def __len__(self) -> int:
-        return len(self._fits)
-
-    def update(self, changes: Changes, now: float) -> None:
-        """`now` is on any steady clock, the same as for `rows`."""
-        if changes.complete:
-            self._fits, self._ranks = {}, {}
-        for fit in changes.fits:
-            name = fit.stream or ""
-            self._fits[name], self._ranks[name] = fit, self._rank(fit)
-            self._clock_offset = (fit.queried or 0) - now
+    def refresh(self, count: int) -> None:
+        """Bring at least the first `count` rows up to date."""
+        if self._mark is None or len(self._fits) > MOST_FOLLOWED:
+            choice: Any = {"crossing": self._level, "sort": self._sort, "limit": MOST_FOLLOWED + 1}
+            names = self._client.fits(self._pattern, **choice, **self._options)["stream"]
+            if len(names) > MOST_FOLLOWED:
+                self._take(self._fits_of(names[:count]), None, True)
+                return
+        self._take(*self._client.changes(self._pattern, since=self._mark, **self._options))
 
     def heading(self) -> list[str]:
         last = "skipped" if self._level is None else f"reaches {self._level:g}"
         return ["stream", "n", "slope", "±", "R²", "age", last]
 
-    def rows(self, count: int, now: float) -> list[list[str]]:
-        first: Callable[..., list[str]] = (
-            heapq.nlargest if self._sort == "-stream" else heapq.nsmallest
-        )
-        names = first(count, self._fits, key=lambda name: (self._ranks[name], name))
-        return [self._cells(self._fits[name], now + self._clock_offset) for name in names]
+    def rows(self, count: int) -> list[list[str]]:
+        names = sorted(self._fits, reverse=self._sort == "-stream")
+        fits = sorted((self._fits[name] for name in names), key=self._rank)
+        return [self._cells(fit, time.time() + self._clock_offset) for fit in fits[:count]]
+
+    def footer(self, shown: int) -> str:
+        if not self._fits:
+            return "No stream matches yet"
+        total = len(self._fits) if self._mark else f"over {MOST_FOLLOWED}"
+        return f"{shown} of {total} streams"
+
+    def _fits_of(self, names: Iterable[str]) -> list[Fit]:
+        fits = []
+        for name in names:
+            with suppress(Refused, UnknownStream):  # it cannot answer the span, or has just gone
+                fits.append(self._client.fit(name, **self._options))
+        return fits
+
+    def _take(self, fits: list[Fit], mark: Any, complete: bool) -> None:
+        self._fits = ({} if complete else self._fits) | {fit.stream or "": fit for fit in fits}
+        self._mark = mark
+        if fits:
+            self._clock_offset = (fits[-1].queried or 0) - time.time()
 
     def _rank(self, fit: Fit) -> float:
-        """It must not change while the fit does not. What is undetermined comes last."""
+        """What is undetermined comes last."""
         value: float | None
         match column := self._sort.removeprefix("-"):
             case "stream":
@@ -92,17 +108,16 @@ class Board:
         ]
 
 
-def show_board(board: Board, looks: Iterable[Changes | Timeout]) -> None:
-    """Redraw in place after each look. The last table stays on the screen."""
+def show_board(board: Board, ticks: Iterable[object]) -> None:
+    """Redraw in place at each tick. The last table stays on the screen."""
     with Live(auto_refresh=False) as live:
-        for look in looks:
-            (width, height), now = live.console.size, time.monotonic()
-            if not isinstance(look, Timeout):
-                board.update(look, now)
-            rows = board.rows(max(height - 4, 1), now)
-            footer = Text(f"{len(rows):,} of {len(board):,} streams; Ctrl-C stops", "dim")
-            if isinstance(look, Timeout):
-                footer = Text(f"Out of date: {printable(str(look))}", "bold red")
-            elif not rows:
-                footer = Text("No stream matches yet; Ctrl-C stops", "dim")
+        for _ in ticks:
+            width, height = live.console.size
+            count, trouble = max(height - _LINES_AROUND_ROWS, 1), None
+            try:
+                board.refresh(count)
+            except Timeout as error:
+                trouble = Text(f"Out of date: {printable(str(error))}", "bold red")
+            rows = board.rows(count)
+            footer = trouble or Text(f"{board.footer(len(rows))}; Ctrl-C stops", "dim")
             live.update(Group(terminal_table(board.heading(), rows, width), footer), refresh=True)

@@ -44,13 +44,21 @@ def save_figure(path: Path, fit: Fit, scene: Scene, level: float | None, per: st
             axes[1].set_ylabel("residual")
         if level is not None:
             _draw_level(axes[0], scene, level)
+        if scene.x_is_time and fit.end is not None and fit.start == fit.end:
+            axes[0].set_xlim(*_placed(scene, [fit.end - 5, fit.end + 5]))  # else it spans years
         axes[0].set_ylabel(scene.y_label)
         axes[-1].set_xlabel(printable(scene.x_label))
         axes[0].set_title(_caption(fit, level, per), loc="left", fontsize=9)
         name = textwrap.fill(printable(fit.stream or ""), 70)
         figure.suptitle(name, x=0.01, ha="left", fontsize=13, fontweight="bold")
         handles, labels = axes[0].get_legend_handles_labels()
-        figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
+        figure.legend(
+            handles,
+            labels,
+            loc="outside lower center",
+            ncols=3 if len(labels) > 4 else 4,
+            frameon=False,
+        )
         figure.savefig(path)
 
 

@@ -50,7 +50,8 @@ def fetch_evidence(client: Client, stream: str, fit: Fit, only_rows: bool) -> Ev
     elif count <= MOST_FETCHED_ROWS:
         table = client.samples(stream, last=count, end=end)
     else:
-        table = _slices(client, stream, buckets["end"].max(initial=start), end)
+        horizon = buckets["end"].max(initial=fit.start)
+        table = _slices(client, stream, horizon - SLACK_SECONDS, end)
     # Inputs follow the time column. Their names are not safe to use: one may be called "y".
     places = [0 if fit.trend else 1 + held["inputs"].index(name) for name in fit.inputs]
     rows = _points(table, places).take(slice(-fit.n, None))

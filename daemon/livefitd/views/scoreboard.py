@@ -5,8 +5,8 @@ from rich.text import Text
 
 from livefit import Fit
 from livefit.display import cell, span_text
-from livefitd.views.board import terminal_table
 from livefitd.views.simulation import PROBE, SENSORS, TANK
+from livefitd.views.terminal import terminal_table
 from livefitd.views.wording import forecast, slope_reach, unit_of
 
 

@@ -39,10 +39,14 @@ def is_straight(fit: Fit) -> bool:
     return len(fit.inputs) * fit.degree == 1
 
 
-def slope_reach(fit: Fit) -> float | None:
-    """Half the width of the slope's range."""
-    bounds = fit.interval[fit.inputs[0]] if is_straight(fit) else None
+def term_reach(fit: Fit, term: str) -> float | None:
+    """Half the width of a coefficient's range."""
+    bounds = fit.interval[term]
     return None if bounds is None else (bounds[1] - bounds[0]) / 2
+
+
+def slope_reach(fit: Fit) -> float | None:
+    return term_reach(fit, list(fit.coef)[-1]) if is_straight(fit) else None
 
 
 def headline(fit: Fit, unit: Unit) -> str:
@@ -51,12 +55,12 @@ def headline(fit: Fit, unit: Unit) -> str:
         return "no samples yet" if fit.age is None else "no samples in this span"
     if not (fit.trend and fit.model):
         return str(fit).partition("\n")[0].removeprefix(f"{printable(fit.stream or '')}: ")
-    shape = f"a curve of degree {fit.degree}" if fit.slope is None else unit.text(fit.slope, 4)
-    return f"trend: {shape}, at {cell(fit.predict(fit.end))} by the newest sample"
+    shape = f"degree {fit.degree}" if fit.slope is None else unit.text(fit.slope, 4)
+    return f"a trend of {shape} that ends at y = {cell(fit.predict(fit.end))}"
 
 
 def time_left_text(seconds: float) -> str:
-    return f"in {span_text(seconds)}" if seconds >= 0 else f"{span_text(-seconds)} ago"
+    return f"in {span_text(seconds)}" if seconds >= 0 else f"due {span_text(-seconds)} ago"
 
 
 def forecast(fit: Fit, level: float) -> tuple[str, str]:

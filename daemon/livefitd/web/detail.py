@@ -10,7 +10,7 @@ from livefit.display import cell, date_text, printable, span_text
 from livefitd.views.points import fetch_evidence
 from livefitd.views.scene import compose
 from livefitd.views.slopes import part_fits
-from livefitd.views.wording import Unit, fitting_unit, forecast, headline, slope_reach
+from livefitd.views.wording import Unit, fitting_unit, forecast, headline, slope_reach, term_reach
 from livefitd.web.query import Query, number_of, span_of
 
 _NEVER_FED = "This stream is empty. Its samples will appear here as they arrive."
@@ -64,7 +64,7 @@ def _coefficients(fit: Fit) -> list[list[str]]:
             printable(term),
             cell(value, 7),
             cell(fit.stderr[term], 3),
-            " to ".join(cell(bound, 5) for bound in fit.interval[term] or ()) or cell(None),
+            cell(term_reach(fit, term), 3),
             cell(fit.pvalue[term], 2),
         ]
         for term, value in fit.coef.items()

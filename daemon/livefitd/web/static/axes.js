@@ -21,13 +21,18 @@ function numberTicks(plot, ticks) {
   });
 }
 
-/** Some room around the data, even if it is a single value. */
-export function padded(share, least) {
-  return (plot, low, high) => {
-    const size = Math.max(Math.abs(low), Math.abs(high));
-    const pad = Math.max((high - low) * share, size * 1e-11);
-    const room = high > low ? pad : least || size / 10 || 1;
-    return [low - room, high + room];
+/** A range with some room around the data, or `room` around a single value. */
+function padded(low, high, share, room) {
+  const size = Math.max(Math.abs(low), Math.abs(high));
+  const pad = high > low ? Math.max((high - low) * share, size * 1e-11) : room || size / 10 || 1;
+  return [low - pad, high + pad];
+}
+
+export function scales({ time }) {
+  return {
+    // For a single time, uPlot would offer a range of years.
+    x: { time, range: ({ data: [xs] }) => padded(xs[0], xs.at(-1), 0.015, time ? 5 : 0) },
+    y: { range: (plot, low, high) => padded(low, high, 0.06, 0) },
   };
 }
 
@@ -45,6 +50,7 @@ export function axes({ time, xLabel, yLabel }, colour) {
     },
     {
       ...labelled(yLabel),
+      space: 24,
       // Charts above one another line up unless their ticks are very long.
       size: (plot, texts) => Math.max(52, ...(texts ?? []).map((text) => 8 * text.length + 6)),
       values: numberTicks,

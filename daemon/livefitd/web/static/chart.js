@@ -1,6 +1,6 @@
 // Layers of points, lines and bands on one uPlot, which follows its box and the colour scheme.
 
-import { axes, padded } from "./axes.js";
+import { axes, scales } from "./axes.js";
 
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 
@@ -86,10 +86,7 @@ export class Chart {
       ...this.#size(),
       ...seriesAndBands(kinds),
       axes: axes(labels, colour),
-      scales: {
-        x: { time: labels.time, range: padded(0.015, labels.time ? 1 : 0) },
-        y: { range: padded(0.06, 0) },
-      },
+      scales: scales(labels),
       padding: [10, 12, 0, 0],
       tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
       legend: { show: false },

@@ -34,7 +34,7 @@ function showContent(name) {
 }
 
 function showProblem(error) {
-  const [state, outage] = OUTAGES[error?.code] ?? [error ? "no answer" : "live"];
+  const [state, outage] = OUTAGES[error?.code] ?? [error ? error.code.replace("_", " ") : "live"];
   setText(byId("state"), state);
   byId("state").classList.toggle("live", !error);
   byId("problem").hidden = !error;

@@ -1,0 +1,115 @@
+"""How quickly the views answer, against a real daemon process: python benchmarks/views.py"""
+
+import argparse
+import http.client
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from livefitd.views.board import Board
+from livefitd.views.threshold import Threshold
+from livefitd.web.app import make_app
+from livefitd.web.metrics import Export
+from livefitd.web.serving import serving
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from daemons import LIVEFIT, Daemon
+
+
+def fill(client, streams, rows):
+    rng, now = np.random.default_rng(0), time.time()
+    names = [f"fleet/{number:07}" for number in range(streams)]
+    for hour in range(24):
+        levels = 100 - hour + rng.normal(0, 0.1, streams)
+        client.add(names, y=levels, time=now - 3600 * (24 - hour))
+    client.configure("long", keep=rows)
+    for name, count in (("usual", 100_000), ("long", rows)):
+        ages = np.linspace(86_400, 0, count)
+        client.add(name, y=ages / 1000 + rng.normal(0, 1, count), time=now - ages)
+    client.flush()
+
+
+def report(title, action, repeats):
+    action()
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        result = action()
+        times.append(time.perf_counter() - began)
+    size = f"{len(result):>12,} bytes" if isinstance(result, bytes) else ""
+    print(f"{title:<44}{1000 * statistics.median(times):>9.1f} ms{size}")
+
+
+def measure_web(client, repeats):
+    exports = [Export("fleet/*", {"last": "run"}, Threshold(0, "falling"))]
+    with serving(make_app(client, exports), 0) as url:
+        connection = http.client.HTTPConnection(urlsplit(url).netloc)
+
+        def get(path):
+            connection.request("GET", path)
+            response = connection.getresponse()
+            assert response.status == 200, response.read()
+            return response.read()
+
+        seen = json.loads(get("/api/stream?stream=usual"))["version"]
+        for title, path in {
+            "page: list sorted by slope": "/api/streams?sort=-slope",
+            "page: search": "/api/streams?search=99",
+            "page: stream with the default keep": "/api/stream?stream=usual",
+            "page: the same, unchanged": f"/api/stream?stream=usual&seen={seen}",
+            "page: stream that keeps every row": "/api/stream?stream=long",
+            "metrics: the fleet, with crossings": "/metrics",
+        }.items():
+            report(title, lambda path=path: get(path), repeats)
+
+
+def measure_watch(client, repeats):
+    board, mark = Board(client, "fleet/*", {}, "slope"), client.changes("fleet/*").mark
+    report("watch: a table of 50 rows", lambda: (board.refresh(50), board.rows(50)), repeats)
+    report("changes: every stream changed", lambda: client.changes("fleet/*"), repeats)
+    report("changes: none changed", lambda: client.changes("fleet/*", since=mark), repeats)
+
+
+def measure_commands(endpoint, folder):
+    def run(*arguments):
+        subprocess.run(
+            [*LIVEFIT, *arguments, "--endpoint", endpoint], check=True, stdout=subprocess.DEVNULL
+        )
+
+    forecast = "--crossing", "0", "--crit-within", "1h"
+    report("check: one stream, with start-up", lambda: run("check", "fleet/0000000", *forecast), 3)
+    report("check: the fleet, with start-up", lambda: run("check", "fleet/*", *forecast), 3)
+    report(
+        "plot: every row kept, with start-up",
+        lambda: run("plot", "long", "-o", folder / "a.png"),
+        3,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--streams", type=int, default=10_000)
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--repeats", type=int, default=9)
+    options = parser.parse_args()
+    print(f"{options.streams:,} streams, and one that keeps {options.rows:,} rows; median times")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Daemon(Path(folder)) as daemon,
+        daemon.client(timeout=60) as client,
+    ):
+        fill(client, options.streams, options.rows)
+        measure_web(client, options.repeats)
+        measure_watch(client, options.repeats)
+        measure_commands(daemon.endpoint, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

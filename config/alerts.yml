@@ -1,0 +1,37 @@
+# Example Prometheus rules, for a server such as
+#   livefit web --metrics 'oven/*' --crossing 'tank/*<10'
+# Name this file under `rule_files` in prometheus.yml.
+groups:
+  - name: livefit
+    rules:
+      - alert: LivefitDown
+        expr: livefit_up == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The livefit daemon does not answer.
+
+      - alert: LivefitCannotWrite
+        expr: livefit_healthy == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The livefit daemon cannot write to its disk, and takes no samples.
+
+      - alert: LivefitCrossingSoon
+        expr: livefit_stream_crossing_seconds < 6 * 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.stream }} reaches {{ $labels.level }} in {{ $value | humanizeDuration }}.
+
+      - alert: LivefitStreamSilent
+        expr: livefit_stream_age_seconds > 15 * 60
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.stream }} has sent nothing for {{ $value | humanizeDuration }}."

@@ -1,0 +1,64 @@
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from viewing import command, get_json
+
+import livefit
+from daemons import LIVEFIT
+from livefitd.cli.main import main
+from livefitd.views.simulation import SENSORS, TANK, Simulation
+
+
+@pytest.mark.parametrize("seconds", [30, 130])
+def test_the_fits_converge_on_the_truth_also_after_a_refill(client, seconds):
+    simulation = Simulation(client, 1.7e9)
+    for elapsed in range(seconds + 1):
+        simulation.advance(elapsed)
+    for sensor in SENSORS:
+        assert client.fit(sensor.stream, last="run").slope == pytest.approx(sensor.slope, rel=0.02)
+    empty = client.fit("tank", last="run").crossing(0).at - 1.7e9
+    assert empty == pytest.approx(seconds + TANK.level(seconds) / -TANK.slope, abs=1)
+
+
+def test_it_stops_by_itself_and_ignores_the_users_daemon_and_key():
+    settings = {"LIVEFIT_ENDPOINT": "nonsense", "LIVEFIT_KEY": "absent.key"}
+    result = CliRunner().invoke(main, ["demo", "--seconds", "0", "--json"], env=settings)
+    assert result.exit_code == 0, result.output
+    streams = json.loads(result.stdout)["streams"]
+    assert len(streams) == len(SENSORS) and all(each["slope"] is not None for each in streams)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_the_tour_works_when_piped_and_leaves_nothing(stop, tmp_path):
+    with subprocess.Popen(
+        [*LIVEFIT, "demo"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+    ) as process:
+        try:
+            text = ""
+            while "Calibration" not in text and (line := process.stdout.readline()):
+                text += line
+            assert get_json(re.search(r"http\S+", text)[0], "/api/streams")["total"] == len(SENSORS)
+            visitor = livefit.Client(re.search(r"ipc://\S+", text)[0])
+            suggestions = re.findall(r"^  livefit (.*)", text, re.M)
+            assert len(suggestions) == 4
+            for suggestion in map(shlex.split, suggestions):
+                once = ["--count=1"] if suggestion[0] == "watch" else []
+                result = command(visitor, *suggestion, *once)
+                assert result.stdout and not result.stderr and "UNKNOWN" not in result.stdout
+        finally:
+            process.send_signal(stop)
+        text += process.stdout.read()
+    assert process.returncode == 0 and "Traceback" not in text and "\x1b" not in text
+    assert not list(tmp_path.iterdir())
+    assert not Path(visitor.endpoint.removeprefix("ipc://")).parent.exists()

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+from livefitd.views.points import MOST_FETCHED_ROWS, fetch_evidence
+from livefitd.views.scene import MOST_DRAWN_ROWS, compose
+from livefitd.views.slopes import part_fits
+
+T = 1_700_000_000.123456
+
+
+def scene_of(client, stream, level=None, **options):
+    fit = client.fit(stream, **options)
+    evidence = fetch_evidence(client, stream, fit, isinstance(options.get("last"), int))
+    return compose(fit, evidence, level)
+
+
+def test_a_line_with_its_residuals_and_bands(client):
+    client.add("s", [0, 1, 2, 3], [-1, 0.7, 0.9, 2.1])
+    scene = scene_of(client, "s")
+    assert scene.samples.residual == pytest.approx([-0.25, 0.5, -0.25, 0], abs=1e-12)
+    assert scene.curve.y == pytest.approx(0.95 * scene.curve.x - 0.75)
+    assert (scene.curve.sample_band[0] < scene.curve.line_band[0]).all()
+    assert (scene.curve.line_band[0] < scene.curve.y).all()
+
+
+def test_weighted_samples_have_no_band_for_a_sample(client):
+    client.add("s", [0, 1, 2, 3], [-1, 0.7, 0.9, 2.1], weight=[1, 2, 3, 4])
+    assert set(scene_of(client, "s").keys) == {"samples", "line", "line_band"}
+
+
+def test_several_inputs_show_actual_against_predicted_whatever_their_names(client):
+    a, b, c = np.random.default_rng(0).normal(size=(3, 3000))
+    client.add("s", {"y": a, "n": b, "time": c}, 2 * a - b + 3 * c, time=T + np.arange(3000))
+    scene = scene_of(client, "s")
+    assert len(scene.means.x) and scene.means.x == pytest.approx(scene.means.y)
+    assert scene.samples.x == pytest.approx(scene.samples.y)
+    assert scene_of(client, "s", inputs=["n"], last=5).samples.x.tolist() == b[-5:].tolist()
+
+
+def test_a_curve_leaves_out_means_that_would_not_lie_on_it(client):
+    x = np.random.default_rng(0).uniform(-1, 1, 5000)
+    client.configure("s", degree=2)
+    client.add("s", x, x * x, time=T + np.arange(5000))
+    scene = scene_of(client, "s")
+    assert scene.curve.y == pytest.approx(scene.curve.x**2, abs=1e-12)
+    assert "means" not in scene.keys and scene.keys["samples"] == "1,024 of 5,000 samples"
+
+
+def test_a_count_among_equal_times_shows_just_those_samples(client):
+    client.add("s", np.arange(5000), np.arange(5000), time=T)
+    scene = scene_of(client, "s", last=10)
+    assert scene.samples.x.tolist() == list(range(4990, 5000)) and not len(scene.means.x)
+
+
+def test_thinning_keeps_a_spike(client):
+    y = np.random.default_rng(0).normal(size=50_000)
+    y[12_345] = 99
+    client.configure("s", keep=len(y))
+    client.add("s", y=y, time=T + np.arange(len(y)))
+    samples = scene_of(client, "s").samples
+    assert len(samples.y) <= MOST_DRAWN_ROWS and samples.y.max() == 99
+
+
+@pytest.mark.parametrize("spacing", [1, 0])
+def test_a_long_stream_is_sampled_not_fetched(client, spacing):
+    x = np.arange(3 * MOST_FETCHED_ROWS)
+    client.configure("s", keep=len(x) - 20_000)
+    client.add("s", x, 2.0 * x, time=T + spacing * x)
+    rows = fetch_evidence(client, "s", client.fit("s"), False).rows
+    assert 1000 < len(rows.y) == len(set(rows.y)) < MOST_FETCHED_ROWS / 10
+    assert rows.x.max() == x[-1] and (rows.x.min() < 25_000 or not spacing)
+    assert len(scene_of(client, "s", last=50).samples.x) == 50
+
+
+def test_the_line_is_drawn_on_to_a_crossing_that_is_near(client):
+    client.add("s", y=[30, 20, 10], time=[T, T + 10, T + 20])
+    near, far, behind = (scene_of(client, "s", level) for level in (0, -1000, 50))
+    assert near.crossing == near.curve.x[-1] == pytest.approx(T + 30, abs=1e-5)
+    assert far.crossing is behind.crossing is None
+    assert far.curve.x[-1] == pytest.approx(T + 20, abs=1e-5)
+
+
+def test_parts_cover_the_history_once_and_show_a_turn(client):
+    seconds = np.arange(20_000) * 7.3
+    client.add("s", y=abs(seconds - seconds.mean()), time=T + seconds)
+    fit = client.fit("s")
+    parts = part_fits(client, "s", fit, fetch_evidence(client, "s", fit, False).edges)
+    assert sum(part.n for part in parts) == fit.n and len(parts) == 24
+    assert [parts[0].slope, parts[-1].slope] == pytest.approx([-1, 1])
+    assert client.status()["refused"] == {}
