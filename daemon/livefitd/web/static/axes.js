@@ -21,22 +21,37 @@ function numberTicks(plot, ticks) {
   });
 }
 
-/** A range with some room around the data, or `room` around a single value. */
-function padded(low, high, share, room) {
+/** Some room around the values. If only rounding tells them apart, they count as one. */
+function numberRange(low, high, share) {
   const size = Math.max(Math.abs(low), Math.abs(high));
-  const pad = high > low ? Math.max((high - low) * share, size * 1e-11) : room || size / 10 || 1;
+  const pad = high - low > size * 1e-12 ? (high - low) * share : size / 10 || 1;
+  return [low - pad, high + pad];
+}
+
+function timeRange(low, high, share) {
+  const pad = (high - low) * share || 5;
   return [low - pad, high + pad];
 }
 
 export function scales({ time }) {
+  const xRange = time ? timeRange : numberRange;
   return {
     // For a single time, uPlot would offer a range of years.
-    x: { time, range: ({ data: [xs] }) => padded(xs[0], xs.at(-1), 0.015, time ? 5 : 0) },
-    y: { range: (plot, low, high) => padded(low, high, 0.06, 0) },
+    x: { time, range: ({ data: [xs] }) => xRange(xs[0], xs.at(-1), 0.015) },
+    y: { range: (plot, low, high) => numberRange(low, high, 0.06) },
   };
 }
 
-export function axes({ time, xLabel, yLabel }, colour) {
+let upperWidth = 0;
+
+/** The chart that is `stacked` as "lower" lines up with the "upper" one, which is drawn first. */
+function yAxisWidth(texts, stacked) {
+  const width = Math.max(52, ...(texts ?? []).map((text) => 8 * text.length + 6));
+  if (stacked === "upper") upperWidth = width;
+  return stacked === "lower" ? Math.max(width, upperWidth) : width;
+}
+
+export function axes({ time, xLabel, yLabel, stacked }, colour) {
   const rule = { stroke: colour("rule"), width: 1 };
   const font = "12px system-ui, sans-serif";
   const common = { stroke: colour("faint"), grid: rule, ticks: { show: false }, font };
@@ -51,8 +66,7 @@ export function axes({ time, xLabel, yLabel }, colour) {
     {
       ...labelled(yLabel),
       space: 24,
-      // Charts above one another line up unless their ticks are very long.
-      size: (plot, texts) => Math.max(52, ...(texts ?? []).map((text) => 8 * text.length + 6)),
+      size: (plot, texts) => yAxisWidth(texts, stacked),
       values: numberTicks,
     },
   ];

@@ -46,11 +46,14 @@ function drawFit(scene) {
   ].filter(({ band }) => band);
   const line = { kind: "line", x: curve.x, y: curve.y };
   fitChart.draw(
-    { ...shared, xLabel: null, yLabel: scene.y_label },
+    { ...shared, xLabel: null, yLabel: scene.y_label, stacked: "upper" },
     [...bands, ...layers, line, ...level],
   );
   const zero = { kind: "zero", x: curve.x, y: curve.x.map(() => 0) };
-  residualChart.draw({ ...shared, yLabel: "residual" }, [...markLayers(scene, "residual"), zero]);
+  residualChart.draw(
+    { ...shared, yLabel: "residual", stacked: "lower" },
+    [...markLayers(scene, "residual"), zero],
+  );
 }
 
 function drawSlopes(slopes) {
