@@ -1,0 +1,24 @@
+"""The kill trial and the fuzzers of the tests, at full length and under memory and time caps."""
+
+import faulthandler
+import resource
+from collections import Counter
+
+from harness import scratch_folder
+
+from fuzzing import fuzz
+from kill_trial import run_kill_trial
+
+INPUTS, ROUND = 1_000_000, 10_000
+ROUND_SECONDS, MEMORY_BYTES = 60, 3 << 30
+
+if __name__ == "__main__":
+    with scratch_folder() as folder:
+        print(f"50 kills: all {run_kill_trial(folder, 50):,} samples counted exactly", flush=True)
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    for target in ("request", "merge"):
+        outcomes = Counter()
+        for seed in range(INPUTS // ROUND):
+            faulthandler.dump_traceback_later(ROUND_SECONDS, exit=True)
+            outcomes += fuzz(target, ROUND, seed)
+        print(f"{outcomes.total():,} inputs to the {target} decoder: {dict(outcomes.most_common())}", flush=True)
