@@ -1,8 +1,6 @@
 """A batch of samples: the checked form of one `add`, for the client and the daemon alike."""
 
-import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -12,10 +10,16 @@ from numpy.typing import NDArray
 from livefit import limits
 from livefit.errors import BadRequest, over_limit, shown
 from livefit.floats import Floats, Ints, to_floats
-
-Inputs = tuple[str, ...]
-TREND: Inputs = ()
-PLAIN: Inputs = ("x",)
+from livefit.names import (
+    PLAIN,
+    TREND,
+    Inputs,
+    JoinedNames,
+    check_stream_name,
+    checked_inputs,
+    checked_names,
+    join_names,
+)
 
 _PIECE_BYTES = 1 << 20
 _EMPTY = np.empty(0)
@@ -24,11 +28,12 @@ _EMPTY = np.empty(0)
 class Batch(NamedTuple):
     """Samples that share their input names. The arrays may belong to the caller."""
 
-    streams: list[str]
+    streams: Sequence[str]
     """One name for all rows, one for each row, or the names that `name_index` points to."""
     name_index: NDArray[np.int32] | None
     inputs: Inputs
-    x: list[Floats]
+    x: list[Floats] | Floats
+    """The columns. A matrix that was given row by row is held transposed."""
     y: Floats
     weight: Floats | None
     time: int | Ints
@@ -78,7 +83,7 @@ class Batch(NamedTuple):
 
     def flat_values(self) -> tuple[Floats, Floats, Floats]:
         """Contiguous x, y and weight, with the inputs end to end. What is absent is empty."""
-        x = self.x[0] if len(self.x) == 1 else np.concatenate(self.x) if self.x else _EMPTY
+        x = self.x[0] if len(self.x) == 1 else np.ravel(self.x) if len(self.x) else _EMPTY
         weight = _EMPTY if self.weight is None else np.ascontiguousarray(self.weight)
         return np.ascontiguousarray(x), np.ascontiguousarray(self.y), weight
 
@@ -86,7 +91,7 @@ class Batch(NamedTuple):
         """An `add` request that owns copies of the columns."""
         request: dict[str, Any] = {
             "op": "add",
-            "stream": self.streams[0] if len(self.streams) == 1 else self.streams,
+            "stream": self.streams[0] if len(self.streams) == 1 else join_names(self.streams),
             "y": self.y.tobytes(),
             "time_ns": self.time if isinstance(self.time, int) else self.time.tobytes(),
         }
@@ -131,7 +136,7 @@ def make_batch(
     return Batch(streams, index, inputs, columns, outputs.reshape(count), weights, time)
 
 
-def _named_columns(x: Any, one_sample: bool) -> tuple[Inputs, list[Floats]]:
+def _named_columns(x: Any, one_sample: bool) -> tuple[Inputs, list[Floats] | Floats]:
     """The names and columns of inputs given as a mapping, a data frame, or numbers."""
     if isinstance(x, dict) or hasattr(x, "columns") or _is_mapping(x):
         names = tuple(getattr(x, "column_names", None) or getattr(x, "columns", x))
@@ -146,64 +151,19 @@ def _named_columns(x: Any, one_sample: bool) -> tuple[Inputs, list[Floats]]:
     columns = np.atleast_2d(values).T
     if len(columns) > limits.TERMS:
         raise over_limit(f"the number of inputs, {len(columns)},", limits.TERMS)
-    return checked_inputs(tuple(f"x{at + 1}" for at in range(len(columns)))), list(columns)
+    return checked_inputs(tuple(f"x{at + 1}" for at in range(len(columns)))), columns
 
 
-@lru_cache(maxsize=1024)
-def checked_inputs(names: Inputs) -> Inputs:
-    if not names:
-        raise BadRequest("x holds no inputs; leave it out for a trend against time")
-    if len(names) > limits.TERMS:
-        raise over_limit(f"the number of inputs, {len(names)},", limits.TERMS)
-    for name in names:
-        check_text(name, "an input's name")
-        power = re.fullmatch(r"(.*)\^\d+", name, re.DOTALL)
-        if name == "intercept" or (power and power[1] in names) or names.count(name) > 1:
-            raise BadRequest(f"the input {shown(name)} has the name of another term; rename it")
-    return PLAIN if names == PLAIN else names
-
-
-def inputs_text(inputs: Inputs) -> str:
-    return ", ".join(map(repr, inputs)) or "time alone (a trend)"
-
-
-def check_text(text: object, what: str) -> str:
-    if not isinstance(text, str) or not text:
-        raise BadRequest(f"{what} must be text that is not empty, not {shown(text)}")
-    if len(text) > limits.NAME_CHARACTERS:
-        raise over_limit(f"the length of {what}, {len(text):,},", limits.NAME_CHARACTERS)
-    if not text.isascii() and re.search("[\ud800-\udfff]", text):
-        raise BadRequest(f"{what} is not valid Unicode: {shown(text)}")
-    return text
-
-
-def check_stream_name(name: object) -> str:
-    text = check_text(name, "a stream's name")
-    if "*" in text:
-        raise BadRequest(f"a stream's name cannot hold '*', which is for patterns: {shown(name)}")
-    return text
-
-
-def _stream_names(stream: Any) -> list[str]:
+def _stream_names(stream: Any) -> Sequence[str]:
     if isinstance(stream, str) or not hasattr(stream, "__len__"):
         return [check_stream_name(stream)]
     if isinstance(stream, bytes | dict):
         raise BadRequest(f"stream must be a name or a list of names, not {shown(stream)}")
-    names = list(stream) if isinstance(stream, Sequence) else np.asarray(stream).tolist()
-    if not _plainly_valid(names):
-        for name in names:
-            check_stream_name(name)
-    return names
-
-
-def _plainly_valid(names: list[Any]) -> bool:
-    """A check of many names that runs no Python for each."""
-    try:
-        joined = "".join(names).encode()
-    except (TypeError, UnicodeError):
-        return False
-    longest = max(map(len, names), default=0)
-    return b"*" not in joined and all(names) and longest <= limits.NAME_CHARACTERS
+    if isinstance(stream, JoinedNames):
+        return stream
+    if isinstance(stream, list):
+        return checked_names(stream)
+    return checked_names(list(stream) if isinstance(stream, Sequence) else np.asarray(stream).tolist())
 
 
 def _is_mapping(value: Any) -> bool:

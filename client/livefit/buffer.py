@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from livefit.batch import PLAIN, TREND, Batch, Inputs
+from livefit.batch import Batch
+from livefit.names import PLAIN, TREND, Inputs
 
 SINGLE_FIELDS = 4
 """A single sample is (stream, x or None, y, nanoseconds), laid end to end in one list."""
@@ -42,7 +43,7 @@ class _Group:
         if batch.name_index is not None:
             self.streams += map(batch.streams.__getitem__, batch.name_index.tolist())
         else:
-            self.streams += batch.streams * count if len(batch.streams) == 1 else batch.streams
+            self.streams += [batch.streams[0]] * count if len(batch.streams) == 1 else batch.streams
         for column, values in zip(self.x, batch.x, strict=True):
             column.frombytes(values.tobytes())
         self.y.frombytes(batch.y.tobytes())

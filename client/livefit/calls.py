@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self, Unpack
 
 from livefit import adding
-from livefit.batch import Batch, check_text
+from livefit.batch import Batch
 from livefit.errors import BadRequest
 from livefit.fit import Fit
 from livefit.keyfile import KeyPath, read_client_key
 from livefit.link import Link, Steps
+from livefit.names import check_text
 from livefit.options import FitOptions, SpanOptions, plain, to_request
 from livefit.session import Change, Message, Receipt
 from livefit.table import Table

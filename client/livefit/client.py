@@ -7,11 +7,11 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from livefit import adding, frames
 from livefit.adding import ABSENT
-from livefit.batch import PLAIN, TREND
 from livefit.calls import Calls
 from livefit.fit import Fit
 from livefit.frames import FrameMapping, Label, XColumns, YColumns
 from livefit.link import Steps
+from livefit.names import PLAIN, TREND
 from livefit.options import FitOptions
 from livefit.times import SECOND, Duration, to_duration
 

@@ -17,10 +17,11 @@ from typing import TypeVar
 import zmq
 
 from livefit import limits
-from livefit.batch import Batch, Inputs
+from livefit.batch import Batch
 from livefit.buffer import SINGLE_FIELDS, Buffer
 from livefit.errors import Denied, Error, Refused, Timeout, from_wire
 from livefit.keyfile import ClientKey
+from livefit.names import Inputs
 from livefit.session import RETRY_SECONDS, Change, Message, Receipt, Session, log
 from livefit.transport import Transport, check_message
 

@@ -78,6 +78,19 @@ def copy_bytes(context: Any, target: Any, source: Any, size: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(context: Any, address: Any) -> Any:
+    """Start loading memory that is about to be written. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for_writing, to_keep, data = (ir.IntType(32)(value) for value in (1, 3, 1))
+        arguments = [builder.inttoptr(args[0], cgutils.voidptr_t), for_writing, to_keep, data]
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments)
+
+    return types.void(types.int64), generate
+
+
 _realloc = types.ExternalFunction("PyMem_RawRealloc", types.int64(types.int64, types.int64))
 release = types.ExternalFunction("PyMem_RawFree", types.void(types.int64))
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from livefit import times
-from livefit.batch import PLAIN, Batch, check_text, make_batch
+from livefit.batch import Batch, make_batch
 from livefit.errors import BadRequest
 from livefit.floats import Ints, from_bytes
+from livefit.names import PLAIN, JoinedNames, check_text
 from livefitd.decoding import field
 from livefitd.server.cursors import Cursors, Move
 from livefitd.storage.journal import Journal
@@ -99,6 +100,8 @@ class Changes:
         if "y" not in request:
             raise BadRequest("add needs y")
         stream, x = request.get("stream"), request.get("x")
+        if type(stream) is bytes:
+            stream = JoinedNames(stream)
         if x is None and "x" in request and type(stream) is str:
             slot = self._registry.slot_of.get(stream)
             if slot is not None and self._registry.slots.templates[slot].inputs == PLAIN:

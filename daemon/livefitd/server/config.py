@@ -9,9 +9,9 @@ from typing import Any
 
 import platformdirs
 
-from livefit.batch import check_text
 from livefit.calls import DEFAULT_ENDPOINT
 from livefit.errors import BadRequest, Error, shown
+from livefit.names import check_text
 from livefitd.streams.settings import parse_settings
 
 _PATHS = ("data_dir", "keys")

@@ -13,9 +13,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from livefit import limits
-from livefit.batch import PLAIN, TREND
 from livefit.buffer import Buffer
 from livefit.errors import BadRequest, Denied, Error, Refused, shown
+from livefit.names import PLAIN, TREND
 from livefit.times import to_time
 from livefitd.decoding import decode, field
 from livefitd.server.changes import Changes, Message

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from livefit.batch import check_stream_name
 from livefit.errors import BadRequest, shown
 from livefit.floats import to_float
+from livefit.names import check_stream_name
 from livefit.times import to_duration
 from livefitd.decoding import field
 from livefitd.server.changes import Message, pattern_of

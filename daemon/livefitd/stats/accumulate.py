@@ -1,7 +1,7 @@
 """Turns rows into sums. This is the loop that every sample passes through."""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from livefit.floats import Floats, Ints
 from livefitd.native import lanes
@@ -9,8 +9,9 @@ from livefitd.native.jit import kernel
 from livefitd.native.lanes import LANES, fma
 from livefitd.native.memory import WORD, address_of, floats_at, ints_at, struct_at
 from livefitd.stats import dd, sums
+from livefitd.stats.columns import Rows, part, split_time, time_range
 from livefitd.stats.dd import Pair
-from livefitd.stats.sums import MAX_COLUMNS, MAX_WORDS, TIME_UNIT, Sums, sums_at
+from livefitd.stats.sums import MAX_COLUMNS, MAX_WORDS, Sums, sums_at
 
 CHUNK_ROWS = 8192
 """Rows that share one origin."""
@@ -19,80 +20,21 @@ _BLOCK_ROWS = 512
 _STEP = LANES * WORD
 
 
-class Rows(NamedTuple):
-    """The addresses of columns. One that is absent has the address 0."""
-
-    size: int
-    time: int
-    """Nanoseconds. With no `x`, time is the input."""
-    x: int
-    stride: int
-    """Bytes from one input to the next."""
-    y: int
-    weight: int
-
-
 class Tiles:
     """Scratch space for `add_rows`."""
 
     terms: Annotated[Floats, (MAX_COLUMNS, 2 * _BLOCK_ROWS)]
     """For each column, a vector of high words and a vector of low words, in turn."""
-    weighted: Annotated[Floats, (MAX_COLUMNS, 2 * _BLOCK_ROWS)]
+    weighted: Annotated[Floats, 2 * _BLOCK_ROWS]
     time: Annotated[Floats, (2, CHUNK_ROWS)]
     weights: Annotated[Floats, CHUNK_ROWS]
     """For callers that make their own weights, a chunk at a time."""
     norms: Annotated[Floats, MAX_COLUMNS]
+    has_lows: Annotated[Ints, MAX_COLUMNS]
     chunk: Annotated[Floats, MAX_WORDS]
 
 
 tiles_at = struct_at(Tiles)
-
-
-@kernel
-def rows_of(time: Ints, x: Floats, y: Floats, weight: Floats) -> Rows:
-    """From arrays, of which all but `y` may be empty. `x` holds its columns end to end."""
-    return Rows(
-        len(y),
-        address_of(time) if len(time) else 0,
-        address_of(x) if len(x) else 0,
-        len(y) * WORD,
-        address_of(y),
-        address_of(weight) if len(weight) else 0,
-    )
-
-
-@kernel
-def part(rows: Rows, start: int, size: int) -> Rows:
-    skip = start * WORD
-    return Rows(
-        min(size, rows.size - start),
-        rows.time + skip if rows.time else 0,
-        rows.x + skip if rows.x else 0,
-        rows.stride,
-        rows.y + skip,
-        rows.weight + skip if rows.weight else 0,
-    )
-
-
-@kernel
-def reweighted(rows: Rows, weight: int) -> Rows:
-    return Rows(rows.size, rows.time, rows.x, rows.stride, rows.y, weight)
-
-
-@kernel
-def time_range(rows: Rows) -> tuple[int, int]:
-    times = ints_at(rows.time)
-    earliest = latest = times[0]
-    for at in range(rows.size):
-        earliest, latest = min(earliest, times[at]), max(latest, times[at])
-    return earliest, latest
-
-
-@kernel
-def split_time(nanoseconds: int) -> Pair:
-    """A time as an exact input."""
-    below = nanoseconds & (int(TIME_UNIT) - 1)
-    return (nanoseconds - below) / TIME_UNIT, below / TIME_UNIT
 
 
 @kernel
@@ -112,30 +54,34 @@ def _sum_chunk(chunk: Sums, rows: Rows, tiles: Tiles) -> None:
     if not rows.x:
         for at in range(rows.size):
             tiles.time[0, at], tiles.time[1, at] = split_time(ints_at(rows.time)[at])
-    inputs, columns = sums.inputs_of(chunk.shape), sums.columns_of(chunk.shape)
+    inputs = sums.inputs_of(chunk.shape)
     for variable in range(inputs + 1):
-        high, low = _source(rows, tiles, variable, inputs)
-        centre = _centre(high, rows.weight, rows.size)
-        sums.set_origin(
-            chunk, variable, centre + _centre(low, rows.weight, rows.size) if low else centre
-        )
+        values, fractions = _source(rows, tiles, variable, inputs)
+        centre, variance = _centre(values, rows.weight, rows.size)
+        if fractions:
+            centre += _centre(fractions, rows.weight, rows.size)[0]
+        elif variable < inputs and sums.degree_of(chunk.shape) == 1 and not rows.weight:
+            # Near zero, zero does as well as the mean, and leaves the terms without low words.
+            centre = 0.0 if centre * centre < 4 * variance else centre
+        sums.set_origin(chunk, variable, centre)
     for start in range(0, rows.size, _BLOCK_ROWS):
         size = min(_BLOCK_ROWS, rows.size - start)
         _form_terms(chunk, rows, start, size, tiles)
-        left = address_of(tiles.weighted) if rows.weight else address_of(tiles.terms)
-        for i in range(columns):
-            if rows.weight:
-                _weigh(
-                    _tile(left, i),
-                    _tile(address_of(tiles.terms), i),
-                    rows.weight + start * WORD,
-                    size,
-                )
-            tiles.norms[i] = _norm(_tile(left, i), _tile(address_of(tiles.terms), i), size)
-            for j in range(i + 1):
-                bound = tiles.norms[i] * tiles.norms[j]
-                value = _dot(_tile(left, i), _tile(address_of(tiles.terms), j), size, bound)
-                sums.set_product(chunk, i, j, dd.add(sums.product(chunk, i, j), value))
+        _add_block(chunk, part(rows, start, size), tiles)
+
+
+@kernel
+def _add_block(chunk: Sums, rows: Rows, tiles: Tiles) -> None:
+    terms = address_of(tiles.terms)
+    for i in range(sums.columns_of(chunk.shape)):
+        left = address_of(tiles.weighted) if rows.weight else _tile(terms, i)
+        if rows.weight:
+            _weigh(left, _tile(terms, i), rows.weight, rows.size)
+        tiles.norms[i] = _norm(left, _tile(terms, i), rows.size)
+        for j in range(i + 1):
+            has_lows = rows.weight != 0 or tiles.has_lows[i] != 0 or tiles.has_lows[j] != 0
+            value = _dot(left, _tile(terms, j), rows.size, tiles.norms[i] * tiles.norms[j], has_lows)
+            sums.set_product(chunk, i, j, dd.add(sums.product(chunk, i, j), value))
 
 
 @kernel
@@ -154,8 +100,8 @@ def _tile(tiles: int, column: int) -> int:
 
 
 @kernel
-def _centre(values: int, weights: int, size: int) -> float:
-    """The weighted mean, roughly; but exactly the value of a constant column."""
+def _centre(values: int, weights: int, size: int) -> tuple[float, float]:
+    """The weighted mean and the variance, roughly; but exactly the value of a constant column."""
     first: float = floats_at(values)[0]
     zero, firsts = lanes.spread(0.0), lanes.spread(first)
     total, mass, spread = zero, zero, zero
@@ -170,8 +116,9 @@ def _centre(values: int, weights: int, size: int) -> float:
         total, mass = fma(weight, value, total), mass + weight
         spread = fma(value - firsts, value - firsts, spread)
     if lanes.total(spread) == 0 or lanes.total(mass) == 0:
-        return first
-    return lanes.total(total) / lanes.total(mass)  # type: ignore[no-any-return]
+        return first, 0.0
+    mean = lanes.total(total) / lanes.total(mass)
+    return mean, lanes.total(spread) / lanes.total(mass) - (mean - first) ** 2
 
 
 @kernel
@@ -182,19 +129,19 @@ def _form_terms(chunk: Sums, rows: Rows, start: int, size: int, tiles: Tiles) ->
         _store_pair(terms, at, (lanes.ones_first(size - at), zero))
     for variable in range(inputs + 1):
         high, low = _source(rows, tiles, variable, inputs)
-        origin, column = (
-            lanes.spread(sums.origin(chunk, variable)),
-            sums.first_column(chunk.shape, variable),
-        )
-        first = _tile(terms, column)
+        centre, column = sums.origin(chunk, variable), sums.first_column(chunk.shape, variable)
+        origin, first, lows = lanes.spread(centre), _tile(terms, column), zero
         for at in range(0, size, LANES):
             value = lanes.load_first(high + (start + at) * WORD, size - at, origin)
-            offset = dd.exact_sum(value, -origin)
+            offset = dd.exact_sum(value, -origin) if centre != 0 else (value, zero)
             if low:
                 fraction = lanes.load_first(low + (start + at) * WORD, size - at, zero)
                 offset = dd.add(offset, (fraction, zero))
             _store_pair(first, at, offset)
+            lows = fma(offset[1], offset[1], lows)
+        tiles.has_lows[column] = lanes.total(lows) > 0
         for power in range(1, sums.powers_of(chunk.shape, variable)):
+            tiles.has_lows[column + power] = True
             for at in range(0, size, LANES):
                 lower = _load_pair(_tile(first, power - 1), at)
                 _store_pair(_tile(first, power), at, dd.multiply(lower, _load_pair(first, at)))
@@ -228,7 +175,7 @@ def _norm(weighted: int, plain: int, size: int) -> float:
 
 
 @kernel
-def _dot(left: int, right: int, size: int, bound: float) -> Pair:
+def _dot(left: int, right: int, size: int, bound: float, has_lows: bool) -> Pair:
     """The sum of products, given a bound on the sum of their magnitudes.
 
     The accumulator starts at four times the bound, so it never halves or doubles. The change that
@@ -241,6 +188,7 @@ def _dot(left: int, right: int, size: int, bound: float) -> Pair:
         a, b = _load_pair(left, at), _load_pair(right, at)
         grown = fma(a[0], b[0], high)
         low = low + fma(a[0], b[0], high - grown)
-        cross = cross + fma(a[0], b[1], a[1] * b[0])
+        if has_lows:
+            cross = cross + fma(a[0], b[1], a[1] * b[0])
         high = grown
     return dd.exact_sum(lanes.total(high - bias), lanes.total(low + cross))

@@ -125,7 +125,7 @@ def estimate(
 @kernel
 def _write_coefficients(total: Sums, model: Model, solution: Solution, details: int) -> None:
     for at in range(model.input_count):
-        origin = sums.origin(total, model.inputs[at])
+        origin = sums.mean(total, model.inputs[at])
         detail(details, solution, ORIGIN)[at] = (
             origin / _UNITS_PER_SECOND if model.trend else origin
         )

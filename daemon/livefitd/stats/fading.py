@@ -22,7 +22,8 @@ from livefitd.native.memory import (
     zero_words,
 )
 from livefitd.stats import dd, sums
-from livefitd.stats.accumulate import CHUNK_ROWS, Rows, Tiles, add_rows, part, reweighted
+from livefitd.stats.accumulate import CHUNK_ROWS, Tiles, add_rows
+from livefitd.stats.columns import Rows, part, reweighted
 from livefitd.stats.order import count_before
 from livefitd.stats.solve import get, put
 from livefitd.stats.sums import Sums, sums_at

@@ -8,7 +8,7 @@ from livefit.floats import Floats
 from livefitd.native.jit import kernel
 from livefitd.native.memory import floats_at, ints_at, layout, struct_at
 from livefitd.stats import sums
-from livefitd.stats.accumulate import Rows, part, time_range
+from livefitd.stats.columns import Rows, part, time_range
 from livefitd.stats.sums import NO_TIME
 
 REASONS = {

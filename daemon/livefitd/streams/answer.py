@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from livefitd.native.jit import entry, kernel
 from livefitd.native.memory import WORD, copy_bytes, layout, release, resize
 from livefitd.stats import fading, huber, sums
-from livefitd.stats.accumulate import reweighted, tiles_at
+from livefitd.stats.accumulate import tiles_at
+from livefitd.stats.columns import reweighted
 from livefitd.stats.estimate import (
     BLOCK_COUNT,
     REFUSED,

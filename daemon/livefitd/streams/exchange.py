@@ -8,8 +8,8 @@ import msgpack
 import numpy as np
 
 from livefit import limits
-from livefit.batch import Inputs, check_stream_name, checked_inputs, inputs_text
 from livefit.errors import BadRequest, Refused, over_limit, shown
+from livefit.names import Inputs, check_stream_name, checked_inputs, inputs_text
 from livefit.times import SECOND, duration_text
 from livefitd.decoding import decode, field
 from livefitd.stats.sums import degree_of, inputs_of

@@ -5,12 +5,20 @@ from numpy.typing import NDArray
 
 from livefit.floats import Floats, Ints
 from livefitd.native.jit import entry, kernel
-from livefitd.native.memory import ints_at
+from livefitd.native.memory import WORD, address_of, ints_at, prefetch
 from livefitd.stats import screen
-from livefitd.stats.accumulate import Rows, part, rows_of
+from livefitd.stats.columns import Rows, part, rows_of
 from livefitd.stats.screen import ACCEPTED, REASON_COUNT
 from livefitd.streams.buckets import fold
-from livefitd.streams.layout import NO_SLOT, REPORTED_SKIPS, Pool, Stream, pool_at, stream_in
+from livefitd.streams.layout import (
+    NO_SLOT,
+    REPORTED_SKIPS,
+    Pool,
+    Stream,
+    pool_at,
+    row_columns,
+    stream_in,
+)
 from livefitd.streams.rows import (
     add_to_totals,
     append_row,
@@ -22,6 +30,7 @@ from livefitd.streams.rows import (
 from livefitd.streams.sorting import in_order
 
 _LONG_RUN = 16
+_LOOKAHEAD = 8
 
 
 @entry
@@ -47,6 +56,8 @@ def ingest(
         slot, stop = int(slots[start]), size if len(slots) == 1 else start + 1
         while stop < size and slots[stop] == slot:
             stop += 1
+        if stop + 2 * _LOOKAHEAD < len(slots):
+            _prefetch(pool, slots[stop + 2 * _LOOKAHEAD], slots[stop + _LOOKAHEAD])
         reports = True
         while slot != NO_SLOT:
             stream = stream_in(pool, slot)
@@ -71,6 +82,16 @@ def ingest(
             slot, reports = stream.twin, False
         start = stop
     return skipped
+
+
+@kernel
+def _prefetch(pool: Pool, later: int, sooner: int) -> None:
+    """Interleaved streams miss the cache on every row: first their header, then its columns."""
+    prefetch(address_of(stream_in(pool, later)))
+    prefetch(address_of(stream_in(pool, later)) + 8 * WORD)
+    stream = stream_in(pool, sooner)
+    for column in range(min(row_columns(stream), 8)):
+        prefetch(stream.rows + (column * stream.capacity + stream.end) * WORD)
 
 
 @kernel

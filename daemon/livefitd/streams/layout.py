@@ -6,7 +6,7 @@ from livefit.floats import Ints
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, ints_at, layout, release, resize, struct_at
 from livefitd.stats import fading, sums
-from livefitd.stats.accumulate import Rows
+from livefitd.stats.columns import Rows
 from livefitd.stats.fading import Fading, fading_at
 from livefitd.stats.screen import REASON_COUNT
 from livefitd.stats.sums import Sums, sums_at

@@ -6,19 +6,21 @@ parts, so that a later export of one source can replace the earlier one.
 
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from livefit import limits
-from livefit.batch import Batch, Inputs, inputs_text
+from livefit.batch import Batch
 from livefit.errors import Error, Refused, UnknownStream, over_limit, shown
+from livefit.names import Inputs, JoinedNames, inputs_text
 from livefit.times import SECOND
 from livefitd.stats.screen import REASONS
 from livefitd.stats.sums import size_bytes
 from livefitd.streams.layout import NO_SLOT, REPORTED_SKIPS
+from livefitd.streams.lookup import NameCache
 from livefitd.streams.settings import Patterns, matcher
 from livefitd.streams.slots import Columns, SlotArray, Slots
 from livefitd.streams.template import Template, family_of, make_template
@@ -57,6 +59,7 @@ class Registry:
         """Slots that changed in a way that the log of adds does not describe."""
         self.drops = 0
         self._matches: dict[str, Matches] = {}
+        self._name_cache = NameCache()
 
     @property
     def memory_bytes(self) -> int:
@@ -132,6 +135,7 @@ class Registry:
         self.slots.close(slots)
         self.rewritten.update(slots)
         self.drops += len(names)
+        self._name_cache.fill({})
         self._matches.clear()
         return len(names)
 
@@ -154,11 +158,10 @@ class Registry:
             )
         if plain:
             return [_addition(batch, slots, latest)], []
+        names = list(names)
         if batch.name_index is not None:  # a name that no row uses must not become a stream
-            batch = batch._replace(
-                streams=[names[at] for at in batch.name_index.tolist()], name_index=None
-            )
-        return self._resolve_slowly(batch, latest, partial)
+            names = [names[at] for at in batch.name_index.tolist()]
+        return self._resolve_slowly(batch._replace(streams=names, name_index=None), latest, partial)
 
     def add(self, addition: Addition) -> dict[str, dict[str, Any]]:
         """Returns the skipped rows, by reason."""
@@ -216,7 +219,14 @@ class Registry:
                 additions.append(_addition(some, slots[rows], latest))
         return additions, errors
 
-    def _slots_of(self, names: list[str]) -> SlotArray:
+    def _slots_of(self, names: Sequence[str]) -> SlotArray:
+        if isinstance(names, JoinedNames):
+            cache = self._name_cache
+            if cache.misses > len(self.slot_of):  # so that filling costs less than it saves
+                cache.fill(self.slot_of)
+            if (slots := cache.find(names)).min() != NO_SLOT:
+                return slots.astype(np.int32)
+            cache.misses += len(names)
         return np.fromiter(map(self.slot_of.get, names, repeat(NO_SLOT)), np.int32, len(names))
 
     def _matches_of(self, names: list[str]) -> Matches:

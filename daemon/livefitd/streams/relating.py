@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livefit import limits
-from livefit.batch import Batch, checked_inputs
+from livefit.batch import Batch
 from livefit.errors import Refused, over_limit, shown
 from livefit.floats import Floats, Ints
+from livefit.names import checked_inputs
 from livefit.times import EARLIEST, LATEST, LONGEST, duration_text, time_text
 from livefitd.stats.choices import Choices
 from livefitd.streams.fitting import Fitter

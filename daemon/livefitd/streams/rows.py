@@ -2,7 +2,8 @@
 
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, copy_bytes, floats_at, ints_at
-from livefitd.stats.accumulate import Rows, add_rows, part, tiles_at
+from livefitd.stats.accumulate import add_rows, tiles_at
+from livefitd.stats.columns import Rows, part
 from livefitd.stats.fading import add_fading_rows
 from livefitd.stats.order import count_before
 from livefitd.streams.buckets import fold

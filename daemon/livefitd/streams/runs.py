@@ -11,7 +11,7 @@ from livefit.floats import Floats
 from livefitd.native.jit import kernel
 from livefitd.native.memory import floats_at
 from livefitd.stats import sums
-from livefitd.stats.accumulate import split_time
+from livefitd.stats.columns import split_time
 from livefitd.stats.order import MAD_TO_SIGMA, median, median_of_five
 from livefitd.stats.sums import Sums
 from livefitd.streams.jumps import NO_JUMP, REACH, WINDOW_POINTS, Window, last_jump

@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from livefit import limits
-from livefit.batch import check_text
 from livefit.errors import BadRequest, over_limit, shown
 from livefit.floats import to_float
+from livefit.names import check_text
 from livefit.times import DAY, SECOND, duration_text, to_duration
 
 ByColumn = tuple[tuple[str, tuple[float, ...]], ...]

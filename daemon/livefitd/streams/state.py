@@ -16,7 +16,7 @@ from livefit.times import EARLIEST, LATEST, LONGEST
 from livefitd.native.jit import entry, kernel
 from livefitd.native.memory import WORD, address_of, copy_bytes, ints_at, layout, struct_at
 from livefitd.stats import fading, screen, sums
-from livefitd.stats.accumulate import Rows
+from livefitd.stats.columns import Rows
 from livefitd.stats.fading import fading_at
 from livefitd.stats.screen import REASON_COUNT
 from livefitd.stats.sums import NO_TIME, Sums, sums_at

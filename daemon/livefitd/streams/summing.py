@@ -5,7 +5,8 @@ import math
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, address_of, floats_at
 from livefitd.stats import fading, sums
-from livefitd.stats.accumulate import CHUNK_ROWS, Rows, Tiles, add_rows, part, tiles_at
+from livefitd.stats.accumulate import CHUNK_ROWS, Tiles, add_rows, tiles_at
+from livefitd.stats.columns import Rows, part
 from livefitd.stats.estimate import BLOCK_COUNT
 from livefitd.stats.jackknife import block, blocks_at
 from livefitd.stats.sums import Sums, sums_at

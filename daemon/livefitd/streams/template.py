@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-from livefit.batch import Inputs
+from livefit.names import Inputs
 from livefitd.native.memory import Block, layout, new_block
 from livefitd.stats.choices import checked_shape
 from livefitd.stats.screen import Rule

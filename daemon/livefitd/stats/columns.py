@@ -1,0 +1,69 @@
+"""Rows as kernels see them: the addresses of their columns."""
+
+from typing import NamedTuple
+
+from livefit.floats import Floats, Ints
+from livefitd.native.jit import kernel
+from livefitd.native.memory import WORD, address_of, ints_at
+from livefitd.stats.dd import Pair
+from livefitd.stats.sums import TIME_UNIT
+
+
+class Rows(NamedTuple):
+    """The addresses of columns. One that is absent has the address 0."""
+
+    size: int
+    time: int
+    """Nanoseconds. With no `x`, time is the input."""
+    x: int
+    stride: int
+    """Bytes from one input to the next."""
+    y: int
+    weight: int
+
+
+@kernel
+def rows_of(time: Ints, x: Floats, y: Floats, weight: Floats) -> Rows:
+    """From arrays, of which all but `y` may be empty. `x` holds its columns end to end."""
+    return Rows(
+        len(y),
+        address_of(time) if len(time) else 0,
+        address_of(x) if len(x) else 0,
+        len(y) * WORD,
+        address_of(y),
+        address_of(weight) if len(weight) else 0,
+    )
+
+
+@kernel
+def part(rows: Rows, start: int, size: int) -> Rows:
+    skip = start * WORD
+    return Rows(
+        min(size, rows.size - start),
+        rows.time + skip if rows.time else 0,
+        rows.x + skip if rows.x else 0,
+        rows.stride,
+        rows.y + skip,
+        rows.weight + skip if rows.weight else 0,
+    )
+
+
+@kernel
+def reweighted(rows: Rows, weight: int) -> Rows:
+    return Rows(rows.size, rows.time, rows.x, rows.stride, rows.y, weight)
+
+
+@kernel
+def time_range(rows: Rows) -> tuple[int, int]:
+    times = ints_at(rows.time)
+    earliest = latest = times[0]
+    for at in range(rows.size):
+        earliest, latest = min(earliest, times[at]), max(latest, times[at])
+    return earliest, latest
+
+
+@kernel
+def split_time(nanoseconds: int) -> Pair:
+    """A time as an exact input."""
+    below = nanoseconds & (int(TIME_UNIT) - 1)
+    return (nanoseconds - below) / TIME_UNIT, below / TIME_UNIT
