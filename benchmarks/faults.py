@@ -4,9 +4,8 @@ import faulthandler
 import resource
 from collections import Counter
 
-from harness import scratch_folder
-
 from fuzzing import fuzz
+from harness import scratch_folder
 from kill_trial import run_kill_trial
 
 INPUTS, ROUND = 1_000_000, 10_000
@@ -21,4 +20,7 @@ if __name__ == "__main__":
         for seed in range(INPUTS // ROUND):
             faulthandler.dump_traceback_later(ROUND_SECONDS, exit=True)
             outcomes += fuzz(target, ROUND, seed)
-        print(f"{outcomes.total():,} inputs to the {target} decoder: {dict(outcomes.most_common())}", flush=True)
+        print(
+            f"{outcomes.total():,} inputs to the {target} decoder: {dict(outcomes.most_common())}",
+            flush=True,
+        )

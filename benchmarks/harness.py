@@ -45,7 +45,11 @@ def rate_text(rate):
 
 
 def time_text(duration):
-    unit, size = next(each for each in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if duration >= 0.9995 * each[1] or each[0] == "µs")
+    unit, size = next(
+        each
+        for each in (("s", 1), ("ms", 1e-3), ("µs", 1e-6))
+        if duration >= 0.9995 * each[1] or each[0] == "µs"
+    )
     return f"{duration / size:.3g} {unit}"
 
 

@@ -10,12 +10,20 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import chosen, heading, rate_text, row, running_daemon, scratch_folder, seconds, time_text
 
 import livefit
-
 from daemons import Daemon, Wire, run
 from exact import T
+from harness import (
+    chosen,
+    heading,
+    rate_text,
+    row,
+    running_daemon,
+    scratch_folder,
+    seconds,
+    time_text,
+)
 
 RNG = np.random.default_rng(1)
 
@@ -44,13 +52,45 @@ def batches():
     with running_daemon() as (_, client):
         for rows in (1, 10, 100, 1000, 1_000_000):
             x, y = line(max(rows, 2))
-            ingest(client, f"`add`, arrays of {rows:,}", lambda at, x=x, y=y, n=rows: client.add("s", *((x, y) if n > 1 else (x[at % 2 :][:1], y[at % 2 :][:1]))), rows, min(rows * 50_000, 10**7))
+            ingest(
+                client,
+                f"`add`, arrays of {rows:,}",
+                lambda at, x=x, y=y, n=rows: client.add(
+                    "s", *((x, y) if n > 1 else (x[at % 2 :][:1], y[at % 2 :][:1]))
+                ),
+                rows,
+                min(rows * 50_000, 10**7),
+            )
         xs, ys = (column.tolist() for column in line(10_000))
         ingest(client, "`add`, lists of 10,000", lambda _: client.add("s", xs, ys), 10_000, 10**6)
-        ingest(client, "`add`, one sample with a time", lambda at: client.add("s", at, 2 * at + 1, time=T + at / 8), 1, 200_000)
-        ingest(client, "`add`, one sample with a weight", lambda at: client.add("s", at, 2 * at + 1, weight=2.0), 1, 200_000)
-        ingest(client, "`add`, one sample of two named inputs", lambda at: client.add("s", {"a": at, "b": at % 7}, 2 * at + 1), 1, 200_000)
-        ingest(client, "`add` and `flush`, one sample", lambda at: (client.add("s", at, 2 * at + 1), client._link.run(client._link._drain())), 1, 1000)
+        ingest(
+            client,
+            "`add`, one sample with a time",
+            lambda at: client.add("s", at, 2 * at + 1, time=T + at / 8),
+            1,
+            200_000,
+        )
+        ingest(
+            client,
+            "`add`, one sample with a weight",
+            lambda at: client.add("s", at, 2 * at + 1, weight=2.0),
+            1,
+            200_000,
+        )
+        ingest(
+            client,
+            "`add`, one sample of two named inputs",
+            lambda at: client.add("s", {"a": at, "b": at % 7}, 2 * at + 1),
+            1,
+            200_000,
+        )
+        ingest(
+            client,
+            "`add` and `flush`, one sample",
+            lambda at: (client.add("s", at, 2 * at + 1), client._link.run(client._link._drain())),
+            1,
+            1000,
+        )
 
 
 def shapes():
@@ -68,13 +108,23 @@ def shapes():
             ("32 inputs", 10**6, lambda _: client.add("s", wide, 2 * wide[:, 0] + 1)),
             ("a trend", 10**7, lambda at: client.add("s", y=y, time=T + 100 * at + offsets)),
             ("1% late rows", 10**7, lambda at: client.add("s", x, y, time=T + 100 * at + nearly)),
-            ("rows shuffled over 30 days", 10**6, lambda _: client.add("s", x, y, time=T + shuffled)),
+            (
+                "rows shuffled over 30 days",
+                10**6,
+                lambda _: client.add("s", x, y, time=T + shuffled),
+            ),
             ("`keep` of a million", 10**7, lambda _: client.add("long", x, y)),
             ("`once`", 10**7, lambda at: client.add("s", x, y, once=f"job/{at}")),
         ):
             ingest(client, f"batches of 10,000: {label}", step, 10_000, total)
         names, wides = [f"s/{at}" for at in range(100_000)], [line(100_000) for _ in range(3)]
-        ingest(client, "100,000 interleaved streams", lambda at: client.add(names, *wides[at % 3]), 100_000, 2 * 10**6)
+        ingest(
+            client,
+            "100,000 interleaved streams",
+            lambda at: client.add(names, *wides[at % 3]),
+            100_000,
+            2 * 10**6,
+        )
 
 
 def producers():
@@ -92,8 +142,14 @@ def producers():
         for each in clients:
             each.close()
         with Wire(daemon.endpoint) as wire:
-            row("wire: one sample and its durable reply", time_text(seconds(lambda: wire.ask({"op": "add", "stream": "w", "y": 1.0}), 500)))
-            row("wire: `fit`", time_text(seconds(lambda: wire.ask({"op": "fit", "stream": "s/1"}), 2000)))
+            row(
+                "wire: one sample and its durable reply",
+                time_text(seconds(lambda: wire.ask({"op": "add", "stream": "w", "y": 1.0}), 500)),
+            )
+            row(
+                "wire: `fit`",
+                time_text(seconds(lambda: wire.ask({"op": "fit", "stream": "s/1"}), 2000)),
+            )
         assert client.fit("w").n == 501
 
 
@@ -116,8 +172,14 @@ def with_asyncio():
     pairs = list(zip(x.tolist(), y.tolist(), strict=True)) * 30
     with running_daemon() as (daemon, _), asyncio.Runner() as runner:
         client = livefit.AsyncClient(daemon.endpoint)
-        row("asyncio: batches of 10,000", rate_text(1e7 / seconds(lambda: runner.run(add_batches()), 3)))
-        row("asyncio: one sample", rate_text(len(pairs) / seconds(lambda: runner.run(add_singles()), 3)))
+        row(
+            "asyncio: batches of 10,000",
+            rate_text(1e7 / seconds(lambda: runner.run(add_batches()), 3)),
+        )
+        row(
+            "asyncio: one sample",
+            rate_text(len(pairs) / seconds(lambda: runner.run(add_singles()), 3)),
+        )
         row("asyncio: `fit`", time_text(seconds(lambda: runner.run(fits()), 3) / 1000))
         runner.run(client.close())
 
@@ -131,7 +193,9 @@ def queries():
             client.add(name, y=y, time=times)
         client.add("reference", y=y[::600], time=times[::600])
         client.add("wide", RNG.normal(size=(10_000, 32)), y[:10_000])
-        client.add([f"fleet/{at}" for at in range(10_000)] * 100, y=y[:1_000_000], time=times[:1_000_000])
+        client.add(
+            [f"fleet/{at}" for at in range(10_000)] * 100, y=y[:1_000_000], time=times[:1_000_000]
+        )
         client.add([f"many/{at}" for at in range(100_000)] * 10, times[:1_000_000], y[:1_000_000])
         assert abs(client.fit("s").slope - 0.001) < 1e-8
         mark, export = client.changes("fleet/*").mark, client.export("fleet/*")
@@ -149,16 +213,24 @@ def queries():
             "`samples`, a million rows": lambda: client.samples("long"),
             "`relate`, 550 hours": lambda: client.relate("reference", "s", every="1h"),
             "`fits`, 10,000 trends of 100": lambda: client.fits("fleet/*"),
-            "the same with `crossing`, runs and a sort": lambda: client.fits("fleet/*", crossing=0, last="run", sort="crossing", limit=10),
+            "the same with `crossing`, runs and a sort": lambda: client.fits(
+                "fleet/*", crossing=0, last="run", sort="crossing", limit=10
+            ),
             "the same, robust": lambda: client.fits("fleet/*", robust=True),
             "`fits`, 100,000 streams of 10": lambda: client.fits("many/*"),
             "`streams`, 100,000": lambda: client.streams("many/*"),
-            "`changes`, 10,000 streams, none changed": lambda: client.changes("fleet/*", since=mark),
+            "`changes`, 10,000 streams, none changed": lambda: client.changes(
+                "fleet/*", since=mark
+            ),
             "`changes`, all 10,000": lambda: client.changes("fleet/*"),
             "`export`, 10,000 streams": lambda: client.export("fleet/*"),
             "`merge`, 10,000 streams": lambda: client.merge(export, replace=True),
-            "`export` and `merge`, one stream": lambda: client.merge(client.export("s"), replace=True),
-            "`delete` from a million kept rows": lambda: client.delete("long", start=times[-9], end=times[-8]),
+            "`export` and `merge`, one stream": lambda: client.merge(
+                client.export("s"), replace=True
+            ),
+            "`delete` from a million kept rows": lambda: client.delete(
+                "long", start=times[-9], end=times[-8]
+            ),
         }.items():
             first = seconds(query, 1)
             row(label, time_text(seconds(query, int(min(max(0.3 / first, 3), 500)))))
@@ -177,7 +249,10 @@ def saturated():
             assert load.poll() is None
             load.kill()
         median, worst = np.percentile(latencies, [50, 99])
-        row("`fit` while ingest is saturated: median, 99th percentile", f"{time_text(median)}, {time_text(worst)}")
+        row(
+            "`fit` while ingest is saturated: median, 99th percentile",
+            f"{time_text(median)}, {time_text(worst)}",
+        )
 
 
 def processes():
@@ -190,26 +265,44 @@ def processes():
 
     bare = python("pass")
     ours, theirs = python("import livefit") - bare, python("import numpy, zmq, msgpack") - bare
-    row("`import livefit`, over numpy, pyzmq and msgpack alone", f"{time_text(ours)}, {ours / theirs:.2f}×")
+    row(
+        "`import livefit`, over numpy, pyzmq and msgpack alone",
+        f"{time_text(ours)}, {ours / theirs:.2f}×",
+    )
     with running_daemon() as (daemon, client):
         client.add("s", [0, 1, 2], [0, 2, 5])
         client.flush()
-        row("`livefit fit` from the shell", time_text(seconds(lambda: run("fit", "s", "--endpoint", daemon.endpoint, check=True), 10)))
+        row(
+            "`livefit fit` from the shell",
+            time_text(
+                seconds(lambda: run("fit", "s", "--endpoint", daemon.endpoint, check=True), 10)
+            ),
+        )
         time.sleep(0.5)
         before = cpu_seconds(daemon.process.pid)
         time.sleep(5)
-        row("the daemon's CPU time in 5 idle seconds", time_text(cpu_seconds(daemon.process.pid) - before))
+        row(
+            "the daemon's CPU time in 5 idle seconds",
+            time_text(cpu_seconds(daemon.process.pid) - before),
+        )
         row("the client's threads when idle", threading.active_count() - 1)
         daemon.stop()
-        row("`livefit fit` with no daemon", time_text(seconds(lambda: run("fit", "s", "--endpoint", daemon.endpoint), 1)))
+        row(
+            "`livefit fit` with no daemon",
+            time_text(seconds(lambda: run("fit", "s", "--endpoint", daemon.endpoint), 1)),
+        )
     with scratch_folder() as folder:
         for cache in ("cold", "warm"):
             start = time.perf_counter()
             with Daemon(folder, env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}):
-                row(f"start-up with a {cache} compile cache", time_text(time.perf_counter() - start))
+                row(
+                    f"start-up with a {cache} compile cache", time_text(time.perf_counter() - start)
+                )
 
 
 if __name__ == "__main__":
     heading("path", "figure")
-    for benchmark in chosen([batches, shapes, producers, with_asyncio, queries, saturated, processes]):
+    for benchmark in chosen(
+        [batches, shapes, producers, with_asyncio, queries, saturated, processes]
+    ):
         benchmark()

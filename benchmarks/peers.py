@@ -6,11 +6,11 @@ import math
 
 import msgpack
 import numpy as np
-from harness import chosen, heading, rate_text, row, running_daemon, seconds, time_text
-from servers import bare_pyzmq, postgres_server, valkey_server
 
 from daemons import Wire
 from exact import T
+from harness import chosen, heading, rate_text, row, running_daemon, seconds, time_text
+from servers import bare_pyzmq, postgres_server, valkey_server
 
 ROWS = 10_000
 RNG = np.random.default_rng(0)
@@ -70,8 +70,16 @@ def summary():
 
     x = RNG.normal(size=(ROWS, 8))
     y = x @ np.arange(1.0, 9.0)
-    ours, model, frame, series = Summary(), linear_model.BayesianLinearRegression(), pandas.DataFrame(x), pandas.Series(y)
-    speed, theirs = rate(lambda: ours.add(x, y), 300), rate(lambda: model.learn_many(frame, series), 300)
+    ours, model, frame, series = (
+        Summary(),
+        linear_model.BayesianLinearRegression(),
+        pandas.DataFrame(x),
+        pandas.Series(y),
+    )
+    speed, theirs = (
+        rate(lambda: ours.add(x, y), 300),
+        rate(lambda: model.learn_many(frame, series), 300),
+    )
     check([ours.fit().predict(x[0]), model.predict_one(dict(enumerate(x[0])))], y[0], 1e-5)
     compare("`Summary.add`, 8 inputs", speed, {"river `BayesianLinearRegression`": theirs})
 
@@ -82,7 +90,11 @@ def one_stream():
         ours = rate(lambda: client.add("s", X, Y), 3000, client.flush)
         check(client.fit("s").slope)
     with bare_pyzmq() as socket:
-        bare = rate(lambda: socket.send(b"-" + X.tobytes() + Y.tobytes()), 3000, lambda: (socket.send(b"?"), socket.recv()))
+        bare = rate(
+            lambda: socket.send(b"-" + X.tobytes() + Y.tobytes()),
+            3000,
+            lambda: (socket.send(b"?"), socket.recv()),
+        )
     with valkey_server() as server:
         theirs = None
         if server:
@@ -111,9 +123,18 @@ def timed():
     offsets = np.arange(ROWS) / 1000
     with running_daemon() as (_, client):
         client.configure("faded", half_life="1h")
-        for name, work in (("timed", "a time for each row"), ("faded", "the same with `half_life`")):
+        for name, work in (
+            ("timed", "a time for each row"),
+            ("faded", "the same with `half_life`"),
+        ):
             starts = itertools.count(T, ROWS / 1000)
-            ours = rate(lambda name=name, starts=starts: client.add(name, X, Y, time=next(starts) + offsets), 1000, client.flush)
+            ours = rate(
+                lambda name=name, starts=starts: client.add(
+                    name, X, Y, time=next(starts) + offsets
+                ),
+                1000,
+                client.flush,
+            )
             check(client.fit(name).slope, tolerance=1e-5)
             compare(work, ours, {"polars-online `rls`, in-process": theirs})
 
@@ -128,7 +149,9 @@ def interleaved():
     with postgres_server() as database:
         copied = postgres_copy_rate(database, names, batches) if database else None
     x = RNG.normal(size=10 * ROWS)
-    online = polars_online_rate({"g": names * 10, "x": x, "y": 2 * x + 1}, 1, 2, group="g", half_life=math.inf)
+    online = polars_online_rate(
+        {"g": names * 10, "x": x, "y": 2 * x + 1}, 1, 2, group="g", half_life=math.inf
+    )
     peers = {"PostgreSQL binary `COPY`": copied, "polars-online `group=`": online and 10 * online}
     compare("10,000 interleaved streams", ours, peers)
 
@@ -215,12 +238,17 @@ def fleet():
     rows = pyarrow.table({"stream": names * 100, "x": x.ravel(), "y": y.ravel()})
     duck = duckdb.connect()
     duck.from_arrow(rows).create("samples")
-    query = "SELECT stream, regr_slope(y, x) AS slope, regr_intercept(y, x) FROM samples GROUP BY stream"
+    query = "SELECT stream, regr_slope(y, x) slope, regr_intercept(y, x) FROM samples GROUP BY 1"
     check(duck.execute(query).fetchnumpy()["slope"], 2)
     peers = {"DuckDB, in-process": seconds(lambda: duck.execute(query).fetchnumpy(), 30)}
     with Session() as house:
-        house.query("CREATE TABLE samples ENGINE = Memory AS SELECT toLowCardinality(stream) AS stream, x, y FROM Python(rows)")
-        query = "SELECT stream, simpleLinearRegression(x, y).1 AS slope FROM samples GROUP BY stream"
+        house.query(
+            "CREATE TABLE samples ENGINE = Memory AS SELECT toLowCardinality(stream) AS stream, "
+            "x, y FROM Python(rows)"
+        )
+        query = (
+            "SELECT stream, simpleLinearRegression(x, y).1 AS slope FROM samples GROUP BY stream"
+        )
         check(house.query(query, "ArrowTable")["slope"].to_numpy(), 2)
         peers["chdb, in-process"] = seconds(lambda: house.query(query, "Arrow"), 30)
     compare("`fits`, 10,000 streams of 100", ours, peers, time_text)

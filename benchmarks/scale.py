@@ -4,12 +4,11 @@ import time
 
 import msgpack
 import numpy as np
-from harness import heading, resident_bytes, row, running_daemon, seconds, time_text
-
-from livefitd.server.core import Core
-from livefitd.server.roles import LOCAL
 
 from exact import T
+from harness import heading, resident_bytes, row, running_daemon, seconds, time_text
+from livefitd.server.core import Core
+from livefitd.server.roles import LOCAL
 
 DAY = 86_400
 
@@ -25,7 +24,10 @@ def history(days):
     start = time.perf_counter()
     for day in range(days):
         times = first + day * DAY + np.arange(float(DAY))
-        assert ask(op="add", stream="s", y=(2 * (times - T)).tobytes(), time=times.tobytes())["added"] == DAY
+        assert (
+            ask(op="add", stream="s", y=(2 * (times - T)).tobytes(), time=times.tobytes())["added"]
+            == DAY
+        )
         core.commit()
     adding = time.perf_counter() - start
     spans = [{}, {"start": first}, {"last": "run"}]
@@ -36,7 +38,12 @@ def history(days):
     assert all(ask(op="fit", stream="s", **span)["fit"]["slope"] == 2 for span in answered)
     slowest = max(seconds(lambda span=span: ask(op="fit", stream="s", **span)) for span in answered)
     size = core.registry.slots.sizes(core.registry.match("s").slots)["bytes"][0]
-    row(f"{days:,} days of one sample a second", f"{size / 1e3:.0f} kB", time_text(adding), f"{time_text(slowest)}, the slowest of {len(answered)} spans")
+    row(
+        f"{days:,} days of one sample a second",
+        f"{size / 1e3:.0f} kB",
+        time_text(adding),
+        f"{time_text(slowest)}, the slowest of {len(answered)} spans",
+    )
 
 
 def fleet(count):
@@ -50,7 +57,12 @@ def fleet(count):
         adding = time.perf_counter() - start
         size = (resident_bytes(daemon.process.pid) - before) / count
         assert (client.fits()["slope"] == 2).all()
-        row(f"{count:,} streams of 10 samples", f"{size / 1e3:.2f} kB each", time_text(adding), f"{time_text(seconds(client.fits, 3))} for `fits`")
+        row(
+            f"{count:,} streams of 10 samples",
+            f"{size / 1e3:.2f} kB each",
+            time_text(adding),
+            f"{time_text(seconds(client.fits, 3))} for `fits`",
+        )
 
 
 if __name__ == "__main__":

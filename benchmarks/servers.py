@@ -10,14 +10,16 @@ from contextlib import contextmanager
 import psycopg
 import valkey
 import zmq
-from harness import scratch_folder
 
 from daemons import eventually, free_port
+from harness import scratch_folder
 
 
 @contextmanager
 def _process(command, **options):
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
+    )
     try:
         yield
     finally:
@@ -50,7 +52,9 @@ def valkey_server():
 
 @contextmanager
 def postgres_server():
-    initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default="")
+    initdb = shutil.which("initdb") or max(
+        glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=""
+    )
     if not initdb:
         yield None
         return
@@ -58,11 +62,19 @@ def postgres_server():
     with scratch_folder() as folder:
         if user:
             shutil.chown(folder, "nobody")
-        subprocess.run([initdb, "-D", folder, "-U", "bench", "-A", "trust"], check=True, capture_output=True, cwd="/", **user)
+        subprocess.run(
+            [initdb, "-D", folder, "-U", "bench", "-A", "trust"],
+            check=True,
+            capture_output=True,
+            cwd="/",
+            **user,
+        )
         server = [os.path.join(os.path.dirname(initdb), "postgres"), "-D", folder]
         with _process([*server, "-h", "127.0.0.1", "-p", str(port), "-k", ""], cwd="/", **user):
             address = f"host=127.0.0.1 port={port} user=bench dbname=postgres"
-            with _once_up(lambda: psycopg.connect(address, autocommit=True), psycopg.OperationalError) as connection:
+            with _once_up(
+                lambda: psycopg.connect(address, autocommit=True), psycopg.OperationalError
+            ) as connection:
                 yield connection
 
 
@@ -80,7 +92,9 @@ def _serve_bare(endpoint):
 def bare_pyzmq():
     """A socket to a process that only receives, and echoes a message that starts with "?"."""
     endpoint = f"tcp://127.0.0.1:{free_port()}"
-    process = multiprocessing.get_context("spawn").Process(target=_serve_bare, args=(endpoint,), daemon=True)
+    process = multiprocessing.get_context("spawn").Process(
+        target=_serve_bare, args=(endpoint,), daemon=True
+    )
     process.start()
     try:
         with zmq.Context() as context, context.socket(zmq.DEALER) as socket:

@@ -5,9 +5,9 @@ import sys
 import time
 
 import numpy as np
-from harness import heading, resident_bytes, row, running_daemon, time_text
 
 import livefit
+from harness import heading, resident_bytes, row, running_daemon, time_text
 
 STREAMS = 10_000
 NAMES = [f"sensor/{at}" for at in range(STREAMS)]
@@ -35,7 +35,9 @@ if __name__ == "__main__":
         for step, moment in enumerate(time.time() - ages):
             send(client, step, moment)
         client.flush()
-        producer = multiprocessing.get_context("spawn").Process(target=produce, args=(daemon.endpoint,))
+        producer = multiprocessing.get_context("spawn").Process(
+            target=produce, args=(daemon.endpoint,)
+        )
         producer.start()
         heading("minute", "resident memory", "disk", "`fit`: median", "99th percentile", "slowest")
         for minute in range(1, MINUTES + 1):
@@ -45,10 +47,17 @@ if __name__ == "__main__":
                 latencies.append(time.monotonic() - start)
                 time.sleep(0.005)
             sizes = resident_bytes(daemon.process.pid), client.status()["disk_bytes"]
-            row(minute, *(f"{size / 1e6:.0f} MB" for size in sizes), *map(time_text, np.percentile(latencies, [50, 99, 100])))
+            row(
+                minute,
+                *(f"{size / 1e6:.0f} MB" for size in sizes),
+                *map(time_text, np.percentile(latencies, [50, 99, 100])),
+            )
         producer.join()
         daemon.kill()
         start = time.perf_counter()
         daemon.start()
         assert set(client.fits()["n"]) == {len(ages) + 600 * MINUTES}
-        print(f"\nFrom the start of the process to `fits` of every stream: {time_text(time.perf_counter() - start)}")
+        print(
+            "\nFrom the start of the process to `fits` of every stream: "
+            f"{time_text(time.perf_counter() - start)}"
+        )

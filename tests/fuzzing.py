@@ -50,6 +50,7 @@ _REQUESTS = [
         "y": [1],
         "cursor": {"key": "c", "expected": None, "value": b"v"},
     },
+    {"op": "add", "stream": b"t*f*t*a long name*t", "y": [1, 2, 3, 4, 5]},
     {"op": "add", "stream": "t", "y": 1, "producer": b"p", "seq": 1, "confirmed": 0},
     {
         "op": "fit",
@@ -94,7 +95,7 @@ _REQUESTS = [
     {"op": "merge", "data": b"livefit", "replace": True},
     *({"op": op, "pattern": "b"} for op in ("drop", "export", "streams")),
     *(
-        {"op": "settings", "stream": "a"},
+        {"op": "settings", "streams": ["a"]},
         {"op": "cursor", "key": "c"},
         {"op": "goodbye", "producer": b"p"},
     ),

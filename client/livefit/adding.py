@@ -7,9 +7,10 @@ from typing import Any
 import msgpack
 
 from livefit.batch import Batch, make_batch
+from livefit.connection import Steps
 from livefit.errors import BadRequest
 from livefit.floats import to_float
-from livefit.link import Link, Steps
+from livefit.link import Link
 from livefit.names import PLAIN, TREND, Inputs, check_stream_name, check_text
 from livefit.session import Change, Message
 from livefit.times import to_time, to_times

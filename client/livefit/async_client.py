@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Un
 from livefit import adding, frames
 from livefit.adding import ABSENT
 from livefit.calls import Calls
+from livefit.connection import Steps
 from livefit.fit import Fit
 from livefit.frames import FrameMapping, Label, XColumns, YColumns
-from livefit.link import Link, Steps
+from livefit.link import Link
 from livefit.options import FitOptions
 from livefit.times import SECOND, Duration, to_duration
 
@@ -153,6 +154,7 @@ class AsyncClient(Calls):
     relate = _awaited(Calls._relate)
     samples = _awaited(Calls._samples)
     settings = _awaited(Calls._settings)
+    settings_of = _awaited(Calls._settings_of)
     status = _awaited(Calls._status)
     streams = _awaited(Calls._streams)
     submit = _awaited(Calls._submit)

@@ -52,12 +52,14 @@ class Batch(NamedTuple):
             yield from (self.take(slice(at, at + rows)) for at in range(0, len(self.y), rows))
 
     def take(self, rows: slice | NDArray[np.bool_]) -> "Batch":
+        """These rows, with only the names that they use."""
         streams, index = self.streams, self.name_index
         if index is not None:
-            index = index[rows]
-            if len(streams) > len(index) // 8:
-                used, inverse = np.unique(index, return_inverse=True)
-                streams, index = [streams[at] for at in used.tolist()], inverse.astype(np.int32)
+            lowest = int(index[rows].min())
+            index = index[rows] - lowest
+            used = np.bincount(index) > 0
+            streams = [streams[at] for at in (np.flatnonzero(used) + lowest).tolist()]
+            index = index if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[index]
         elif len(streams) > 1:
             streams = streams[rows] if isinstance(rows, slice) else list(compress(streams, rows))
         return Batch(
@@ -163,7 +165,9 @@ def _stream_names(stream: Any) -> Sequence[str]:
         return stream
     if isinstance(stream, list):
         return checked_names(stream)
-    return checked_names(list(stream) if isinstance(stream, Sequence) else np.asarray(stream).tolist())
+    return checked_names(
+        list(stream) if isinstance(stream, Sequence) else np.asarray(stream).tolist()
+    )
 
 
 def _is_mapping(value: Any) -> bool:

@@ -6,10 +6,11 @@ from typing import Any, Literal, NamedTuple, Self, Unpack
 
 from livefit import adding
 from livefit.batch import Batch
+from livefit.connection import Steps
 from livefit.errors import BadRequest
 from livefit.fit import Fit
 from livefit.keyfile import KeyPath, read_client_key
-from livefit.link import Link, Steps
+from livefit.link import Link
 from livefit.names import check_text
 from livefit.options import FitOptions, SpanOptions, plain, to_request
 from livefit.session import Change, Message, Receipt
@@ -157,8 +158,14 @@ class Calls:
 
     def _settings(self, stream: str) -> Steps[Message]:
         """The settings that a stream of this name has, or would have."""
-        reply = yield from self._link.query(to_request("settings", SpanOptions, {}, stream=stream))
-        return dict(reply["settings"])
+        return (yield from self._settings_of([stream]))[0]
+
+    def _settings_of(self, streams: Sequence[str]) -> Steps[list[Message]]:
+        """`settings` for each of many names, in one request."""
+        reply = yield from self._link.query(
+            to_request("settings", SpanOptions, {}, streams=streams)
+        )
+        return list(reply["settings"])
 
     def _configure(self, /, pattern: str, *, force: bool = False, **settings: Any) -> Steps[int]:
         """Store settings for matching streams, present and future. Returns how many changed."""

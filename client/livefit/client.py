@@ -8,9 +8,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 from livefit import adding, frames
 from livefit.adding import ABSENT
 from livefit.calls import Calls
+from livefit.connection import Steps
 from livefit.fit import Fit
 from livefit.frames import FrameMapping, Label, XColumns, YColumns
-from livefit.link import Steps
 from livefit.names import PLAIN, TREND
 from livefit.options import FitOptions
 from livefit.times import SECOND, Duration, to_duration
@@ -109,6 +109,7 @@ class Client(Calls):
     relate = _blocking(Calls._relate)
     samples = _blocking(Calls._samples)
     settings = _blocking(Calls._settings)
+    settings_of = _blocking(Calls._settings_of)
     status = _blocking(Calls._status)
     streams = _blocking(Calls._streams)
     submit = _blocking(Calls._submit)

@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livefit import adding
-from livefit.batch import TREND, Batch, check_stream_name, checked_inputs
+from livefit.batch import Batch
+from livefit.connection import Steps
 from livefit.errors import BadRequest, shown
 from livefit.floats import Ints
 from livefit.frames_columns import NULL, Coded, column_of
-from livefit.link import Link, Steps
+from livefit.link import Link
+from livefit.names import TREND, check_stream_name, checked_inputs
 
 Label = str | int
 XColumns = Label | Sequence[Label] | Mapping[str, Label] | None
@@ -125,7 +127,7 @@ def add(link: Link, mapping: FrameMapping, samples: FrameSamples, once: str | No
     if samples.unnamed:
         skips = {"count": samples.unnamed, "stream": mapping.stream, "message": UNNAMED_MESSAGE}
         with link.lock:
-            link.session._count({"skips": {"missing": skips}})
+            link.session.tally({"skips": {"missing": skips}})
     if link.attend():
         yield from link.wait_for_room()
 

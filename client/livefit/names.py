@@ -59,7 +59,9 @@ def _plainly_valid(names: list[Any]) -> bool:
     except (TypeError, UnicodeError):
         return False
     lengths = np.diff(np.flatnonzero(joined == ord(SEPARATOR))) - 1
-    return len(lengths) == len(names) and 0 < lengths.min() <= lengths.max() <= limits.NAME_CHARACTERS
+    return (
+        len(lengths) == len(names) and 0 < lengths.min() <= lengths.max() <= limits.NAME_CHARACTERS
+    )
 
 
 @lru_cache(maxsize=1024)

@@ -192,11 +192,12 @@ class Session:
         change = self._release(message_id)
         change.request, change.reply, change.error = {}, reply, error
         if reply is not None and change.samples:
-            self._count(reply)
+            self.tally(reply)
         if error is not None and not change.awaited:
             self._note_refusal(error)
 
-    def _count(self, reply: Message) -> None:
+    def tally(self, reply: Message) -> None:
+        """Count the outcome of an add towards the next receipt."""
         self._counts["added"] += reply.get("added", 0)
         self._counts["repeated"] += reply.get("repeated", 0)
         for reason, skips in reply.get("skips", {}).items():

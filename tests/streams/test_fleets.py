@@ -92,6 +92,19 @@ def test_ten_thousand_interleaved_streams(client):
     assert table["stream"].tolist() == names and (table["slope"] == slopes).all()
 
 
+def test_names_of_every_length_reach_their_own_streams_also_after_a_drop(client):
+    names = [
+        "é" * (length // 2) + "n" * (length % 2) + end for length in range(40) for end in "+)\0"
+    ]
+    for _ in range(2):
+        for x in range(5):
+            client.add(names, np.full(120, x), x * np.arange(120))
+            client.flush()
+        assert [client.fit(name).slope for name in names] == list(range(120))
+        client.drop("*")
+        names.reverse()
+
+
 def test_changes_lists_only_what_changed(client, batteries):
     first = client.changes("battery/*")
     assert first.complete and len(first.fits) == 5

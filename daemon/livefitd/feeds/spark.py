@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 from livefit import Client, Receipt
 from livefit.adding import digest
-from livefit.batch import check_text
 from livefit.errors import BadRequest, Refused, shown
 from livefit.frames import FrameMapping, Label, XColumns, YColumns
 from livefit.frames_columns import position_of
+from livefit.names import check_text
 from livefit.times import SECOND
 from livefitd.feeds.spark_delivery import Progress, deliver, settings_of
 from livefitd.feeds.spark_folding import SCHEMA, Folded, Folding, rows_of

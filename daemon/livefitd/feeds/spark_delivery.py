@@ -46,8 +46,7 @@ def settings_of(client: Client, names: list[str]) -> dict[str, Settings]:
     """Equal settings are one object, which keeps what is sent to the executors small."""
     parsed: dict[str, Settings] = {}
     settings = {}
-    for name in names:
-        given = client.settings(name)
+    for name, given in zip(names, client.settings_of(names), strict=True):
         if (text := repr(given)) not in parsed:
             values = parse_settings(given)
             parsed[text] = Settings(**{k: v for k, v in values.items() if v is not None})

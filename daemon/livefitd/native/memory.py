@@ -86,7 +86,9 @@ def prefetch(context: Any, address: Any) -> Any:
         for_writing, to_keep, data = (ir.IntType(32)(value) for value in (1, 3, 1))
         arguments = [builder.inttoptr(args[0], cgutils.voidptr_t), for_writing, to_keep, data]
         kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments)
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments
+        )
 
     return types.void(types.int64), generate
 

@@ -81,7 +81,7 @@ class Core:
             "samples": _operation(queries.samples, READ, f"stream {_SPAN}"),
             "history": _operation(queries.history, READ, f"stream {_SPAN}"),
             "streams": _operation(queries.streams, READ, "pattern"),
-            "settings": _operation(queries.settings, READ, "stream"),
+            "settings": _operation(queries.settings, READ, "streams"),
             "export": _operation(queries.export, READ, "pattern"),
             "cursor": _operation(queries.cursor, READ, "key"),
             "status": _operation(self._status, READ),

@@ -8,7 +8,7 @@ import numpy as np
 
 from livefit.errors import BadRequest, shown
 from livefit.floats import to_float
-from livefit.names import check_stream_name
+from livefit.names import checked_names
 from livefit.times import to_duration
 from livefitd.decoding import field
 from livefitd.server.changes import Message, pattern_of
@@ -129,11 +129,11 @@ class Queries:
         return _table(listing.stream_columns(self._registry, self._matches(request), now))
 
     def settings(self, request: Message, now: int) -> Message:
-        return {
-            "settings": self._registry.patterns.settings(
-                check_stream_name(request.get("stream"))
-            ).to_wire()
-        }
+        names, settings = (
+            checked_names(field(request, "streams", list)),
+            self._registry.patterns.settings,
+        )
+        return {"settings": [settings(name).to_wire() for name in names]}
 
     def export(self, request: Message, now: int) -> Message:
         return {"data": exchange.export(self._registry, pattern_of(request, "*"))}

@@ -80,7 +80,9 @@ def _add_block(chunk: Sums, rows: Rows, tiles: Tiles) -> None:
         tiles.norms[i] = _norm(left, _tile(terms, i), rows.size)
         for j in range(i + 1):
             has_lows = rows.weight != 0 or tiles.has_lows[i] != 0 or tiles.has_lows[j] != 0
-            value = _dot(left, _tile(terms, j), rows.size, tiles.norms[i] * tiles.norms[j], has_lows)
+            value = _dot(
+                left, _tile(terms, j), rows.size, tiles.norms[i] * tiles.norms[j], has_lows
+            )
             sums.set_product(chunk, i, j, dd.add(sums.product(chunk, i, j), value))
 
 

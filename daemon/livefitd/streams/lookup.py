@@ -49,8 +49,19 @@ class NameCache:
 
     def find(self, names: JoinedNames) -> NDArray[np.int64]:
         """NO_SLOT for a name that is not in the cache."""
-        found, wanted = new_block(np.int64, len(names)), np.frombuffer(names.data + _PADDING, np.uint8)
-        _find(self._cells.address, self._mask, self._seed, self._known, wanted, found.address, len(names))
+        found, wanted = (
+            new_block(np.int64, len(names)),
+            np.frombuffer(names.data + _PADDING, np.uint8),
+        )
+        _find(
+            self._cells.address,
+            self._mask,
+            self._seed,
+            self._known,
+            wanted,
+            found.address,
+            len(names),
+        )
         return found.array
 
 
@@ -99,7 +110,9 @@ def _insert(cells: int, mask: int, seed: int, known: Bytes, slots: NDArray[np.in
 
 
 @entry
-def _find(cells: int, mask: int, seed: int, known: Bytes, wanted: Bytes, found: int, count: int) -> None:
+def _find(
+    cells: int, mask: int, seed: int, known: Bytes, wanted: Bytes, found: int, count: int
+) -> None:
     name = address_of(wanted)
     for row in range(count):
         at, length = _hash(name, seed)

@@ -158,10 +158,9 @@ class Registry:
             )
         if plain:
             return [_addition(batch, slots, latest)], []
-        names = list(names)
-        if batch.name_index is not None:  # a name that no row uses must not become a stream
-            names = [names[at] for at in batch.name_index.tolist()]
-        return self._resolve_slowly(batch._replace(streams=names, name_index=None), latest, partial)
+        # A name that no row uses must not become a stream.
+        batch = batch._replace(streams=list(names)).take(slice(None))
+        return self._resolve_slowly(batch, latest, partial)
 
     def add(self, addition: Addition) -> dict[str, dict[str, Any]]:
         """Returns the skipped rows, by reason."""
@@ -209,13 +208,16 @@ class Registry:
             raise errors[0]
         self.create(new)
         slots = self._slots_of(batch.streams)
+        if batch.name_index is not None and len(slots) > 1:
+            slots = slots[batch.name_index]
+        batch = batch._replace(streams=[], name_index=None)
         families = np.where(slots == NO_SLOT, 0, self.slots.headers["family"][slots])
         additions = []
         for family, inputs in {family_of(batch.inputs): batch.inputs, **orders}.items():
             if (rows := families == family).all():
                 additions.append(_addition(batch.with_inputs(inputs), slots, latest))
             elif rows.any():
-                some = batch._replace(streams=[]).take(rows).with_inputs(inputs)
+                some = batch.take(rows).with_inputs(inputs)
                 additions.append(_addition(some, slots[rows], latest))
         return additions, errors
 
@@ -238,10 +240,17 @@ def _addition(batch: Batch, slots: SlotArray, latest: int) -> Addition:
     return Addition(slots, (batch.flat_times(), *batch.flat_values()), latest)
 
 
+def _rows_named(batch: Batch, name: str) -> int:
+    if len(batch.streams) == 1:
+        return len(batch.y)
+    named = np.array([each == name for each in batch.streams])
+    return int((named if batch.name_index is None else named[batch.name_index]).sum())
+
+
 def _name_refusals(refused: dict[str, Refused], batch: Batch) -> list[Error]:
     errors: list[Error] = []
     for name, error in islice(refused.items(), _LISTED_REFUSALS):
-        count = len(batch.y) if len(batch.streams) == 1 else batch.streams.count(name)
+        count = _rows_named(batch, name)
         others = f" (one of {len(refused):,} such streams)" if len(refused) > 1 else ""
         errors.append(
             Refused(
