@@ -13,7 +13,7 @@ from nist import read_nist
 
 
 def shown(value):
-    return f"{min(max(value, 0), 15):.1f}"
+    return f"{min(max(0, value), 15):.1f}"
 
 
 def nist(client, folder):
@@ -42,8 +42,8 @@ def nist(client, folder):
 
 def river_line(x, y, window=None):
     """The slope and sigma from river's running moments."""
-    moments = [stats.Cov(), stats.Var(), stats.Var()]
-    cov, var_x, var_y = (utils.Rolling(each, window) for each in moments) if window else moments
+    kinds = stats.Cov, stats.Var, stats.Var
+    cov, var_x, var_y = (utils.Rolling(kind, window_size=window) if window else kind() for kind in kinds)
     for a, b in zip(x.tolist(), y.tolist(), strict=True):
         cov.update(a, b), var_x.update(a), var_y.update(b)
     slope = cov.get() / var_x.get() if var_x.get() else 0.0

@@ -31,7 +31,7 @@ if __name__ == "__main__":
                 )
         print()
         heading("simulation", "result")
-        for periods in ((40, 400), (400, 2000), (2000, 50_000)):
+        for periods in ((15, 40), (40, 400), (400, 2000), (2000, 50_000)):
             found = (
                 trials.refills_found(client, 2000, *periods, correlation)
                 for correlation in (0, 0.9)

@@ -48,7 +48,7 @@ def test_blocks_are_the_default_only_for_trends_with_enough_samples(client):
 
 
 @pytest.mark.parametrize("correlation", [0, 0.9])
-@pytest.mark.parametrize("periods", [(40, 400), (2000, 20_000)])
+@pytest.mark.parametrize("periods", [(40, 400), (1100, 2000), (2000, 20_000)])
 def test_the_run_starts_at_the_last_refill(client, periods, correlation):
     assert trials.refills_found(client, 400, *periods, correlation) >= 0.99
 

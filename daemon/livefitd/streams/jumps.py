@@ -8,7 +8,7 @@ step in the same window, which allows for noise that is correlated.
 import math
 from typing import Annotated
 
-from livefit.floats import Floats
+from livefit.floats import Floats, Ints
 from livefitd.native.jit import kernel
 from livefitd.native.memory import struct_at
 from livefitd.stats.order import MAD_TO_SIGMA, median, median_of_five
@@ -19,7 +19,8 @@ NO_JUMP = -1
 
 _SIGMAS = 6.5
 _QUANTA = 2.5
-_POINTS_FOR_STEP_SCALE = 24
+_ORDINARY_SIGMAS = 4.0
+_FEWEST_QUIET_STEPS = 12
 
 
 class Window:
@@ -29,6 +30,8 @@ class Window:
     x: Annotated[Floats, WINDOW_POINTS]
     y: Annotated[Floats, WINDOW_POINTS]
     steps: Annotated[Floats, WINDOW_POINTS]
+    unusual: Annotated[Ints, WINDOW_POINTS]
+    """How many changes up to each reading were far beyond the usual."""
     spare: Annotated[Floats, WINDOW_POINTS]
 
 
@@ -42,8 +45,8 @@ def last_jump(window: Window, first: int, last: int) -> int:
     window.quantum = _quantum(window)
     if size < 4:
         return NO_JUMP
-    slope = _remove_slope(window)
-    scale = _measure_steps(window)
+    slope, change = _remove_slope(window)
+    scale = _measure_steps(window, change)
     threshold, spacing = max(_SIGMAS * scale, _QUANTA * window.quantum), -1.0
     for at in range(min(last, size - 2), max(first, 2) - 1, -1):
         step = window.steps[at]
@@ -75,21 +78,32 @@ def _quantum(window: Window) -> float:
 
 
 @kernel
-def _remove_slope(window: Window) -> float:
-    size, count = window.size, 0
-    lag = min(max(size // 8, 1), REACH)
-    for at in range(size - lag):
-        run = window.x[at + lag] - window.x[at]
-        window.spare[count] = (window.y[at + lag] - window.y[at]) / run
-        count += run != 0
-    slope = median(window.spare, count)
-    for at in range(size):
-        window.y[at] -= slope * (window.x[at] - window.x[0])
-    return slope
+def _remove_slope(window: Window) -> tuple[float, float]:
+    """Returns the slope, and the standard deviation of the change from one reading to the next."""
+    x, y, count = window.x, window.y, 0
+    for at in range(1, window.size):
+        window.spare[count] = (y[at] - y[at - 1]) / (x[at] - x[at - 1])
+        count += x[at] != x[at - 1]
+    rough = median(window.spare, count)
+    for at in range(1, window.size):
+        window.steps[at] = window.spare[at - 1] = abs(y[at] - y[at - 1] - rough * (x[at] - x[at - 1]))
+    change = MAD_TO_SIGMA * median(window.spare, window.size - 1)
+    # Along a stretch of ordinary changes the noise cancels, so their sum gives a closer slope.
+    rise = run = 0.0
+    window.unusual[0] = 0
+    for at in range(1, window.size):
+        ordinary = window.steps[at] <= _ORDINARY_SIGMAS * change
+        window.unusual[at] = window.unusual[at - 1] + (not ordinary)
+        direction = math.copysign(ordinary, x[at] - x[at - 1])
+        rise, run = rise + direction * (y[at] - y[at - 1]), run + direction * (x[at] - x[at - 1])
+    slope = rise / run if run > 0 else rough
+    for at in range(window.size):
+        y[at] -= slope * (x[at] - x[0])
+    return slope, change
 
 
 @kernel
-def _measure_steps(window: Window) -> float:
+def _measure_steps(window: Window, change: float) -> float:
     """Fill in the steps, and return their standard deviation where there is no jump."""
     size, y = window.size, window.y
     for at in range(size - REACH + 1):
@@ -100,13 +114,13 @@ def _measure_steps(window: Window) -> float:
         else:
             before, after = _middle(window, at - REACH), _middle(window, at)
             window.steps[at] = max(after[0] - before[1], 0.0) + min(after[1] - before[0], 0.0)
-    if size < _POINTS_FOR_STEP_SCALE:
-        for at in range(size - 1):
-            window.spare[at] = abs(y[at + 1] - y[at])
-        return MAD_TO_SIGMA * median(window.spare, size - 1)
+    quiet = 0
     for at in range(REACH, size - REACH + 1):
-        window.spare[at - REACH] = abs(window.steps[at])
-    return MAD_TO_SIGMA * median(window.spare, size - 2 * REACH + 1)
+        window.spare[quiet] = abs(window.steps[at])
+        quiet += window.unusual[at + 2] == window.unusual[at - 3]
+    if quiet < _FEWEST_QUIET_STEPS:
+        return change
+    return max(MAD_TO_SIGMA * median(window.spare, quiet), 0.4 * change)
 
 
 @kernel

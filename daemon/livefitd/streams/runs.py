@@ -101,19 +101,18 @@ def _search_buckets(
         miss, wander = y - _height(line, x), math.sqrt(squares / accepted)
         distance = abs(x - line.x) / math.sqrt(line.xx / line.weight) if line.xx > 0 else 0.0
         if abs(miss) <= max(sigma, wander) * (_SIGMAS + distance / 2):
-            line, start, against, samples_against = (
-                _with_point(line, x, y, float(summed.count)),
-                at,
-                0,
-                0,
-            )
-            squares, accepted, last_miss = squares + miss * miss, accepted + 1, miss / wander
+            # A bucket counts only once the next agrees too, because it may hold part of the jump.
+            if start < fine:
+                count = bucket(stream, found.first_bucket + start).count
+                line = _with_point(line, _point(stream, found, start), float(count))
+                squares, accepted = squares + last_miss * last_miss, accepted + 1
+            start, last_miss, against, samples_against = at, miss, 0, 0
         elif not _one_stray_explains(summed, miss):
             agrees = against > 0 and miss * direction > 0
             against, direction = against + 1 if agrees else 1, miss
             samples_against = summed.count + (samples_against if agrees else 0)
         if against == _CONFIRMING_BUCKETS or (at == 0 and samples_against > 1):
-            holds_the_jump = last_miss * direction > 0 and abs(last_miss) > 3
+            holds_the_jump = last_miss * direction > 0 and abs(last_miss) > 3 * wander
             return start + holds_the_jump
     return NO_JUMP
 
@@ -130,12 +129,8 @@ def _seed_line(
         for near in range(REACH):
             window.steps[near], window.spare[near] = _point(stream, found, start + near)
         window.x[seed], window.y[seed] = window.steps[2], window.spare[2]
-        line = _with_point(
-            line,
-            _median_of_first(window.steps),
-            _median_of_first(window.spare),
-            (points - first) / count,
-        )
+        point = _median_of_first(window.steps), _median_of_first(window.spare)
+        line = _with_point(line, point, (points - first) / count)
     for seed in range(count):
         window.spare[seed] = abs(window.y[seed] - _height(line, window.x[seed]))
     return line, max(MAD_TO_SIGMA * median(window.spare, count), window.quantum / 2)
@@ -155,9 +150,9 @@ def _one_stray_explains(summed: Sums, miss: float) -> bool:
 
 
 @kernel
-def _with_point(line: _Line, x: float, y: float, weight: float) -> _Line:
+def _with_point(line: _Line, point: tuple[float, float], weight: float) -> _Line:
     total = line.weight + weight
-    dx, dy, pull = x - line.x, y - line.y, weight * line.weight / total
+    dx, dy, pull = point[0] - line.x, point[1] - line.y, weight * line.weight / total
     return _Line(
         total,
         line.x + dx * weight / total,
