@@ -43,7 +43,9 @@ def nist(client, folder):
 def river_line(x, y, window=None):
     """The slope and sigma from river's running moments."""
     kinds = stats.Cov, stats.Var, stats.Var
-    cov, var_x, var_y = (utils.Rolling(kind, window_size=window) if window else kind() for kind in kinds)
+    cov, var_x, var_y = (
+        utils.Rolling(kind, window_size=window) if window else kind() for kind in kinds
+    )
     for a, b in zip(x.tolist(), y.tolist(), strict=True):
         cov.update(a, b), var_x.update(a), var_y.update(b)
     slope = cov.get() / var_x.get() if var_x.get() else 0.0

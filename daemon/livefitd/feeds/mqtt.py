@@ -81,7 +81,7 @@ class Subscription:
             from paho.mqtt.client import Client
             from paho.mqtt.enums import CallbackAPIVersion
         except ImportError:
-            raise FeedError("MQTT needs an extra: pip install 'livefit[mqtt]'") from None
+            raise FeedError("MQTT needs an extra package: pip install paho-mqtt") from None
         self._broker, self._timed = broker, timed
         self._resumed = self._subscribed = False
         self._arrivals: queue.Queue[Any] = queue.Queue(2 * AT_ONCE)

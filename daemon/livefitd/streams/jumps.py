@@ -86,7 +86,9 @@ def _remove_slope(window: Window) -> tuple[float, float]:
         count += x[at] != x[at - 1]
     rough = median(window.spare, count)
     for at in range(1, window.size):
-        window.steps[at] = window.spare[at - 1] = abs(y[at] - y[at - 1] - rough * (x[at] - x[at - 1]))
+        window.steps[at] = window.spare[at - 1] = abs(
+            y[at] - y[at - 1] - rough * (x[at] - x[at - 1])
+        )
     change = MAD_TO_SIGMA * median(window.spare, window.size - 1)
     # Along a stretch of ordinary changes the noise cancels, so their sum gives a closer slope.
     rise = run = 0.0
