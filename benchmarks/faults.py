@@ -1,6 +1,7 @@
 """The kill trial and the fuzzers of the tests, at full length and under memory and time caps."""
 
 import faulthandler
+import logging
 import resource
 from collections import Counter
 
@@ -14,6 +15,7 @@ ROUND_SECONDS, MEMORY_BYTES = 60, 3 << 30
 if __name__ == "__main__":
     with scratch_folder() as folder:
         print(f"50 kills: all {run_kill_trial(folder, 50):,} samples counted exactly", flush=True)
+    logging.disable(logging.WARNING)  # every fresh core logs its first skips
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     for target in ("request", "merge"):
         outcomes = Counter()
