@@ -75,9 +75,29 @@ def test_what_is_a_jump(client, y, expected):
     assert client.fit("s", last="run").n == pytest.approx(expected, rel=0.025)
 
 
-def test_a_gap_in_the_data_is_not_a_jump(client):
+def test_a_small_step_in_a_restless_series_is_not_a_jump_but_one_after_a_large_refill_is(client):
+    at = np.arange(1000)
+    faint = np.random.default_rng(0).normal(0, 0.01, 1000)
+    client.add("room", y=21 + 2 * np.sin(at / 200) + 0.2 * (at > 950) + faint, time=T + at)
+    client.add("tank", y=-0.01 * at + 50 * (at >= 300) + 0.2 * (at >= 900) + faint, time=T + at)
+    assert client.fits(last="run")["n"].tolist() == [1000, 100]
+
+
+def test_a_coarse_sensor_that_drifts_by_uneven_steps_has_no_jump(client):
+    rng = np.random.default_rng(1)
+    y = np.cumsum(np.where(rng.random(1000) < 0.05, rng.choice([0.01, 0.1], 1000), 0))
+    client.add("meter", y=y, time=T + np.arange(1000))
+    assert client.fit("meter", last="run").n == 1000
+
+
+@pytest.mark.parametrize("pauses", [False, True])
+def test_a_gap_in_the_data_is_not_a_jump(client, pauses):
     times = np.r_[0:300, 20_000:20_300]
-    client.add("s", y=-0.01 * times + np.random.default_rng(0).normal(size=600), time=T + times)
+    client.add(
+        "s",
+        y=-0.05 * (np.arange(600) if pauses else times) + np.random.default_rng(0).normal(size=600),
+        time=T + times,
+    )
     assert client.fit("s", last="run").n == 600
 
 

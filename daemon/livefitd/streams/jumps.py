@@ -2,7 +2,8 @@
 
 The step at each point is the median of the five readings after it less that of the five before,
 with the common slope removed. Medians ignore stray readings. A step is judged against the typical
-step in the same window, which allows for noise that is correlated.
+step in the same window, which allows for noise that is correlated; and against how far the readings
+wander by themselves, because a real sensor is calm at times and restless at others.
 """
 
 import math
@@ -19,6 +20,9 @@ NO_JUMP = -1
 
 _SIGMAS = 6.5
 _QUANTA = 2.5
+_LEAST_SHARE_OF_WANDER = 0.6
+_LEAST_SHARE_OF_RANGE = 0.2
+_RARE_STEPS = 3
 _ORDINARY_SIGMAS = 4.0
 _FEWEST_QUIET_STEPS = 12
 
@@ -29,6 +33,8 @@ class Window:
     """The smallest change that the sensor reports."""
     x: Annotated[Floats, WINDOW_POINTS]
     y: Annotated[Floats, WINDOW_POINTS]
+    levels: Annotated[Floats, WINDOW_POINTS]
+    """The median of the five readings from each on."""
     steps: Annotated[Floats, WINDOW_POINTS]
     unusual: Annotated[Ints, WINDOW_POINTS]
     """How many changes up to each reading were far beyond the usual."""
@@ -55,11 +61,15 @@ def last_jump(window: Window, first: int, last: int) -> int:
         if abs(step) > threshold and not goes_on:
             if spacing < 0:
                 spacing = REACH * _typical_spacing(window)
-            # Across a gap in the data, the slope is less sure.
-            gap = abs(window.x[min(at + 2, size - 1)] - window.x[max(at - 3, 0)]) - 2 * spacing
+            # Across a gap in the data, the slope is less sure, or may have paused altogether.
+            run = window.x[min(at + 2, size - 1)] - window.x[max(at - 3, 0)]
+            gap = max(abs(run) - 2 * spacing, 0.0)
             doubt = abs(slope) / 2 + 10 * scale / (spacing * math.sqrt(size)) if spacing else 0.0
-            if abs(step) > threshold + max(gap, 0.0) * doubt:
-                return _pinpoint(window, at)
+            paused = gap > 0 and abs(step + slope * run) < abs(step) / 4
+            if abs(step) > threshold + gap * doubt and not paused:
+                if _stands_out(window, step, slope):
+                    return _pinpoint(window, at)
+                threshold = abs(step)
     return NO_JUMP
 
 
@@ -109,10 +119,10 @@ def _measure_steps(window: Window, change: float) -> float:
     """Fill in the steps, and return their standard deviation where there is no jump."""
     size, y = window.size, window.y
     for at in range(size - REACH + 1):
-        window.spare[at] = median_of_five(y[at], y[at + 1], y[at + 2], y[at + 3], y[at + 4])
+        window.levels[at] = median_of_five(y[at], y[at + 1], y[at + 2], y[at + 3], y[at + 4])
     for at in range(2, size - 1):
         if REACH <= at <= size - REACH:
-            window.steps[at] = window.spare[at] - window.spare[at - REACH]
+            window.steps[at] = window.levels[at] - window.levels[at - REACH]
         else:
             before, after = _middle(window, at - REACH), _middle(window, at)
             window.steps[at] = max(after[0] - before[1], 0.0) + min(after[1] - before[0], 0.0)
@@ -139,6 +149,25 @@ def _middle(window: Window, start: int) -> tuple[float, float]:
         low = window.y[at] if rank == (stop - first - 1) // 2 else low
         high = window.y[at] if rank == (stop - first) // 2 else high
     return low, high
+
+
+@kernel
+def _stands_out(window: Window, step: float, slope: float) -> bool:
+    """Whether a step is more than the way in which this series moves anyway."""
+    wander, peers, in_peer = 0.0, 0, False  # peers are the steps of at least half its size
+    low = lowest = math.inf
+    high = highest = -math.inf
+    for at in range(2, window.size - 2):
+        level, is_peer = window.levels[at - 2], abs(window.steps[at]) > abs(step) / 2
+        peers, in_peer = peers + (is_peer and not in_peer), is_peer
+        low, high = (math.inf, -math.inf) if is_peer else (min(low, level), max(high, level))
+        wander = max(wander, high - low)
+        reading = level + slope * (window.x[at] - window.x[0])
+        lowest, highest = min(lowest, reading), max(highest, reading)
+    # A coarse sensor drifts by many steps. Many refills differ in that the slope undoes them.
+    undone = -slope * (window.x[window.size - 1] - window.x[0]) / step > peers / 2
+    large = abs(step) > _LEAST_SHARE_OF_RANGE * (highest - lowest)
+    return abs(step) > _LEAST_SHARE_OF_WANDER * wander and (peers <= _RARE_STEPS or undone or large)
 
 
 @kernel

@@ -22,6 +22,7 @@ _FEWEST_FINE_POINTS = 64
 _SEED_POINTS = 256
 _SIGMAS = 4.5
 _CONFIRMING_BUCKETS = 3
+_LEVEL_MISSES = 0.15
 
 
 class _Line(NamedTuple):
@@ -100,7 +101,12 @@ def _search_buckets(
         summed, (x, y) = bucket(stream, found.first_bucket + at), _point(stream, found, at)
         miss, wander = y - _height(line, x), math.sqrt(squares / accepted)
         distance = abs(x - line.x) / math.sqrt(line.xx / line.weight) if line.xx > 0 else 0.0
-        if abs(miss) <= max(sigma, wander) * (_SIGMAS + distance / 2):
+        tolerance = max(sigma, wander) * (_SIGMAS + distance / 2)
+        # After a jump the misses stay level. Where the series only bends, they keep changing.
+        drifts = abs(miss - direction) > max(tolerance / 2, _LEVEL_MISSES * abs(miss))
+        bends = against == _CONFIRMING_BUCKETS - 1 and drifts
+        squares += bends * miss * miss * accepted / _SIGMAS
+        if bends or abs(miss) <= tolerance:
             # A bucket counts only once the next agrees too, because it may hold part of the jump.
             if start < fine:
                 count = bucket(stream, found.first_bucket + start).count
@@ -111,7 +117,8 @@ def _search_buckets(
             agrees = against > 0 and miss * direction > 0
             against, direction = against + 1 if agrees else 1, miss
             samples_against = summed.count + (samples_against if agrees else 0)
-        if against == _CONFIRMING_BUCKETS or (at == 0 and samples_against > 1):
+        # At the very start fewer buckets must do, unless they outweigh the line that judges them.
+        if against == _CONFIRMING_BUCKETS or (at == 0 and 1 < samples_against < line.weight):
             holds_the_jump = last_miss * direction > 0 and abs(last_miss) > 3 * wander
             return start + holds_the_jump
     return NO_JUMP
