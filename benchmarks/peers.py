@@ -104,7 +104,7 @@ def one_stream():
     compare("one stream", ours, {"bare pyzmq transfer": bare, "Valkey, Lua, not durable": theirs})
 
 
-def polars_online_rate(columns, steps, expected, **options):
+def polars_online_rate(batches, steps, expected, **options):
     try:
         import polars_online
     except ImportError:
@@ -112,14 +112,14 @@ def polars_online_rate(columns, steps, expected, **options):
     import polars
 
     spec = polars_online.spec.rls("fit", targets=["y"], features=["x"], delta=1e-9, **options)
-    bank, frame = polars_online.ModelBank([spec]), polars.DataFrame(columns)
-    speed = rate(lambda: bank.fit_predict(frame), steps)
+    bank, frames = polars_online.ModelBank([spec]), itertools.cycle(map(polars.DataFrame, batches))
+    speed = rate(lambda: bank.fit_predict(next(frames)), steps)
     check(bank.coef().filter(polars.col("term") == "x")["coef"].to_numpy(), expected, 0.01)
     return speed
 
 
 def timed():
-    theirs = polars_online_rate({"x": X, "y": Y}, 100, SLOPE, half_life=3.6e6)
+    theirs = polars_online_rate([{"x": X, "y": Y}], 100, SLOPE, half_life=3.6e6)
     offsets = np.arange(ROWS) / 1000
     with running_daemon() as (_, client):
         client.configure("faded", half_life="1h")
@@ -148,11 +148,9 @@ def interleaved():
         check(client.fits()["slope"], 2)
     with postgres_server() as database:
         copied = postgres_copy_rate(database, names, batches) if database else None
-    x = RNG.normal(size=10 * ROWS)
-    online = polars_online_rate(
-        {"g": names * 10, "x": x, "y": 2 * x + 1}, 1, 2, group="g", half_life=math.inf
-    )
-    peers = {"PostgreSQL binary `COPY`": copied, "polars-online `group=`": online and 10 * online}
+    frames = [{"g": names, "x": x, "y": y} for x, y in itertools.islice(batches, 7)]
+    online = polars_online_rate(frames, 21, 2, group="g", half_life=math.inf)
+    peers = {"PostgreSQL binary `COPY`": copied, "polars-online `group=`": online}
     compare("10,000 interleaved streams", ours, peers)
 
 

@@ -68,7 +68,7 @@ _REQUESTS = [
         "op": "changes",
         "pattern": "*",
         "last": "1h",
-        "since": {"run": "r", "drops": 0, "number": 1, "start": 0},
+        "since": {"epoch": "r", "number": 1, "start": 0},
     },
     {
         "op": "relate",

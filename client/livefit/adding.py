@@ -5,6 +5,7 @@ from time import time_ns
 from typing import Any
 
 import msgpack
+import numpy as np
 
 from livefit.batch import Batch, make_batch
 from livefit.connection import Steps
@@ -18,38 +19,23 @@ from livefit.times import to_time, to_times
 ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "absent"})()
 """An argument that was left out, as opposed to None, which is a missing reading."""
 
-_SMALL_BATCH_ROWS = 512
+_SMALL_BATCH_VALUES = 8192
 _REMEMBERED_STREAMS = 200_000
-_SCALARS = frozenset({float, int})
+_SCALARS = (float, int, np.number)
 
 
-def add_single(link: Link, stream: Any, x: Any, y: Any, time: Any) -> bool:
-    """The quick way in for one unweighted sample of a known stream. Says whether it applied."""
-    if type(y) not in _SCALARS and not isinstance(y, float):
-        return False
-    inputs = link.inputs_of.get(stream) if type(stream) is str else None
-    if inputs is PLAIN and (type(x) in _SCALARS or isinstance(x, float)):
-        x = to_float(x, "x")
-    elif inputs is TREND and x is ABSENT:
-        x = None
-    else:
-        return False
-    link.singles += (stream, x, to_float(y, "y"), time_ns() if time is None else to_time(time))
-    return True
-
-
-def add(link: Link, stream: Any, x: Any, y: Any, weight: Any, time: Any, once: Any) -> Steps[None]:
-    if y is ABSENT:
-        raise BadRequest("add needs y: add(stream, x, y), or add(stream, y=y) for a trend")
-    yield from link.admit()
-    if once is None and isinstance(stream, str) and (y is None or isinstance(y, float | int)):
+def add(link: Link, stream: Any, x: Any, y: Any, weight: Any, time: Any, once: Any) -> bool:
+    """Take samples that `link.admit` has made room for. Says whether to wait for room again."""
+    if once is None and type(stream) is str and (y is None or isinstance(y, _SCALARS)):
         _add_row(link, stream, x, y, weight, time)
+    elif y is ABSENT:
+        raise BadRequest("add needs y: add(stream, x, y), or add(stream, y=y) for a trend")
     else:
         times = time_ns() if time is None else to_times(time)
         batch = make_batch(stream, None if x is ABSENT else x, y, weight, times)
         add_batch(link, batch, once, timed=time is not None)
-    if link.attend():
-        yield from link.wait_for_room()
+    buffered = len(link.singles) + link.buffer.grouped_values
+    return (buffered >= link.attention or not buffered) and link.attend()
 
 
 def add_batch(link: Link, batch: Batch, once: str | None, timed: bool) -> None:
@@ -66,7 +52,7 @@ def add_batch(link: Link, batch: Batch, once: str | None, timed: bool) -> None:
                 link.queue(piece, once={**key, "part": part})
         return
     with link.lock:
-        if len(batch.y) < _SMALL_BATCH_ROWS:
+        if len(batch.y) * (len(batch.x) + 1) + 16 * len(batch.streams) < _SMALL_BATCH_VALUES:
             for stream in batch.streams:
                 _note_inputs(link, stream, batch.inputs)
             link.buffer.append(batch)
@@ -91,21 +77,27 @@ def _add_row(link: Link, stream: str, x: Any, y: Any, weight: Any, time: Any) ->
     if known is None:
         check_stream_name(stream)
     inputs, values = _row_inputs(x, known)
-    output = to_float(y, "y")
+    output, moment = to_float(y, "y"), time_ns() if time is None else to_time(time)
+    if weight is None and inputs is known and (inputs is PLAIN or inputs is TREND):
+        link.singles += (stream, values[0] if values else None, output, moment)
+        return
     weight = None if weight is None else to_float(weight, "weight")
-    moment = time_ns() if time is None else to_time(time)
     with link.lock:
-        _note_inputs(link, stream, inputs)
+        if inputs is not known:
+            _note_inputs(link, stream, inputs)
         link.buffer.append_row(stream, inputs, values, output, weight, moment)
 
 
 def _row_inputs(x: Any, known: Inputs | None) -> tuple[Inputs, list[float]]:
     if x is ABSENT or (x is None and known is not PLAIN):
         return TREND, []
-    if x is None or isinstance(x, float | int):
+    if x is None or isinstance(x, _SCALARS):
         return PLAIN, [to_float(x, "x")]
-    if type(x) is dict and known and tuple(x) == known and set(map(type, x.values())) <= _SCALARS:
-        return known, [to_float(value, name) for name, value in x.items()]
+    if type(x) is dict and known and tuple(x) == known:
+        try:
+            return known, [to_float(value, name) for name, value in x.items()]
+        except BadRequest:
+            pass  # perhaps columns of one value each
     batch = make_batch("-", x, 0.0, None, 0)
     return batch.inputs, [float(column[0]) for column in batch.x]
 

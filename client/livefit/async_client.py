@@ -92,13 +92,9 @@ class AsyncClient(Calls):
     ) -> None:
         """Add one sample or many, as `Client.add` does."""
         link = self._link
-        if (
-            weight is not None
-            or once is not None
-            or not adding.add_single(link, stream, x, y, time)
-        ):
-            await _run(link, adding.add(link, stream, x, y, weight, time, once))
-        elif len(link.singles) >= link.attention and link.attend():
+        if link.overfull or link.closed:
+            await _run(link, link.admit())
+        if adding.add(link, stream, x, y, weight, time, once):
             await _run(link, link.wait_for_room())
         if monotonic() > self._turn_ends:
             # An add seldom has to wait, so a loop of them would starve every other task.

@@ -22,6 +22,7 @@ from livefit.names import (
 )
 
 _PIECE_BYTES = 1 << 20
+_NUMBERED = tuple(f"x{at + 1}" for at in range(limits.TERMS))
 _EMPTY = np.empty(0)
 
 
@@ -41,7 +42,7 @@ class Batch(NamedTuple):
 
     @property
     def size_bytes(self) -> int:
-        return len(self.y) * 8 * (len(self.x) + 2) + 32 * len(self.streams)
+        return len(self.y) * 8 * (len(self.x) + 2) + 16 * len(self.streams)
 
     def pieces(self) -> Iterator["Batch"]:
         """The batch in pieces that suit one message. `once` relies on their size being fixed."""
@@ -120,7 +121,9 @@ def make_batch(
         raise BadRequest(f"y must be a number or one column, not of shape {outputs.shape}")
     count = outputs.size
     inputs, columns = (TREND, []) if x is None else _named_columns(x, outputs.ndim == 0)
-    for name, column in zip(inputs, columns, strict=True):
+    for name, column in zip(
+        inputs, columns if isinstance(columns, list) else columns[:1], strict=False
+    ):
         _check_length(column, count, name)
     weights = None if weight is None else to_floats(weight, "weight")
     if weights is not None:
@@ -153,7 +156,7 @@ def _named_columns(x: Any, one_sample: bool) -> tuple[Inputs, list[Floats] | Flo
     columns = np.atleast_2d(values).T
     if len(columns) > limits.TERMS:
         raise over_limit(f"the number of inputs, {len(columns)},", limits.TERMS)
-    return checked_inputs(tuple(f"x{at + 1}" for at in range(len(columns)))), columns
+    return checked_inputs(_NUMBERED[: len(columns)]), columns
 
 
 def _stream_names(stream: Any) -> Sequence[str]:

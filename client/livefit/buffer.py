@@ -1,6 +1,6 @@
 """Gathers small adds, from any streams, into a few large batches."""
 
-import math
+import struct
 from array import array
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from livefit.batch import Batch
+from livefit.floats import packed
 from livefit.names import PLAIN, TREND, Inputs
 
 SINGLE_FIELDS = 4
@@ -20,6 +21,8 @@ class _Group:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
         self.streams: list[str] = []
+        self.runs: list[tuple[int, int]] = []
+        """The positions in `streams` of names that stand for several rows, and for how many."""
         self.x = [array("d") for _ in inputs]
         self.y = array("d")
         self.weight = array("d")
@@ -40,10 +43,13 @@ class _Group:
         if batch.weight is not None:
             self._pad_weights()
             self.weight.frombytes(batch.weight.tobytes())
-        if batch.name_index is not None:
-            self.streams += map(batch.streams.__getitem__, batch.name_index.tolist())
+        if len(batch.streams) == 1:
+            self.runs.append((len(self.streams), count))
+            self.streams.append(batch.streams[0])
+        elif batch.name_index is None:
+            self.streams += batch.streams
         else:
-            self.streams += [batch.streams[0]] * count if len(batch.streams) == 1 else batch.streams
+            self.streams += map(batch.streams.__getitem__, batch.name_index.tolist())
         for column, values in zip(self.x, batch.x, strict=True):
             column.frombytes(values.tobytes())
         self.y.frombytes(batch.y.tobytes())
@@ -55,9 +61,14 @@ class _Group:
     def to_batch(self) -> Batch:
         if self.weight:
             self._pad_weights()
+        streams, index = _one_if_same(self.streams), None
+        if self.runs and len(streams) > 1:
+            rows, (positions, counts) = np.ones(len(streams), np.intp), zip(*self.runs, strict=True)
+            rows[list(positions)] = counts
+            index = np.repeat(np.arange(len(streams), dtype=np.int32), rows)
         return Batch(
-            _one_if_same(self.streams),
-            None,
+            streams,
+            index,
             self.inputs,
             [np.frombuffer(column) for column in self.x],
             np.frombuffer(self.y),
@@ -108,24 +119,25 @@ class Buffer:
         return self._groups[inputs]
 
     def _take_singles(self) -> Iterator[Batch]:
-        fields = self.singles[:]
-        del self.singles[: len(fields)]
-        streams, xs, ys, times = (fields[at::SINGLE_FIELDS] for at in range(SINGLE_FIELDS))
+        size = len(self.singles)  # other threads may be adding behind these
+        streams, xs, ys, times = (
+            self.singles[at:size:SINGLE_FIELDS] for at in range(SINGLE_FIELDS)
+        )
+        del self.singles[:size]
         if not streams:
             return
-        count = len(streams)
-        y, time = np.fromiter(ys, np.float64, count), np.fromiter(times, np.int64, count)
-        x = np.fromiter(xs, np.float64, count)
-        trends = xs.count(None) if math.isnan(x.min()) else 0
-        if trends == 0:
-            yield Batch(_one_if_same(streams), None, PLAIN, [x], y, None, time)
-        elif trends == count:
-            yield Batch(_one_if_same(streams), None, TREND, [], y, None, time)
+        batch = Batch(
+            _one_if_same(streams), None, TREND, [], packed(ys, "d"), None, packed(times, "q")
+        )
+        try:
+            x = packed(xs, "d")
+        except struct.error:  # some are trends
+            is_trend = np.equal(np.array(xs, object), np.array(None))
+            yield batch.take(is_trend)
+            if not is_trend.all():
+                yield batch._replace(inputs=PLAIN, x=[np.array(xs, np.float64)]).take(~is_trend)
         else:
-            is_trend = np.array([value is None for value in xs])
-            for inputs, rows in ((PLAIN, ~is_trend), (TREND, is_trend)):
-                names = [streams[at] for at in np.flatnonzero(rows).tolist()]
-                yield Batch(names, None, inputs, [x[rows]] * len(inputs), y[rows], None, time[rows])
+            yield batch._replace(inputs=PLAIN, x=[x])
 
 
 def _one_if_same(names: list[str]) -> list[str]:

@@ -47,21 +47,19 @@ class Client(Calls):
         The samples are copied and sent in the background; `flush` waits for the daemon's disk.
         """
         link = self._link
-        if weight is None and once is None:
-            if type(y) is float and time is None and type(stream) is str:
-                # Even one more function call would halve the rate of the commonest use.
-                inputs = link.inputs_of.get(stream)
-                if (inputs is PLAIN and type(x) is float) or (inputs is TREND and x is ABSENT):
-                    singles = link.singles
-                    singles += (stream, x if inputs else None, y, time_ns())
-                    if len(singles) >= link.attention and link.attend():
-                        link.run(link.wait_for_room())
-                    return
-            if adding.add_single(link, stream, x, y, time):
-                if len(link.singles) >= link.attention and link.attend():
+        if type(y) is float and time is weight is once is None and type(stream) is str:
+            # Even one more function call would halve the rate of the commonest use.
+            inputs = link.inputs_of.get(stream)
+            if (inputs is PLAIN and type(x) is float) or (inputs is TREND and x is ABSENT):
+                singles = link.singles
+                singles += (stream, x if inputs else None, y, time_ns())
+                if len(singles) >= link.attention and link.attend():
                     link.run(link.wait_for_room())
                 return
-        link.run(adding.add(link, stream, x, y, weight, time, once))
+        if link.overfull or link.closed:
+            link.run(link.admit())
+        if adding.add(link, stream, x, y, weight, time, once):
+            link.run(link.wait_for_room())
 
     def add_frame(
         self,

@@ -9,6 +9,7 @@ _ADVICE = {
     "empty": "no samples",
     "too_few": "too few samples for a fit",
     "no_variation": "the input does not vary, so there is no slope",
+    "refused": "this span cannot be answered; ask for this stream alone to see why",
     "collinear": "some terms repeat what others say, and are left out",
 }
 

@@ -12,7 +12,7 @@ from livefit.errors import BadRequest
 from livefit.floats import Floats, to_float, to_floats
 from livefit.times import MISSING, SECOND, to_times
 
-Status = Literal["ok", "empty", "too_few", "no_variation", "collinear"]
+Status = Literal["ok", "empty", "too_few", "no_variation", "collinear", "refused"]
 
 
 @dataclass(frozen=True, repr=False)

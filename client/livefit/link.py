@@ -17,7 +17,7 @@ from livefit.names import Inputs
 from livefit.session import Change, Message, Receipt, log
 from livefit.transport import check_message
 
-BATCH_VALUES = 8192 * SINGLE_FIELDS
+BATCH_VALUES = 16_384 * SINGLE_FIELDS
 _TIMER_SECONDS = 0.01
 
 _links: "weakref.WeakSet[Link]" = weakref.WeakSet()
@@ -33,7 +33,7 @@ class Link(Connection):
         self.inputs_of: dict[str, Inputs] = {}
         """The inputs last given for each recent stream; its name has been checked."""
         self._timer_runs = False
-        self._overfull = False
+        self.overfull = False
         _links.add(self)
 
     def unconfirmed_samples(self) -> int:
@@ -64,15 +64,15 @@ class Link(Connection):
                 self.pump_unless_denied()
             if not self._timer_runs:
                 self._start_timer()
-            self._overfull = self.session.held_bytes > limits.CLIENT_BUFFER_BYTES
-            if self._overfull:
+            self.overfull = self.session.held_bytes > limits.CLIENT_BUFFER_BYTES
+            if self.overfull:
                 self.inputs_of.clear()  # so that every add goes through `admit`
-            return self._overfull
+            return self.overfull
 
     def admit(self) -> Steps[None]:
         """Wait until the buffer can take more. If it cannot, the new samples are not taken."""
         self.check_open()
-        if self._overfull:
+        if self.overfull:
             try:
                 yield from self.wait_for_room()
             except Timeout as error:
@@ -81,7 +81,7 @@ class Link(Connection):
 
     def wait_for_room(self) -> Steps[None]:
         yield from self.wait(lambda: self.session.held_bytes <= limits.CLIENT_BUFFER_BYTES)
-        self._overfull = False
+        self.overfull = False
 
     def change(self, request: Message) -> Steps[Message]:
         """Make one change, after everything added so far, and wait for its outcome."""

@@ -21,6 +21,7 @@ LONGEST = 36_525 * DAY
 Time = float | str | date | np.datetime64
 Duration = float | str | timedelta | np.timedelta64
 
+_LATEST_SECONDS = LATEST // SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _UNITS = {
@@ -40,24 +41,20 @@ _DURATION_PART = rf"(\d{{1,20}}(?:\.\d{{1,20}})?) ?({'|'.join(_UNITS)}) ?"
 
 def to_time(value: object, what: str = "time") -> int:
     """One time. A missing one is `MISSING`."""
-    if is_null(value):
-        return MISSING
-    if isinstance(value, np.datetime64):
-        return int(_from_datetime64(np.asarray(value), what))
-    if isinstance(value, str):
-        return in_range(_from_iso(value, what), what)
-    if isinstance(value, date):
-        return in_range(_from_date(value), what)
-    is_integer = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    if is_integer and abs(int(value)) > LATEST // SECOND:  # type: ignore[call-overload]
+    if type(value) is not float and type(value) is not int:
+        if isinstance(value, np.datetime64):
+            return int(_from_datetime64(np.asarray(value), what))
+        if isinstance(value, str):
+            return in_range(_from_iso(value, what), what)
+        if isinstance(value, date) and not is_null(value):
+            return in_range(_from_date(value), what)
+        value = int(value) if isinstance(value, np.integer) else to_float(value, what)
+    if not abs(value) <= _LATEST_SECONDS:
+        if type(value) is float and not math.isfinite(value):
+            return MISSING
         raise _not_seconds(value, what)
-    seconds = to_float(value, what)
-    if not math.isfinite(seconds):
-        return MISSING
-    if abs(seconds) > LATEST / SECOND:
-        raise _not_seconds(seconds, what)
-    whole = math.floor(seconds)
-    return in_range(whole * SECOND + round((seconds - whole) * 1e9), what)
+    whole = math.floor(value)
+    return in_range(whole * SECOND + round((value - whole) * 1e9), what)
 
 
 def to_times(values: Any, what: str = "time") -> int | Ints:
@@ -140,7 +137,11 @@ def _from_seconds(seconds: Floats, what: str) -> Ints:
 def _split_seconds(seconds: Floats) -> Ints:
     # Multiplying the whole number by 1e9 would round it to 256 ns.
     whole = np.floor(seconds)
-    return whole.astype(np.int64) * SECOND + np.rint((seconds - whole) * 1e9).astype(np.int64)
+    nanoseconds, fraction = whole.astype(np.int64), np.subtract(seconds, whole, out=whole)
+    fraction *= 1e9
+    nanoseconds *= SECOND
+    nanoseconds += np.rint(fraction, out=fraction).astype(np.int64)
+    return nanoseconds
 
 
 def _from_datetime64(values: Any, what: str) -> Ints:
@@ -184,6 +185,6 @@ def _out_of_range(what: str) -> BadRequest:
 
 def _not_seconds(value: Any, what: str) -> BadRequest:
     return BadRequest(
-        f"{what} must be Unix seconds, but {shown(np.asarray(value).item())} looks like ms, µs "
+        f"{what} must be Unix seconds, but {shown(value)} looks like ms, µs "
         "or ns: divide it, or pass a datetime64"
     )

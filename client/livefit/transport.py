@@ -28,7 +28,7 @@ _WATCHED: dict[int, Event] = {
 class Transport:
     def __init__(self, endpoint: str, key: ClientKey | None) -> None:
         self._pid = os.getpid()
-        self._packer = msgpack.Packer()
+        self._packer = msgpack.Packer(autoreset=False)
         self._context = zmq.Context()
         self._context.linger = 0
         self._socket = socket = self._context.socket(zmq.DEALER)
@@ -53,8 +53,11 @@ class Transport:
     def send(self, message: dict[str, Any]) -> bool:
         if not self._state() & _POLLOUT:
             return False
+        self._packer.reset()
+        self._packer.pack(message)
         try:
-            self._socket.send(self._packer.pack(message), _NOBLOCK, copy=False)
+            with self._packer.getbuffer() as body:
+                self._socket.send(body, _NOBLOCK)  # with no copy, pyzmq would start a thread
         except zmq.Again:
             return False
         return True

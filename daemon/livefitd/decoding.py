@@ -39,7 +39,7 @@ _KIND_NAMES = {
 }
 
 
-def decode(data: bytes, what: str) -> dict[str, Any]:
+def decode(data: bytes | memoryview, what: str) -> dict[str, Any]:
     """One msgpack map. Its shape is measured first: a megabyte of empty maps decodes to 72."""
     if len(data) > _HARMLESS_BYTES:
         if len(data) > limits.MESSAGE_BYTES:

@@ -109,8 +109,8 @@ def test_exit_and_close_report_what_is_unconfirmed(away):
 
 
 def test_it_buffers_then_blocks_then_raises_and_loses_nothing(away, monkeypatch):
-    monkeypatch.setattr(limits, "CLIENT_BUFFER_BYTES", 100_000)
-    x = np.arange(1000.0)
+    monkeypatch.setattr(limits, "CLIENT_BUFFER_BYTES", 1_000_000)
+    x = np.arange(10_000.0)
     with away.client(timeout=0.3) as client:
         for _ in range(4):
             client.add("s", x, x)
@@ -121,7 +121,7 @@ def test_it_buffers_then_blocks_then_raises_and_loses_nothing(away, monkeypatch)
         away.start()
         client.connect(30)
         client._link.timeout = 30
-        assert client.flush().added == 5000 == client.fit("s").n
+        assert client.flush().added == 50_000 == client.fit("s").n
 
 
 def test_it_carries_on_across_a_restart_and_a_replaced_store(away, tmp_path):

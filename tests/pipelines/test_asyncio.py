@@ -154,7 +154,7 @@ def test_a_full_buffer_holds_adds_back_and_a_cancelled_one_is_whole_or_absent(
     run, daemon, monkeypatch
 ):
     monkeypatch.setattr(limits, "CLIENT_BUFFER_BYTES", 10_000)
-    values = np.arange(1000.0)
+    values = np.arange(10_000.0)
 
     async def scenario(client):
         with paused(daemon):
@@ -162,7 +162,7 @@ def test_a_full_buffer_holds_adds_back_and_a_cancelled_one_is_whole_or_absent(
             await cancel(await waiting(client.add("not taken", values, values)))
         return await client.fits()
 
-    assert [(row["stream"], row["n"]) for row in run(scenario)] == [("taken", 1000)]
+    assert [(row["stream"], row["n"]) for row in run(scenario)] == [("taken", 10_000)]
 
 
 def test_cancelling_the_owner_still_flushes(run, daemon):

@@ -105,6 +105,13 @@ def test_names_of_every_length_reach_their_own_streams_also_after_a_drop(client)
         names.reverse()
 
 
+def test_changes_says_when_a_span_stops_being_answerable(client):
+    client.add("s", y=range(1000))
+    mark = client.changes(last=2000).mark
+    client.add("s", y=range(1000))
+    assert [fit.status for fit in client.changes(last=2000, since=mark).fits] == ["refused"]
+
+
 def test_changes_lists_only_what_changed(client, batteries):
     first = client.changes("battery/*")
     assert first.complete and len(first.fits) == 5

@@ -80,7 +80,7 @@ def copy_bytes(context: Any, target: Any, source: Any, size: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def prefetch(context: Any, address: Any) -> Any:
-    """Start loading memory that is about to be written. Any address is safe."""
+    """Start loading memory that is about to be used. Any address is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for_writing, to_keep, data = (ir.IntType(32)(value) for value in (1, 3, 1))

@@ -113,7 +113,7 @@ class Core:
         commit.records += self._producers.take_records() + self._cursors.take_records()
         return commit
 
-    def handle(self, data: bytes, caller: Caller, now: int) -> Response:
+    def handle(self, data: bytes | memoryview, caller: Caller, now: int) -> Response:
         """Call `finish` after the last of a run of requests."""
         self._requests += 1
         request: Message = {}
@@ -142,7 +142,7 @@ class Core:
 
     def finish(self, now: int) -> None:
         """Add the single samples that were gathered."""
-        for batch in self._singles.take():
+        for batch in self._singles.take() if self._singles.singles else ():
             try:
                 self._changes.add_batch(batch, now, partial=True)
                 self._advance()

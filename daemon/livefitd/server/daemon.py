@@ -1,5 +1,6 @@
 """The daemon as a process: locks, signals and word to systemd."""
 
+import ctypes
 import logging
 import os
 import signal
@@ -26,6 +27,7 @@ def run_daemon(config: Config, force: bool) -> None:
     ):
         from livefitd.server.loop import Server  # slow to import, so the quick refusals come first
 
+        _keep_freed_memory()
         server = Server(config, force=force)
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: server.stop())
@@ -40,6 +42,14 @@ def run_daemon(config: Config, force: bool) -> None:
         finally:
             signal.set_wakeup_fd(-1)
     log.info("stopped")
+
+
+def _keep_freed_memory() -> None:
+    """glibc would give each large message's memory back, and fault it in again for the next."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        trim_threshold, mmap_threshold = -1, -3
+        set_option(trim_threshold, 64 << 20)
+        set_option(mmap_threshold, 8 << 20)
 
 
 def _notify_systemd(message: bytes) -> None:

@@ -20,6 +20,7 @@ from livefitd.storage.directory import exclusive_lock
 Envelope = list[bytes]
 
 _DOMAIN = b"livefit"
+_COPIED_BYTES = 4096  # below this, a copy is cheaper than a view
 _QUEUED_REQUESTS = 1000
 _QUEUED_REPLIES = 10_000
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
@@ -71,7 +72,7 @@ class Listener:
     def __init__(self, endpoint: str, keys: Keys | None) -> None:
         self.keys = keys
         self.dropped_replies = 0
-        self._packer = msgpack.Packer()
+        self._packer = msgpack.Packer(autoreset=False)
         self._context = zmq.Context()
         self._context.linger = 0
         # Without a handler that is there before the bind, CURVE would admit any key.
@@ -100,7 +101,11 @@ class Listener:
         self.endpoint: str = router.last_endpoint.decode()  # type: ignore[union-attr]
 
     def admit(self) -> None:
-        """Answer one question from ZeroMQ about a new connection."""
+        """Answer ZeroMQ's questions about new connections."""
+        while self.doorman.poll(0):
+            self._admit_one()
+
+    def _admit_one(self) -> None:
         version, request_id, domain, _, _, mechanism, *credentials = self.doorman.recv_multipart()
         user, admitted = b"", domain == _DOMAIN
         if self.keys:
@@ -110,27 +115,34 @@ class Listener:
             [version, request_id, b"200" if admitted else b"400", b"", user, b""]
         )
 
-    def has_request(self) -> bool:
-        return bool(self.router.get(_EVENTS) & _POLLIN)  # type: ignore[operator]
+    def receive(self, *, likely: bool) -> tuple[Envelope, bytes | memoryview, Caller] | None:
+        """A waiting request, if there is one. The frames before it go back with the reply.
 
-    def receive(self) -> tuple[Envelope, bytes, Caller]:
-        """The last frame is the request; those before it go back with the reply."""
-        envelope = [self.router.recv()]
-        frame = self.router.recv(copy=False)
-        while frame.more:
+        Asking first costs a system call, and failing an exception, so say if one is `likely`.
+        """
+        receive = self.router.recv
+        try:
+            if not likely and not self.router.get(_EVENTS) & _POLLIN:  # type: ignore[operator]
+                return None
+            envelope = [receive(_NOBLOCK)]
+        except zmq.Again:
+            return None
+        while (frame := receive(0, False)).more:
             if len(envelope) <= limits.ENVELOPE_FRAMES:
                 envelope.append(frame.bytes)
-            frame = self.router.recv(copy=False)
         # Each request is authorised anew, because a revoked key's connection stays open.
-        return envelope, frame.bytes, self.keys.caller(frame.get("User-Id")) if self.keys else LOCAL  # type: ignore[arg-type]
+        caller = self.keys.caller(str(frame.get("User-Id"))) if self.keys else LOCAL
+        return envelope, frame.bytes if len(frame) < _COPIED_BYTES else frame.buffer, caller
 
     def send(self, envelope: Envelope, reply: dict[str, object]) -> None:
         """A reply to a peer that is gone or not reading is dropped; a retry recovers it."""
-        body = self._packer.pack(reply)
+        self._packer.reset()
+        self._packer.pack(reply)  # first, so that a failure leaves no half-sent message
         try:
             for frame in envelope:
                 self.router.send(frame, _NOBLOCK | _MORE)
-            self.router.send(body, _NOBLOCK, copy=False)
+            with self._packer.getbuffer() as body:
+                self.router.send(body, _NOBLOCK)
         except zmq.ZMQError:
             self.dropped_replies += 1
 

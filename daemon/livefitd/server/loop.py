@@ -2,13 +2,12 @@
 
 import logging
 import os
+import select
 import socket
 import time
 from collections import deque
 from contextlib import ExitStack, suppress
 from typing import Any
-
-import zmq
 
 import livefit
 from livefit import limits
@@ -27,7 +26,6 @@ _DRAIN_NANOSECONDS = 2_000_000
 _UNHURRIED_COMMIT_SECONDS = 0.05
 """How long changes that want no reply may wait, so that they share a commit."""
 _MOST_PENDING_BYTES = 256 << 20
-_POLLIN = int(zmq.POLLIN)
 
 
 class Server:
@@ -57,6 +55,9 @@ class Server:
             self._resources = resources.pop_all()
         self.endpoint = self._listener.endpoint
         self.wake_fd = self._bell.fileno()
+        self._poller, self._router_fd = select.poll(), self._listener.router.fileno()
+        for source in (self._alarm, self._listener.doorman):
+            self._poller.register(source.fileno(), select.POLLIN)
 
     def wake(self) -> None:
         with suppress(OSError):  # it is already ringing, or the server has stopped
@@ -75,6 +76,7 @@ class Server:
         """Serve until `stop`, then write and acknowledge what is pending."""
         with self._resources:
             try:
+                self._listener.admit()  # also arms its descriptor
                 while not self._stopping:
                     self._turn()
                 self._writer.submit(self._core.commit())
@@ -83,44 +85,42 @@ class Server:
             self._acknowledge()
 
     def _turn(self) -> None:
-        listener = self._listener
-        watched: list[tuple[Any, int]] = [
-            (listener.doorman, _POLLIN),
-            (self._alarm.fileno(), _POLLIN),
-        ]
+        """ZeroMQ's descriptors signal only changes, so sleep only on a socket just found empty."""
+        listener, more = self._listener, False
         if self._core.journal.pending_bytes < _MOST_PENDING_BYTES or self._writer.failure:
-            watched.append((listener.router, _POLLIN))  # else the disk is behind, and senders wait
-        for source, _ in zmq.zmq_poll(watched, self._commit()):
-            if source is listener.router:
-                self._serve_requests()
-            elif source is listener.doorman:
-                listener.admit()
-            else:
+            more = self._serve_requests()
+            self._poller.register(self._router_fd, select.POLLIN)
+        else:
+            self._poller.register(self._router_fd, 0)  # the disk is behind, so senders wait
+        wait_ms = self._commit()
+        for descriptor, _ in self._poller.poll(0 if more else wait_ms):
+            if descriptor == self._alarm.fileno():
                 self._alarm.recv(4096)
                 self._acknowledge()
+            elif descriptor != self._router_fd:
+                listener.admit()
 
-    def _serve_requests(self) -> None:
-        """For a bounded time, so that commits and acknowledgements are not starved."""
-        core, listener = self._core, self._listener
-        deadline = time.monotonic_ns() + _DRAIN_NANOSECONDS
-        while True:
-            if self._reloading:
-                self._acknowledge()
-            envelope, data, caller = listener.receive()
+    def _serve_requests(self) -> bool:
+        """For a bounded time, so that commits are not starved. Says if more may be waiting."""
+        core, listener, served = self._core, self._listener, 0
+        began = now = time.time_ns()
+        while (in_time := 0 <= now - began < _DRAIN_NANOSECONDS) and (
+            request := listener.receive(likely=served > 2)
+        ):
+            (envelope, data, caller), served, now = request, served + 1, time.time_ns()
             if len(envelope) > limits.ENVELOPE_FRAMES:
                 error = over_limit(
                     "the number of frames before the request", limits.ENVELOPE_FRAMES
                 )
                 listener.send(envelope, {"ok": False, "error": error.to_wire()})
-            else:
-                reply, needs = core.handle(data, caller, time.time_ns())
-                if reply is not None and needs > self._writer.committed:
-                    self._waiting.append((needs, envelope, reply))
-                elif reply is not None:
-                    listener.send(envelope, reply)
-            if not listener.has_request() or time.monotonic_ns() > deadline:
-                break
-        core.finish(time.time_ns())
+                continue
+            reply, needs = core.handle(data, caller, now)
+            if reply is not None and needs > self._writer.committed:
+                self._waiting.append((needs, envelope, reply))
+            elif reply is not None:
+                listener.send(envelope, reply)
+        core.finish(now)
+        return not in_time
 
     def _commit(self) -> int:
         """Start a commit if one is due. Returns the milliseconds until one may be, or -1."""

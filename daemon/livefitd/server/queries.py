@@ -4,8 +4,6 @@ import math
 import secrets
 from typing import Any
 
-import numpy as np
-
 from livefit.errors import BadRequest, shown
 from livefit.floats import to_float
 from livefit.names import checked_names
@@ -14,12 +12,12 @@ from livefitd.decoding import field
 from livefitd.server.changes import Message, pattern_of
 from livefitd.server.cursors import Cursors
 from livefitd.stats.choices import Choices
-from livefitd.stats.estimate import REFUSED
 from livefitd.streams import exchange, fleet, listing
-from livefitd.streams.fitting import Fitter, answer_many, fit_fields
-from livefitd.streams.locating import Extent, parse_extent, select
+from livefitd.streams.fitting import Fitter
+from livefitd.streams.locating import parse_extent
 from livefitd.streams.registry import Matches, Registry
 from livefitd.streams.relating import Relation, relate
+from livefitd.streams.watching import changed_since, each_fit
 
 _DEFAULT_CHOICES = Choices()
 _CHOICE_FIELDS = frozenset(Choices._fields)
@@ -50,44 +48,17 @@ class Queries:
         return _table(fleet.sort_and_limit(columns, sort, limit))
 
     def changes(self, request: Message, now: int) -> Message:
-        registry, extent, (names, chosen) = (
-            self._registry,
-            parse_extent(request, now),
-            self._matches(request),
-        )
-        mark = {
-            "run": self._run_id,
-            "drops": registry.drops,
-            "number": registry.number,
-            "start": extent.start,
-        }
-        since = field(request, "since", dict, {})
-        complete = since.get("run") != self._run_id or since.get("drops") != registry.drops
-        changed = np.arange(len(names))
+        extent, since = parse_extent(request, now), field(request, "since", dict, {})
+        epoch = f"{self._run_id}/{self._registry.drops}"
+        matches, complete = self._matches(request), since.get("epoch") != epoch
         if not complete:
-            fed = registry.slots.headers["changed"][chosen] >= min(
-                field(since, "number", int), registry.number
-            )
-            changed = np.flatnonzero(
-                fed | self._lost_samples(chosen, field(since, "start", int), extent.start)
-            )
-        fits = {}
-        for positions, plan, selections, results, details in answer_many(
-            registry, chosen[changed], extent, _choices(request), insist=complete
-        ):
-            rows = zip(
-                changed[positions].tolist(),
-                selections.tolist(),
-                results.tolist(),
-                details,
-                strict=True,
-            )
-            for at, selection, result, detail in rows:
-                if result[0] != REFUSED:
-                    fits[at] = fit_fields(
-                        names[at], plan, selection, result, detail.ravel().tolist(), now
-                    )
-        return {"fits": [fits[at] for at in sorted(fits)], "mark": mark, "complete": complete}
+            number, start = field(since, "number", int), field(since, "start", int)
+            matches = changed_since(self._registry, matches, number, start, extent.start)
+        return {
+            "fits": each_fit(self._registry, matches, extent, _choices(request), now, complete),
+            "mark": {"epoch": epoch, "number": self._registry.number, "start": extent.start},
+            "complete": complete,
+        }
 
     def relate(self, request: Message, now: int) -> Message:
         y, x = field(request, "y", str), request.get("x")
@@ -147,16 +118,6 @@ class Queries:
 
     def _matches(self, request: Message) -> Matches:
         return self._registry.match(pattern_of(request, "*"))
-
-    def _lost_samples(self, chosen: Any, old_start: int, start: int) -> Any:
-        """Which streams had samples slip out of a span that moves with the clock."""
-        if old_start >= start:
-            return False
-        before, after = (
-            select(self._registry.slots, chosen, Extent(edge)).array for edge in (old_start, start)
-        )
-        edges = ["first_row", "first_bucket", "omitted"]
-        return before[edges] != after[edges]
 
 
 def _choices(request: Message) -> Choices:

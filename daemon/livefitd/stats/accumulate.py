@@ -3,10 +3,10 @@
 import math
 from typing import Annotated
 
-from livefit.floats import Floats, Ints
+from livefit.floats import Floats
 from livefitd.native import lanes
 from livefitd.native.jit import kernel
-from livefitd.native.lanes import LANES, fma
+from livefitd.native.lanes import LANES, Lanes, fma
 from livefitd.native.memory import WORD, address_of, floats_at, ints_at, struct_at
 from livefitd.stats import dd, sums
 from livefitd.stats.columns import Rows, part, split_time, time_range
@@ -17,20 +17,19 @@ CHUNK_ROWS = 8192
 """Rows that share one origin."""
 _BLOCK_ROWS = 512
 """Rows whose terms are formed together, so that they stay in cache."""
-_STEP = LANES * WORD
+_TILE_WORDS = 2 * _BLOCK_ROWS
 
 
 class Tiles:
     """Scratch space for `add_rows`."""
 
-    terms: Annotated[Floats, (MAX_COLUMNS, 2 * _BLOCK_ROWS)]
+    terms: Annotated[Floats, (MAX_COLUMNS, _TILE_WORDS)]
     """For each column, a vector of high words and a vector of low words, in turn."""
-    weighted: Annotated[Floats, 2 * _BLOCK_ROWS]
+    weighted: Annotated[Floats, _TILE_WORDS]
     time: Annotated[Floats, (2, CHUNK_ROWS)]
     weights: Annotated[Floats, CHUNK_ROWS]
     """For callers that make their own weights, a chunk at a time."""
     norms: Annotated[Floats, MAX_COLUMNS]
-    has_lows: Annotated[Ints, MAX_COLUMNS]
     chunk: Annotated[Floats, MAX_WORDS]
 
 
@@ -57,12 +56,9 @@ def _sum_chunk(chunk: Sums, rows: Rows, tiles: Tiles) -> None:
     inputs = sums.inputs_of(chunk.shape)
     for variable in range(inputs + 1):
         values, fractions = _source(rows, tiles, variable, inputs)
-        centre, variance = _centre(values, rows.weight, rows.size)
+        centre = _centre(values, rows.weight, rows.size)
         if fractions:
-            centre += _centre(fractions, rows.weight, rows.size)[0]
-        elif variable < inputs and sums.degree_of(chunk.shape) == 1 and not rows.weight:
-            # Near zero, zero does as well as the mean, and leaves the terms without low words.
-            centre = 0.0 if centre * centre < 4 * variance else centre
+            centre += _centre(fractions, rows.weight, rows.size)
         sums.set_origin(chunk, variable, centre)
     for start in range(0, rows.size, _BLOCK_ROWS):
         size = min(_BLOCK_ROWS, rows.size - start)
@@ -79,10 +75,7 @@ def _add_block(chunk: Sums, rows: Rows, tiles: Tiles) -> None:
             _weigh(left, _tile(terms, i), rows.weight, rows.size)
         tiles.norms[i] = _norm(left, _tile(terms, i), rows.size)
         for j in range(i + 1):
-            has_lows = rows.weight != 0 or tiles.has_lows[i] != 0 or tiles.has_lows[j] != 0
-            value = _dot(
-                left, _tile(terms, j), rows.size, tiles.norms[i] * tiles.norms[j], has_lows
-            )
+            value = _dot(left, _tile(terms, j), rows.size, tiles.norms[i] * tiles.norms[j])
             sums.set_product(chunk, i, j, dd.add(sums.product(chunk, i, j), value))
 
 
@@ -98,12 +91,12 @@ def _source(rows: Rows, tiles: Tiles, variable: int, inputs: int) -> tuple[int, 
 
 @kernel
 def _tile(tiles: int, column: int) -> int:
-    return tiles + column * 2 * _BLOCK_ROWS * WORD
+    return tiles + column * _TILE_WORDS * WORD
 
 
 @kernel
-def _centre(values: int, weights: int, size: int) -> tuple[float, float]:
-    """The weighted mean and the variance, roughly; but exactly the value of a constant column."""
+def _centre(values: int, weights: int, size: int) -> float:
+    """The weighted mean, roughly; but exactly the value of a constant column."""
     first: float = floats_at(values)[0]
     zero, firsts = lanes.spread(0.0), lanes.spread(first)
     total, mass, spread = zero, zero, zero
@@ -118,9 +111,8 @@ def _centre(values: int, weights: int, size: int) -> tuple[float, float]:
         total, mass = fma(weight, value, total), mass + weight
         spread = fma(value - firsts, value - firsts, spread)
     if lanes.total(spread) == 0 or lanes.total(mass) == 0:
-        return first, 0.0
-    mean = lanes.total(total) / lanes.total(mass)
-    return mean, lanes.total(spread) / lanes.total(mass) - (mean - first) ** 2
+        return first
+    return lanes.total(total) / lanes.total(mass)  # type: ignore[no-any-return]
 
 
 @kernel
@@ -132,18 +124,15 @@ def _form_terms(chunk: Sums, rows: Rows, start: int, size: int, tiles: Tiles) ->
     for variable in range(inputs + 1):
         high, low = _source(rows, tiles, variable, inputs)
         centre, column = sums.origin(chunk, variable), sums.first_column(chunk.shape, variable)
-        origin, first, lows = lanes.spread(centre), _tile(terms, column), zero
+        origin, first = lanes.spread(centre), _tile(terms, column)
         for at in range(0, size, LANES):
             value = lanes.load_first(high + (start + at) * WORD, size - at, origin)
-            offset = dd.exact_sum(value, -origin) if centre != 0 else (value, zero)
+            offset = dd.exact_sum(value, -origin)
             if low:
                 fraction = lanes.load_first(low + (start + at) * WORD, size - at, zero)
                 offset = dd.add(offset, (fraction, zero))
             _store_pair(first, at, offset)
-            lows = fma(offset[1], offset[1], lows)
-        tiles.has_lows[column] = lanes.total(lows) > 0
         for power in range(1, sums.powers_of(chunk.shape, variable)):
-            tiles.has_lows[column + power] = True
             for at in range(0, size, LANES):
                 lower = _load_pair(_tile(first, power - 1), at)
                 _store_pair(_tile(first, power), at, dd.multiply(lower, _load_pair(first, at)))
@@ -151,13 +140,13 @@ def _form_terms(chunk: Sums, rows: Rows, start: int, size: int, tiles: Tiles) ->
 
 @kernel
 def _load_pair(tile: int, at: int) -> Pair:
-    return lanes.load(tile + 2 * at * WORD), lanes.load(tile + 2 * at * WORD + _STEP)
+    return lanes.load(tile + 2 * at * WORD), lanes.load(tile + (2 * at + LANES) * WORD)
 
 
 @kernel
 def _store_pair(tile: int, at: int, value: Pair) -> None:
     lanes.store(tile + 2 * at * WORD, value[0])
-    lanes.store(tile + 2 * at * WORD + _STEP, value[1])
+    lanes.store(tile + (2 * at + LANES) * WORD, value[1])
 
 
 @kernel
@@ -177,7 +166,7 @@ def _norm(weighted: int, plain: int, size: int) -> float:
 
 
 @kernel
-def _dot(left: int, right: int, size: int, bound: float, has_lows: bool) -> Pair:
+def _dot(left: int, right: int, size: int, bound: float) -> Pair:
     """The sum of products, given a bound on the sum of their magnitudes.
 
     The accumulator starts at four times the bound, so it never halves or doubles. The change that
@@ -188,9 +177,12 @@ def _dot(left: int, right: int, size: int, bound: float, has_lows: bool) -> Pair
     high, low, cross = bias, lanes.spread(0.0), lanes.spread(0.0)
     for at in range(0, size, LANES):
         a, b = _load_pair(left, at), _load_pair(right, at)
-        grown = fma(a[0], b[0], high)
-        low = low + fma(a[0], b[0], high - grown)
-        if has_lows:
-            cross = cross + fma(a[0], b[1], a[1] * b[0])
-        high = grown
+        high, rounded_away = add_to_biased(high, a[0], b[0])
+        low, cross = low + rounded_away, cross + fma(a[0], b[1], a[1] * b[0])
     return dd.exact_sum(lanes.total(high - bias), lanes.total(low + cross))
+
+
+@kernel
+def add_to_biased(total: Lanes, a: Lanes, b: Lanes) -> Pair:
+    grown = fma(a, b, total)
+    return grown, fma(a, b, total - grown)

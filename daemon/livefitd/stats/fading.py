@@ -22,7 +22,7 @@ from livefitd.native.memory import (
     zero_words,
 )
 from livefitd.stats import dd, sums
-from livefitd.stats.accumulate import CHUNK_ROWS, Tiles, add_rows
+from livefitd.stats.accumulate import CHUNK_ROWS, Tiles, add_rows, add_to_biased
 from livefitd.stats.columns import Rows, part, reweighted
 from livefitd.stats.order import count_before
 from livefitd.stats.solve import get, put
@@ -156,7 +156,7 @@ def _add_masses(fading: Fading, factors: int, size: int) -> None:
         for at in range(0, size, LANES):
             value = lanes.load_first(factors + at * WORD, size - at, zero)
             other = value if power else lanes.spread(1.0)
-            grown = fma(value, other, high)
-            high, low = grown, low + fma(value, other, high - grown)
+            high, rounded_away = add_to_biased(high, value, other)
+            low = low + rounded_away
         added = dd.exact_sum(lanes.total(high - bias), lanes.total(low))
         put(address_of(fading.masses), power, dd.add(get(address_of(fading.masses), power), added))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from livefit.errors import Error
 
 STREAM, PRODUCER, CURSOR, PATTERN, META, LOG = range(6)
-"""The kinds of record. A key is an integer or text; the log's are change numbers."""
+"""The kinds of record. The log's keys are the number of each record's first change."""
 
 Key = int | str | bytes
 

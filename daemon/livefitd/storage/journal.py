@@ -6,7 +6,6 @@ last number that it includes, and then the log before the sweep is trimmed.
 """
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from livefitd.streams.registry import Addition, Registry
 from livefitd.streams.settings import Patterns
 
 SMALLEST_SWEPT_LOG_BYTES = 16 << 20
-_SLICE_BYTES = 1 << 20
+_SLICE_BYTES = _RECORD_BYTES = 1 << 20
 _ITEM_COST_BYTES = 2048  # replaying an entry, or saving a stream, takes as long as this much data
 
 
@@ -49,8 +48,7 @@ class Journal:
             for at, each in additions
             if len(each.slots) > 1 or each.slots[0] not in saving
         ]
-        if logged:
-            commit.records.append(Record(LOG, number, [_log_entry(*entry) for entry in logged]))
+        commit.records += _log_records(logged)
         logged_bytes = sum(_cost(addition) for _, addition in logged)
         self._log_bytes += logged_bytes
         saving |= self._next_slice(commit, max(_SLICE_BYTES, 2 * logged_bytes))
@@ -146,9 +144,10 @@ class Journal:
             )
         for whole, slot in parts:
             registry.link_part(whole, slot)
+        chosen = b""
         for record in source.read(LOG):
-            for entry in record.value:
-                self._replay(*entry)
+            for change, latest, slot_bytes, *columns in record.value:
+                self._replay(change, latest, chosen := slot_bytes or chosen, *columns)
         slots.find_free()
         return int(number)
 
@@ -168,13 +167,20 @@ def _cost(addition: Addition) -> int:
     return time.nbytes + x.nbytes + y.nbytes + weight.nbytes + _ITEM_COST_BYTES
 
 
-def _log_entry(number: int, addition: Addition) -> list[Any]:
-    time, *values = addition.columns
-    one_time = time[0] == time[-1] and (time == time[0]).all()
-    return [
-        number,
-        addition.latest,
-        addition.slots.data,
-        int(time[0]) if one_time else time.data,
-        *(each.data for each in values),
-    ]
+def _log_records(additions: list[tuple[int, Addition]]) -> list[Record]:
+    """Small adds share a record. Slots that repeat those before, as a fleet's do, are nil."""
+    records: list[Record] = []
+    size, previous = _RECORD_BYTES, b""
+    for number, addition in additions:
+        if size >= _RECORD_BYTES and not (records and records[-1].key == number):
+            records.append(Record(LOG, number, []))
+            size = 0
+        time, *values = addition.columns
+        one_time = time[0] == time[-1] and (time == time[0]).all()
+        columns = int(time[0]) if one_time else time.data, *(each.data for each in values)
+        slots = addition.slots.tobytes()
+        records[-1].value.append(
+            [number, addition.latest, None if slots == previous else slots, *columns]
+        )
+        size, previous = size + _cost(addition), slots
+    return records

@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import msgpack
 
 from livefit.errors import Refused
-from livefitd.storage.commit import LOG, Commit, Damaged, Record
+from livefitd.storage.commit import LOG, Commit, Damaged, Key, Record
 from livefitd.storage.directory import created_atomically
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = 0x4C464954  # "LFIT"
-_PAGE_BYTES = 32768
-_WAL_BYTES = 32 << 20
+_PAGE_BYTES = 65536
+_WAL_BYTES = 64 << 20
 _PIECE_BYTES = 64 << 20  # SQLite holds at most 1 GB in one value
 
 _SCHEMA = f"""
@@ -34,6 +35,7 @@ _WRITING = f"""
     PRAGMA wal_autocheckpoint = {_WAL_BYTES // _PAGE_BYTES};
     PRAGMA journal_size_limit = {2 * _WAL_BYTES};
 """
+_DELETE_PIECES = "DELETE FROM records WHERE kind = ? AND key = ? AND piece >= ?"
 _UPSERT = """
     INSERT INTO records VALUES (?, ?, ?, ?, ?)
     ON CONFLICT (kind, key, piece) DO UPDATE SET checksum = excluded.checksum, body = excluded.body
@@ -112,7 +114,7 @@ class Store:
     """The one writing connection."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._packer = path, msgpack.Packer()
         self._connection = sqlite3.connect(path, check_same_thread=False)
         self._connection.executescript(_WRITING)
 
@@ -124,21 +126,11 @@ class Store:
 
     def write(self, commit: Commit) -> None:
         """All of it, synced to the disk, or none of it."""
-        rows, stale = [], []
-        for kind, key, value in commit.records:
-            body = memoryview(b"" if value is None else msgpack.packb(value))
-            starts, checksum = range(0, len(body), _PIECE_BYTES), zlib.crc32(body)
-            rows += [
-                (kind, key, piece, checksum, body[at : at + _PIECE_BYTES])
-                for piece, at in enumerate(starts)
-            ]
-            stale.append((kind, key, len(starts)))
         try:
             with self._connection as connection:
-                connection.executemany(
-                    "DELETE FROM records WHERE kind = ? AND key = ? AND piece >= ?", stale
-                )
-                connection.executemany(_UPSERT, rows)
+                stale: list[tuple[int, Key, int]] = []
+                connection.executemany(_UPSERT, self._rows(commit, stale))
+                connection.executemany(_DELETE_PIECES, stale)
                 if commit.trim_log:
                     connection.execute(
                         "DELETE FROM records WHERE kind = ? AND key <= ?", (LOG, commit.trim_log)
@@ -147,6 +139,15 @@ class Store:
             with suppress(sqlite3.Error):  # emptying the WAL may make room for the retry
                 self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             raise
+
+    def _rows(self, commit: Commit, stale: list[tuple[int, Key, int]]) -> Iterator[tuple[Any, ...]]:
+        """Packed one at a time, while in cache. Notes from which piece on old ones are stale."""
+        for kind, key, value in commit.records:
+            body = memoryview(b"" if value is None else self._packer.pack(value))
+            starts, checksum = range(0, len(body), _PIECE_BYTES), zlib.crc32(body)
+            stale.append((kind, key, len(starts)))
+            for piece, at in enumerate(starts):
+                yield kind, key, piece, checksum, body[at : at + _PIECE_BYTES]
 
     def close(self) -> None:
         self._connection.close()

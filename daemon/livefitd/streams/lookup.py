@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from livefit.names import SEPARATOR, JoinedNames, join_names
 from livefitd.native.jit import entry, kernel
-from livefitd.native.memory import WORD, address_of, ints_at, layout, new_block, struct_at
+from livefitd.native.memory import WORD, address_of, ints_at, layout, new_block, prefetch, struct_at
 from livefitd.streams.layout import NO_SLOT
 
 Bytes = NDArray[np.uint8]
@@ -113,10 +113,18 @@ def _insert(cells: int, mask: int, seed: int, known: Bytes, slots: NDArray[np.in
 def _find(
     cells: int, mask: int, seed: int, known: Bytes, wanted: Bytes, found: int, count: int
 ) -> None:
+    # Hashing first lets the cells, which are seldom in cache, load side by side.
     name = address_of(wanted)
     for row in range(count):
         at, length = _hash(name, seed)
-        cell = _cell_at(cells + (at & mask) * _CELL_BYTES)
+        ints_at(found)[row], name = length << 32 | at & mask, name + length + 1
+    name = address_of(wanted)
+    for row in range(count):
+        prefetch(cells + (ints_at(found)[min(row + 16, count - 1)] & mask) * _CELL_BYTES)
+        ahead = _cell_at(cells + (ints_at(found)[min(row + 8, count - 1)] & mask) * _CELL_BYTES)
+        prefetch(address_of(known) + ahead.start)
+        at, length = ints_at(found)[row] & mask, ints_at(found)[row] >> 32
+        cell = _cell_at(cells + at * _CELL_BYTES)
         while cell.start and not _same(name, address_of(known) + cell.start):
             at += 1
             cell = _cell_at(cells + (at & mask) * _CELL_BYTES)
