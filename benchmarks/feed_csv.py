@@ -1,7 +1,7 @@
 """Times `livefit feed` on a large CSV file against Polars just reading it.
 
 Both are whole commands, from start to exit, and the feed ends only when every row is on the
-daemon's disk. The best of several runs counts. Run: python benchmarks/feed_csv.py [--rows N]
+daemon's disk. The best of several runs counts.
 """
 
 import argparse
@@ -10,13 +10,11 @@ import multiprocessing
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-import livefit
+from daemons import LIVEFIT
+from harness import resident_bytes, running_daemon
 
-LIVEFIT = [sys.executable, "-m", "livefitd"]
 READ = """
 import sys, time, polars
 start = time.perf_counter()
@@ -80,21 +78,14 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--shape", choices=SHAPES, action="append")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        endpoint, path = f"ipc://{folder}/socket", Path(folder, "rows.csv")
-        serve = [*LIVEFIT, "serve", "--endpoint", endpoint, "--data-dir", f"{folder}/data"]
-        daemon = subprocess.Popen(serve, stderr=subprocess.DEVNULL)
-        try:
-            with livefit.Client(endpoint, key=False) as client:
-                client.connect(300)
-                for shape in options.shape or SHAPES:
-                    # In another process, since a child's peak memory starts at its parent's.
-                    with multiprocessing.get_context("spawn").Pool(1) as pool:
-                        pool.apply(write, (path, shape, options.rows))
-                    compare(path, shape, client, options.rows, options.runs)
-        finally:
-            daemon.terminate()
-            print(f"the daemon's peak: {os.wait4(daemon.pid, 0)[2].ru_maxrss / 1024:.0f} MB")
+    with running_daemon() as (daemon, client):
+        path = daemon.data_dir.with_name("rows.csv")
+        for shape in options.shape or SHAPES:
+            # In another process, since a child's peak memory starts at its parent's.
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                pool.apply(write, (path, shape, options.rows))
+            compare(path, shape, client, options.rows, options.runs)
+        print(f"the daemon's memory: {resident_bytes(daemon.process.pid) / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

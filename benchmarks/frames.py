@@ -1,6 +1,6 @@
 """How fast `add_frame` takes a large frame, from the call to the daemon's disk.
 
-Usage: python benchmarks/frames.py [--rows 5000000] [--keys 1 100 10000] [--repeats 3] [--spark]
+Options follow colons: make bench ONLY=frames:--rows=1000000:--spark
 
 Each figure is the median of the repeats, into new streams of a daemon in its own process. The
 rows of different keys are interleaved, as in a log. "convert" is the time to turn the frame into
@@ -13,11 +13,9 @@ passes them to Python tasks, which bounds the rate of any feed that is written i
 import argparse
 import asyncio
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from statistics import median
 from time import perf_counter
 from typing import Any
@@ -28,23 +26,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import livefit
+from harness import running_daemon
 from livefit.frames import FrameMapping
 
 MAPPING: dict[str, Any] = {"stream": "mote/{id}", "x": "t", "y": "volts", "time": "ts"}
-
-
-@contextmanager
-def daemon() -> Iterator[livefit.Client]:
-    with tempfile.TemporaryDirectory() as folder:
-        endpoint = f"ipc://{folder}/socket"
-        serve = ["-m", "livefitd", "serve", "--endpoint", endpoint, "--data-dir", folder]
-        with subprocess.Popen([sys.executable, *serve], stderr=subprocess.DEVNULL) as process:
-            try:
-                with livefit.Client(endpoint, timeout=120) as client:
-                    client.connect()
-                    yield client
-            finally:
-                process.terminate()
 
 
 def readings(rows: int, keys: int) -> pa.Table:
@@ -148,7 +133,7 @@ def main() -> None:
     parser.add_argument("--spark", action="store_true")
     args = parser.parse_args()
     report = report_spark if args.spark else report_clients
-    with daemon() as client:
+    with running_daemon() as (_, client):
         report(client, args.rows, args.keys, range(args.repeats))
 
 

@@ -1,26 +1,22 @@
-"""How quickly the views answer, against a real daemon process: python benchmarks/views.py"""
+"""How quickly the views answer, against a real daemon process."""
 
 import argparse
 import http.client
 import json
 import statistics
 import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
 
+from daemons import LIVEFIT
+from harness import running_daemon
 from livefitd.views.board import Board
 from livefitd.views.threshold import Threshold
 from livefitd.web.app import make_app
 from livefitd.web.metrics import Export
 from livefitd.web.serving import serving
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from daemons import LIVEFIT, Daemon
 
 
 def fill(client, streams, rows):
@@ -100,15 +96,11 @@ def main():
     parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
     print(f"{options.streams:,} streams, and one that keeps {options.rows:,} rows; median times")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Daemon(Path(folder)) as daemon,
-        daemon.client(timeout=60) as client,
-    ):
+    with running_daemon() as (daemon, client):
         fill(client, options.streams, options.rows)
         measure_web(client, options.repeats)
         measure_watch(client, options.repeats)
-        measure_commands(daemon.endpoint, Path(folder))
+        measure_commands(daemon.endpoint, daemon.data_dir.parent)
 
 
 if __name__ == "__main__":

@@ -14,11 +14,9 @@ from livefitd.native.memory import ints_at, release, resize
 T = TypeVar("T")
 
 _HARMLESS_BYTES = 128
-_NESTING, _VALUES, _CONTAINERS = (
-    limits.MESSAGE_NESTING,
-    limits.MESSAGE_VALUES,
-    limits.MESSAGE_CONTAINERS,
-)
+_NESTING = limits.MESSAGE_NESTING
+_VALUES = limits.MESSAGE_VALUES
+_CONTAINERS = limits.MESSAGE_CONTAINERS
 _LIMITS = (
     ("the nesting", _NESTING),
     ("the number of values", _VALUES),

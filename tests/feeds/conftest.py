@@ -2,7 +2,7 @@ import pytest
 from feeding import Feed
 
 import livefitd
-from livefitd.feeds import blocks
+from livefitd.feeds.formats import blocks
 
 
 @pytest.fixture(scope="package")

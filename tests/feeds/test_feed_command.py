@@ -10,7 +10,7 @@ import pytest
 import statsmodels.api as sm
 from feeding import TREND, XY, skips
 
-from livefitd.feeds import parquet
+from livefitd.feeds.formats import parquet
 
 
 def test_the_summary(feed):

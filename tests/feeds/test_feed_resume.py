@@ -5,11 +5,11 @@ import threading
 import pytest
 from feeding import TREND, XY, skips
 
-from livefitd.feeds.disk import File
 from livefitd.feeds.feeder import Feeder
-from livefitd.feeds.files import feed_file
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter
+from livefitd.feeds.sources.disk import File
+from livefitd.feeds.sources.files import feed_file
 from livefitd.feeds.tally import Tally
 
 START = "x,y\n1,2\n2,4\n"

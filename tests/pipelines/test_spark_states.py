@@ -9,9 +9,9 @@ from direct_feed import MAPPING, add_directly, assert_same_streams, configure, r
 
 import livefit
 from livefit.frames import FrameMapping
-from livefitd.feeds import spark_delivery, spark_folding
-from livefitd.feeds.spark_delivery import Progress, deliver, settings_of
-from livefitd.feeds.spark_folding import Folding, rows_of
+from livefitd.feeds.spark import delivery, folding
+from livefitd.feeds.spark.delivery import Progress, deliver, settings_of
+from livefitd.feeds.spark.folding import Folding, rows_of
 
 SPARK = FrameMapping("spark/{id}", **MAPPING)
 
@@ -40,8 +40,8 @@ def test_any_partitioning_equals_a_direct_feed(client, partitions):
 
 
 def test_a_task_that_outgrows_its_memory_hands_its_states_on(client, monkeypatch):
-    monkeypatch.setattr(spark_folding, "_ROWS_AT_ONCE", 1000)
-    monkeypatch.setattr(spark_folding, "_TASK_MEMORY_BYTES", 0)
+    monkeypatch.setattr(folding, "_ROWS_AT_ONCE", 1000)
+    monkeypatch.setattr(folding, "_TASK_MEMORY_BYTES", 0)
     configure(client)
     table = readings(3000)
     states, merged = fold(client, table, 1)
@@ -51,7 +51,7 @@ def test_a_task_that_outgrows_its_memory_hands_its_states_on(client, monkeypatch
 
 
 def test_a_second_attempt_goes_on_where_the_first_stopped(client, monkeypatch):
-    monkeypatch.setattr(spark_delivery, "_MESSAGE_BYTES", 1)
+    monkeypatch.setattr(delivery, "_MESSAGE_BYTES", 1)
     configure(client)
     table = readings(3000, keys=4)
     client.add("spark/2", 1, 1)  # its inputs differ, so the third message is refused
@@ -88,7 +88,7 @@ def test_a_stream_whose_settings_were_not_looked_up_stops_the_job(client):
 
 
 def test_a_state_too_large_for_a_message_stops_the_job(client, monkeypatch):
-    monkeypatch.setattr(spark_delivery, "_LARGEST_STATE_BYTES", 1000)
+    monkeypatch.setattr(delivery, "_LARGEST_STATE_BYTES", 1000)
     with pytest.raises(livefit.Refused, match="lower its keep"):
         deliver(client, SPARK, fold(client, readings(1000), 2)[1], None)
     assert len(client.streams()) == 0

@@ -18,14 +18,14 @@ import click
 from livefit import Client
 from livefitd.cli import feed_report
 from livefitd.cli.common import with_client
-from livefitd.feeds import sockets
-from livefitd.feeds.disk import File
 from livefitd.feeds.feeder import Feeder
-from livefitd.feeds.files import feed_file, file_samples
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.messages import message_samples
-from livefitd.feeds.pipes import pipe_samples
 from livefitd.feeds.samples import Converter, Samples
+from livefitd.feeds.sources import sockets
+from livefitd.feeds.sources.disk import File
+from livefitd.feeds.sources.files import feed_file, file_samples
+from livefitd.feeds.sources.messages import message_samples
+from livefitd.feeds.sources.pipes import pipe_samples
 from livefitd.feeds.tally import Tally
 
 _MQTT = ("mqtt://", "mqtts://")
@@ -92,7 +92,7 @@ class Source:
                 self.source, subscribe=self.sub, topics=self.topics, bind=self.bind, stop=stop
             )
         else:
-            from livefitd.feeds import mqtt  # ssl is slow to import
+            from livefitd.feeds.sources import mqtt  # ssl is slow to import
 
             broker = mqtt.parse_broker(self.source, self.tls_ca, self.tls_cert, self.tls_key)
             identity = (daemon, broker.topic, mapping.stream, mapping.y)

@@ -6,9 +6,9 @@ import numpy as np
 
 from livefitd.feeds import naming
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.numbers import Numbers
 from livefitd.feeds.rows import Column, Fault, Faults, Rows
-from livefitd.feeds.timestamps import Timestamps
+from livefitd.feeds.values.numbers import Numbers
+from livefitd.feeds.values.timestamps import Timestamps
 
 
 class Output(NamedTuple):

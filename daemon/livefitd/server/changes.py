@@ -79,11 +79,9 @@ class Changes:
         return {"dropped": self._registry.drop(pattern_of(request))}
 
     def merge(self, request: Message, now: int) -> Message:
-        data, replace, move = (
-            field(request, "data", bytes),
-            field(request, "replace", bool, False),
-            None,
-        )
+        data = field(request, "data", bytes)
+        replace = field(request, "replace", bool, False)
+        move = None
         if ("once" in request or "cursor" in request) and not (
             move := self._cursors.check(request, now)
         ):

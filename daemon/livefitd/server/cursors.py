@@ -96,11 +96,9 @@ class Cursors:
     def _check_once(self, once: Any) -> Move | None:
         if type(once) is not dict:
             raise BadRequest("once must be a map of key, digest and part")
-        name, digest, part = (
-            field(once, "key", str),
-            field(once, "digest", bytes),
-            field(once, "part", int, 0),
-        )
+        name = field(once, "key", str)
+        digest = field(once, "digest", bytes)
+        part = field(once, "part", int, 0)
         stored = self.get(key := f"once:{name}")[0] or bytes(4) + digest
         done = int.from_bytes(stored[:4], "little")
         if stored[4:] != digest:

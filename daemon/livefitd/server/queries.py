@@ -100,10 +100,8 @@ class Queries:
         return _table(listing.stream_columns(self._registry, self._matches(request), now))
 
     def settings(self, request: Message, now: int) -> Message:
-        names, settings = (
-            checked_names(field(request, "streams", list)),
-            self._registry.patterns.settings,
-        )
+        names = checked_names(field(request, "streams", list))
+        settings = self._registry.patterns.settings
         return {"settings": [settings(name).to_wire() for name in names]}
 
     def export(self, request: Message, now: int) -> Message:

@@ -42,20 +42,16 @@ class Choices(NamedTuple):
         degree = None if options.get("degree") is None else field(options, "degree", int)
         if degree is not None and degree < 1:
             raise BadRequest("degree must be at least 1")
-        ridge, level = (
-            to_float(options.get("ridge", 0.0), "ridge"),
-            to_float(options.get("level", 0.95), "level"),
-        )
+        ridge = to_float(options.get("ridge", 0.0), "ridge")
+        level = to_float(options.get("level", 0.95), "level")
         if not 0 <= ridge <= 1e250:
             raise BadRequest("ridge must be a finite number that is not negative")
         if not 0 < level < 1:
             raise BadRequest("level must lie between 0 and 1, such as 0.95")
         if (errors := options.get("errors")) not in ERRORS:
             raise BadRequest(f'errors must be "classic" or "blocks", not {shown(errors)}')
-        intercept, robust = (
-            field(options, "intercept", bool, True),
-            field(options, "robust", bool, False),
-        )
+        intercept = field(options, "intercept", bool, True)
+        robust = field(options, "robust", bool, False)
         return cls(
             tuple(inputs) if inputs else None, intercept, degree, ridge, level, errors, robust
         )
@@ -101,11 +97,9 @@ def make_plan(choices: Choices, inputs: Inputs, degree: int) -> Plan:
     fields = model.array[0]
     fields["input_count"], fields["degree"], fields["trend"] = len(chosen), used, not inputs
     fields["inputs"][: len(chosen)] = [present.index(name) for name in chosen]
-    fields["intercept"], fields["ridge"], fields["robust"] = (
-        choices.intercept,
-        choices.ridge,
-        choices.robust,
-    )
+    fields["intercept"] = choices.intercept
+    fields["ridge"] = choices.ridge
+    fields["robust"] = choices.robust
     fields["errors"] = ERRORS.index(choices.errors)
     powers = [
         name if power == 1 else f"{name}^{power}" for name in chosen for power in range(1, used + 1)

@@ -93,12 +93,10 @@ def estimate(
     `mass` and `n_effective` are the count, unless older samples have been faded.
     """
     begin(result, EMPTY)
-    result.n, result.first, result.last, result.n_effective = (
-        total.count,
-        total.first,
-        total.last,
-        n_effective,
-    )
+    result.n = total.count
+    result.first = total.first
+    result.last = total.last
+    result.n_effective = n_effective
     needed = 1 if model.ridge > 0 else model.input_count * model.degree
     if total.count < needed + model.intercept or not sums.weight(total) > 0:
         result.status = TOO_FEW if total.count else EMPTY
@@ -177,10 +175,8 @@ def add_error_direction(
     vector: int, length: float, model: Model, solution: Solution, result: Result, details: int
 ) -> None:
     """Add `length` × `vector` as one independent way in which the coefficients may be off."""
-    out, stderr = (
-        detail(details, solution, FACTOR + result.factor_rows),
-        detail(details, solution, STDERR),
-    )
+    out = detail(details, solution, FACTOR + result.factor_rows)
+    stderr = detail(details, solution, STDERR)
     for centred in (False, True):
         _write_restated(vector, 0.0, centred, model, solution, details, out)
         for at in range(solution.parameters):

@@ -96,10 +96,8 @@ def write_factors(fading: Fading, rows: Rows, half_life: int, out: Floats) -> No
         period = times[start] // half_life
         begins, base = period * half_life, _halvings(fading.period - period)
         size = count_before(rows.time + start * WORD, rows.size - start, begins + half_life)
-        some_times, some_out = (
-            ints_at(rows.time + start * WORD),
-            floats_at(address_of(out) + start * WORD),
-        )
+        some_times = ints_at(rows.time + start * WORD)
+        some_out = floats_at(address_of(out) + start * WORD)
         for at in range(size):
             some_out[at] = base * _within_period(some_times[at] - begins, half_life)
         start += size

@@ -39,11 +39,9 @@ def reweigh(
     total: Sums, rows: Rows, scratch: int, model: Model, solution: Solution, tiles: Tiles
 ) -> Huber:
     """Turn `total`, the plain sums of the rows, into their robustly weighted sums."""
-    weights, sizes, spare = (
-        floats_at(scratch),
-        floats_at(scratch + rows.size * WORD),
-        floats_at(scratch + 2 * rows.size * WORD),
-    )
+    weights = floats_at(scratch)
+    sizes = floats_at(scratch + rows.size * WORD)
+    spare = floats_at(scratch + 2 * rows.size * WORD)
     for at in range(rows.size):
         weights[at] = _own_weight(rows, at)
     scale = 0.0

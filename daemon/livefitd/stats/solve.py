@@ -123,11 +123,9 @@ def _choose_basis(total: Sums, model: Model, solution: Solution) -> None:
 
 @kernel
 def _factor(model: Model, solution: Solution) -> None:
-    basis, pivots, scaled = (
-        basis_of(solution),
-        address_of(solution.pivot),
-        address_of(solution.scaled),
-    )
+    basis = basis_of(solution)
+    pivots = address_of(solution.pivot)
+    scaled = address_of(solution.scaled)
     y = solution.parameters
     solution.rank = 0
     for i in range(y + 1):

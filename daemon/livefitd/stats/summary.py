@@ -163,11 +163,9 @@ def _fit(
     total: Floats, model_address: int, solution_address: int, result_address: int, details: Floats
 ) -> None:
     summed, model = sums_at(address_of(total)), model_at(model_address)
-    solution, result, count = (
-        solution_at(solution_address),
-        result_at(result_address),
-        float(summed.count),
-    )
+    solution = solution_at(solution_address)
+    result = result_at(result_address)
+    count = float(summed.count)
     if estimate(summed, count, count, model, solution, result, address_of(details)):
         classic_errors(
             math.sqrt(result.sse / result.dof), model, solution, result, address_of(details)

@@ -19,6 +19,7 @@ from livefitd.stats.estimate import (
     estimate,
     result_at,
 )
+from livefitd.stats.huber import Huber
 from livefitd.stats.jackknife import ENOUGH_SAMPLES, block, block_errors, blocks_at
 from livefitd.stats.solve import AUTOMATIC, BLOCKS, Model, model_at, solution_at, solve
 from livefitd.stats.sums import sums_at
@@ -65,11 +66,7 @@ def answer(
 ) -> None:
     """Fit what `locate` selected. A robust fit copies its weights to `weights`, if given."""
     pool, model = pool_at(pool_address), model_at(model_address)
-    total, blocks, solution = (
-        sums_at(pool.total),
-        blocks_at(pool.blocks),
-        solution_at(pool.solution),
-    )
+    solution = solution_at(pool.solution)
     for at in range(len(slots)):
         stream, found = stream_in(pool, slots[at]), selection_at(selections + at * _SELECTION_BYTES)
         result, out = result_at(results + at * _RESULT_BYTES), details + at * detail_bytes
@@ -78,46 +75,74 @@ def answer(
         if found.refusal != ANSWERED:
             begin(result, REFUSED)
             continue
-        fades = whole and stream.half_life > 0 and not model.robust
-        count = total_of(stream).count if whole else selected_count(stream, found)
-        mass, effective = float(count), float(count)
-        if fades and count:
-            mass, effective = _copy_faded_total(pool, stream)
-        elif whole:
-            sums.copy(total, total_of(stream))
-        in_blocks = _wants_blocks(model, effective)
-        rows = rows_between(stream, found.first_row, found.stop_row)
-        if count and (not whole or (in_blocks and not model.robust)):
-            sum_blocks(pool, stream, found, rows, BLOCK_COUNT if in_blocks else 1, fades)
-        if not whole:
-            sums.clear(total, stream.shape)
-            for index in range((BLOCK_COUNT if in_blocks else 1) if count else 0):
-                add_stored(pool, total, block(blocks, index), 1.0)
-        if not estimate(total, mass, effective, model, solution, result, out):
+        mass, effective = _sum_selection(pool, stream, found, whole, model)
+        if not estimate(sums_at(pool.total), mass, effective, model, solution, result, out):
             continue
-        noise, inflation, plain = math.sqrt(result.sse / result.dof), 1.0, solution
-        if model.robust:
-            plain = solution_at(pool.plain)
-            solve(total, model, plain)
-            scratch = resize(0, huber.SCRATCH_COLUMNS * count * WORD)
-            robust = huber.reweigh(total, rows, scratch, model, solution, tiles_at(pool.tiles))
-            if in_blocks:
-                sum_blocks(pool, stream, found, reweighted(rows, scratch), BLOCK_COUNT, False)
-            if weights:
-                copy_bytes(weights, scratch, count * WORD)
-            release(scratch)
-            if not estimate(total, mass, effective, model, solution, result, out):
-                continue
-            noise, inflation, found.discounted = robust.noise, robust.inflation, robust.discounted
+        if not model.robust:
+            _write_errors(pool, model, math.sqrt(result.sse / result.dof), 1.0, result, out)
+            continue
+        robust = _reweigh(pool, stream, found, model, weights)
+        if estimate(sums_at(pool.total), mass, effective, model, solution, result, out):
+            found.discounted = robust.discounted
             result.sigma = robust.scale if result.dof > 0 else math.nan
-        if in_blocks and block_errors(
-            total, blocks, inflation, model, solution, solution_at(pool.refit), result, out
-        ):
-            continue
-        if model.errors == BLOCKS:
-            result.errors = BLOCKS  # asked for, but these data do not determine them
-        else:
-            classic_errors(noise, model, plain, result, out)
+            _write_errors(pool, model, robust.noise, robust.inflation, result, out)
+
+
+@kernel
+def _sum_selection(
+    pool: Pool, stream: Stream, found: Selection, whole: bool, model: Model
+) -> tuple[float, float]:
+    """Fill the pool's total, and its blocks if needed. Returns the mass and the effective count."""
+    total = sums_at(pool.total)
+    count = total_of(stream).count if whole else selected_count(stream, found)
+    fades = whole and count > 0 and stream.half_life > 0 and not model.robust
+    mass, effective = _copy_faded_total(pool, stream) if fades else (float(count), float(count))
+    block_count = BLOCK_COUNT if _wants_blocks(model, effective) and not model.robust else 1
+    if count and (block_count > 1 or not whole):
+        rows = rows_between(stream, found.first_row, found.stop_row)
+        sum_blocks(pool, stream, found, rows, block_count, fades)
+    if not whole:
+        sums.clear(total, stream.shape)
+        for at in range(block_count if count else 0):
+            add_stored(pool, total, block(blocks_at(pool.blocks), at), 1.0)
+    elif not fades:
+        sums.copy(total, total_of(stream))
+    return mass, effective
+
+
+@kernel
+def _reweigh(pool: Pool, stream: Stream, found: Selection, model: Model, weights: int) -> Huber:
+    """Turn the pool's total and blocks into robust ones, keeping the plain solution for errors."""
+    total, rows = sums_at(pool.total), rows_between(stream, found.first_row, found.stop_row)
+    solve(total, model, solution_at(pool.plain))
+    scratch = resize(0, huber.SCRATCH_COLUMNS * rows.size * WORD)
+    robust = huber.reweigh(
+        total, rows, scratch, model, solution_at(pool.solution), tiles_at(pool.tiles)
+    )
+    if _wants_blocks(model, float(rows.size)):
+        sum_blocks(pool, stream, found, reweighted(rows, scratch), BLOCK_COUNT, False)
+    if weights:
+        copy_bytes(weights, scratch, rows.size * WORD)
+    release(scratch)
+    return robust
+
+
+@kernel
+def _write_errors(
+    pool: Pool, model: Model, noise: float, inflation: float, result: Result, details: int
+) -> None:
+    total, blocks = sums_at(pool.total), blocks_at(pool.blocks)
+    solution, refit = solution_at(pool.solution), solution_at(pool.refit)
+    in_blocks = _wants_blocks(model, result.n_effective)
+    if in_blocks and block_errors(
+        total, blocks, inflation, model, solution, refit, result, details
+    ):
+        return
+    if model.errors == BLOCKS:
+        result.errors = BLOCKS  # asked for, but these data do not determine them
+    else:
+        plain = solution_at(pool.plain) if model.robust else solution
+        classic_errors(noise, model, plain, result, details)
 
 
 @kernel

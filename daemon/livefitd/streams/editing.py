@@ -76,11 +76,9 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
 
 
 def _rebuild(slots: Slots, slot: int, target: int, force: bool) -> None:
-    old, new, state = (
-        slots.templates[slot].settings,
-        slots.templates[target].settings,
-        slots.state(slot),
-    )
+    old = slots.templates[slot].settings
+    new = slots.templates[target].settings
+    state = slots.state(slot)
     has_history = slots.headers["bucket_count"][slot] > 0
     if has_history and new.degree > old.degree:
         raise Refused(

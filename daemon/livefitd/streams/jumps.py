@@ -78,10 +78,8 @@ def _quantum(window: Window) -> float:
     smallest, changes, level = math.inf, 0, abs(window.y[0])
     for at in range(1, window.size):
         change = abs(window.y[at] - window.y[at - 1])
-        smallest, changes = (
-            min(smallest, change if change > 0 else math.inf),
-            changes + (change > 0),
-        )
+        smallest = min(smallest, change if change > 0 else math.inf)
+        changes = changes + (change > 0)
         level = min(level, abs(window.y[at])) if changes > 1 else max(level, abs(window.y[at]))
     # A single change may be the jump itself, and then only the level gives a scale.
     return max(smallest, 1e-13 * level) if changes > 1 else min(smallest, 0.02 * level)

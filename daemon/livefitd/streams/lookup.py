@@ -49,10 +49,8 @@ class NameCache:
 
     def find(self, names: JoinedNames) -> NDArray[np.int64]:
         """NO_SLOT for a name that is not in the cache."""
-        found, wanted = (
-            new_block(np.int64, len(names)),
-            np.frombuffer(names.data + _PADDING, np.uint8),
-        )
+        found = new_block(np.int64, len(names))
+        wanted = np.frombuffer(names.data + _PADDING, np.uint8)
         _find(
             self._cells.address,
             self._mask,

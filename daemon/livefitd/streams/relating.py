@@ -125,10 +125,8 @@ def _interval_means(
     if len(interval) == 0:
         return _Means(interval, interval, np.empty(0))
     n = np.concatenate([buckets.n, np.ones(len(rows.y), np.int64)])
-    weight, y = (
-        np.concatenate([buckets.weight, rows.weight]),
-        np.concatenate([buckets.means[:, -1], rows.y]),
-    )
+    weight = np.concatenate([buckets.weight, rows.weight])
+    y = np.concatenate([buckets.means[:, -1], rows.y])
     starts = np.flatnonzero(np.diff(interval, prepend=interval[0] - 1))
     total, lengths = np.add.reduceat(weight, starts), np.diff(starts, append=len(y))
     rough = np.add.reduceat(weight * y, starts) / total

@@ -78,10 +78,8 @@ def _search_windows(
         for at in range(window.size):
             window.x[at], window.y[at] = _point(stream, found, start + at)
         # Windows overlap, so that only the true ends of the data are judged on few readings.
-        earliest, latest = (
-            REACH if start > first else 0,
-            window.size - (REACH if stop < points else 0),
-        )
+        earliest = REACH if start > first else 0
+        latest = window.size - (REACH if stop < points else 0)
         jump = last_jump(window, earliest, latest)
         if jump != NO_JUMP:
             return start + jump

@@ -136,11 +136,9 @@ class Slots:
     def _grow(self, capacity: int) -> None:
         block, used = new_block(STREAM, capacity, aligned=True), len(self.headers)
         block.array[:used] = self.headers
-        self._blocks["streams"], self.headers, self.pool["streams"] = (
-            block,
-            block.array,
-            block.address,
-        )
+        self._blocks["streams"] = block
+        self.headers = block.array
+        self.pool["streams"] = block.address
         self._free += range(capacity - 1, used - 1, -1)
 
 

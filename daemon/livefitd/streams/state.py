@@ -98,10 +98,8 @@ def absorb_state(pool_address: int, slot: int, state: Bytes) -> None:
     """
     pool, header = pool_at(pool_address), _header_at(address_of(state))
     stream = stream_in(pool, slot)
-    stream.clock, stream.horizon = (
-        max(stream.clock, header.clock),
-        max(stream.horizon, header.horizon),
-    )
+    stream.clock = max(stream.clock, header.clock)
+    stream.horizon = max(stream.horizon, header.horizon)
     for reason in range(REASON_COUNT):
         stream.skipped[reason] += header.skipped[reason]
     earlier = stream.bucket_count

@@ -92,20 +92,14 @@ def settle_streams(pool_address: int, slots: NDArray[np.int32], with_buckets: bo
 @entry
 def measure_streams(pool_address: int, slots: NDArray[np.int32], sizes: int) -> None:
     for at in range(len(slots)):
-        stream, size = (
-            stream_in(pool_at(pool_address), slots[at]),
-            _size_at(sizes + at * _SIZE_BYTES),
-        )
-        size.n, size.first, size.last = (
-            total_of(stream).count,
-            total_of(stream).first,
-            total_of(stream).last,
-        )
-        size.rows, size.buckets, size.bytes = (
-            stream.end - stream.head,
-            stream.bucket_count,
-            memory_bytes(stream),
-        )
+        stream = stream_in(pool_at(pool_address), slots[at])
+        size = _size_at(sizes + at * _SIZE_BYTES)
+        size.n = total_of(stream).count
+        size.first = total_of(stream).first
+        size.last = total_of(stream).last
+        size.rows = stream.end - stream.head
+        size.buckets = stream.bucket_count
+        size.bytes = memory_bytes(stream)
 
 
 @entry

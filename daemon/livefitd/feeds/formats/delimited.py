@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from livefitd.feeds.blocks import Block, Then
-from livefitd.feeds.fields import QUOTED_LINES, record_at
-from livefitd.feeds.layout import HEAD_LINES, Layout, find_layout
+from livefitd.feeds.formats.blocks import Block, Then
+from livefitd.feeds.formats.fields import QUOTED_LINES, record_at
+from livefitd.feeds.formats.layout import HEAD_LINES, Layout, find_layout
+from livefitd.feeds.formats.oddities import Kind, Oddities
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.numbers import EXACT_INTEGERS
-from livefitd.feeds.oddities import Kind, Oddities
 from livefitd.feeds.rows import Fault, FeedError, Rows, mask, numbered, text_cells
+from livefitd.feeds.values.numbers import EXACT_INTEGERS
 
 Types = dict[int, type[pl.DataType]]
 

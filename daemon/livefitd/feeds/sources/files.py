@@ -7,11 +7,11 @@ from threading import Event
 import numpy as np
 
 from livefit import Refused
-from livefitd.feeds.bookmarks import Bookmarks
-from livefitd.feeds.disk import File
 from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.rows import FeedError, Rows
 from livefitd.feeds.samples import Converter, Samples
+from livefitd.feeds.sources.bookmarks import Bookmarks
+from livefitd.feeds.sources.disk import File
 
 
 def file_samples(file: File, converter: Converter) -> Iterator[Samples]:

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from livefitd.feeds.headings import closest, listed
+from livefitd.feeds.formats.headings import closest, listed
 from livefitd.feeds.mapping import position
 from livefitd.feeds.rows import Fault, Faults, text_cells
 

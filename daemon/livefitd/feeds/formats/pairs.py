@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from livefitd.feeds.blocks import Block
-from livefitd.feeds.fields import COMMENT, STARTS_NUMBER
+from livefitd.feeds.formats.blocks import Block
+from livefitd.feeds.formats.fields import COMMENT, STARTS_NUMBER
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.rows import Fault, Rows, mask, numbered
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from livefit.errors import shown
-from livefitd.feeds.fields import (
+from livefitd.feeds.formats.fields import (
     COMMENT,
     DIALECTS,
     SPACED,
@@ -17,11 +17,11 @@ from livefitd.feeds.fields import (
     is_value,
     record_at,
 )
-from livefitd.feeds.headings import closest, listed, place_of, squeezed
+from livefitd.feeds.formats.headings import closest, listed, place_of, squeezed
 from livefitd.feeds.mapping import Mapping, position
 from livefitd.feeds.naming import UNDECODED
 from livefitd.feeds.rows import FeedError
-from livefitd.feeds.zones import OFFSET
+from livefitd.feeds.values.zones import OFFSET
 
 HEAD_LINES = 2000
 _SAMPLED_LINES = 200

@@ -4,14 +4,14 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 
-from livefitd.feeds.blocks import LONGEST_LINE_BYTES, Block, Then
-from livefitd.feeds.delimited import Delimited
-from livefitd.feeds.json_text import JsonDocument, JsonLines
-from livefitd.feeds.layout import HEAD_LINES, find_layout
+from livefitd.feeds.formats.blocks import LONGEST_LINE_BYTES, Block, Then
+from livefitd.feeds.formats.delimited import Delimited
+from livefitd.feeds.formats.json_text import JsonDocument, JsonLines
+from livefitd.feeds.formats.layout import HEAD_LINES, find_layout
+from livefitd.feeds.formats.pairs import Pairs, has_pairs
+from livefitd.feeds.formats.records import BARE, from_json
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.naming import UNDECODED
-from livefitd.feeds.pairs import Pairs, has_pairs
-from livefitd.feeds.records import BARE, from_json
 from livefitd.feeds.rows import FeedError, Rows
 
 Reader = Delimited | Pairs | JsonLines | JsonDocument

@@ -12,9 +12,9 @@ import zmq
 
 from livefit.errors import shown
 from livefit.transport import keep_alive
-from livefitd.feeds.messages import AT_ONCE, LARGEST_BYTES, POLL_SECONDS, Message, from_text
-from livefitd.feeds.records import UNDECODABLE
+from livefitd.feeds.formats.records import UNDECODABLE
 from livefitd.feeds.rows import FeedError
+from livefitd.feeds.sources.messages import AT_ONCE, LARGEST_BYTES, POLL_SECONDS, Message, from_text
 
 log = logging.getLogger("livefitd.feeds")
 

@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from livefit.errors import shown
-from livefitd.feeds.headings import listed
-from livefitd.feeds.json_text import nested
+from livefitd.feeds.formats.headings import listed
+from livefitd.feeds.formats.json_text import nested
+from livefitd.feeds.formats.records import field_names, path_to
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.records import field_names, path_to
 from livefitd.feeds.rows import FeedError, Rows, numbered
 
 MAGIC = b"PAR1"

@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 from typing import IO
 
-from livefitd.feeds.blocks import BLOCK_BYTES, Then, cut
-from livefitd.feeds.files import certain
+from livefitd.feeds.formats.blocks import BLOCK_BYTES, Then, cut
+from livefitd.feeds.formats.text import read_text
 from livefitd.feeds.samples import Converter, Samples
-from livefitd.feeds.text import read_text
+from livefitd.feeds.sources.files import certain
 
 _GATHER_SECONDS = 0.03
 _PAUSE_SECONDS = 0.1

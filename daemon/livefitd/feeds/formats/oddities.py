@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from livefitd.feeds.fields import COMMENT, VALUE, Record, is_value, record_at
-from livefitd.feeds.headings import closest
-from livefitd.feeds.layout import Layout, named_columns
+from livefitd.feeds.formats.fields import COMMENT, VALUE, Record, is_value, record_at
+from livefitd.feeds.formats.headings import closest
+from livefitd.feeds.formats.layout import Layout, named_columns
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.numbers import NO_READING
 from livefitd.feeds.rows import mask
+from livefitd.feeds.values.numbers import NO_READING
 
 _TOTAL = r"(?i)^ *((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|(min|max)(imum)?):? *$"
 _UNIT_LINES = 4

@@ -14,7 +14,7 @@ from livefit import Client, Receipt, limits
 from livefit.calls import Cursor
 from livefit.errors import Error, Refused, from_wire, shown
 from livefit.frames import UNNAMED_MESSAGE, FrameMapping
-from livefitd.feeds.spark_folding import FAILED, UNNAMED, Folded, groups_of
+from livefitd.feeds.spark.folding import FAILED, UNNAMED, Folded, groups_of
 from livefitd.stats.screen import REASONS
 from livefitd.streams import exchange
 from livefitd.streams.settings import Settings, parse_settings

@@ -11,9 +11,9 @@ from livefit import Client
 from livefit.batch import make_batch
 from livefit.calls import Cursor
 from livefit.errors import shown
-from livefitd.feeds.disk import File, Prefix
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.rows import FeedError
+from livefitd.feeds.sources.disk import File, Prefix
 
 
 class Place(NamedTuple):

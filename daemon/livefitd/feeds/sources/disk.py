@@ -14,11 +14,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from livefitd.feeds import blocks, parquet
-from livefitd.feeds.blocks import Block, Then
+from livefitd.feeds.formats import blocks, parquet
+from livefitd.feeds.formats.blocks import Block, Then
+from livefitd.feeds.formats.text import read_text
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.rows import FeedError, Rows
-from livefitd.feeds.text import read_text
 
 QUIET_SECONDS = 1.0
 _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {

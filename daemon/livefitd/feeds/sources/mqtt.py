@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from livefit.errors import BadRequest, shown
-from livefitd.feeds.messages import AT_ONCE, POLL_SECONDS, Message, from_text
 from livefitd.feeds.rows import FeedError
+from livefitd.feeds.sources.messages import AT_ONCE, POLL_SECONDS, Message, from_text
 
 log = logging.getLogger("livefitd.feeds")
 

@@ -17,8 +17,8 @@ from livefit.frames import FrameMapping, Label, XColumns, YColumns
 from livefit.frames_columns import position_of
 from livefit.names import check_text
 from livefit.times import SECOND
-from livefitd.feeds.spark_delivery import Progress, deliver, settings_of
-from livefitd.feeds.spark_folding import SCHEMA, Folded, Folding, rows_of
+from livefitd.feeds.spark.delivery import Progress, deliver, settings_of
+from livefitd.feeds.spark.folding import SCHEMA, Folded, Folding, rows_of
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from livefitd.feeds.formats.records import UNDECODABLE, absent_note, from_json, to_cells
 from livefitd.feeds.mapping import TOPIC
-from livefitd.feeds.records import UNDECODABLE, absent_note, from_json, to_cells
 from livefitd.feeds.rows import Fault, Rows
 from livefitd.feeds.samples import Converter, Samples
 

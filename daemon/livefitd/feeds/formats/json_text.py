@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from livefitd.feeds.blocks import LONGEST_LINE_BYTES, Block, Then
+from livefitd.feeds.formats.blocks import LONGEST_LINE_BYTES, Block, Then
+from livefitd.feeds.formats.records import absent_note, from_json, path_to, to_cells
 from livefitd.feeds.mapping import Mapping, position
-from livefitd.feeds.records import absent_note, from_json, path_to, to_cells
 from livefitd.feeds.rows import FeedError, Rows, mask, numbered
 
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")

@@ -8,12 +8,12 @@ import polars as pl
 from livefit.errors import BadRequest, shown
 from livefit.floats import Floats, Ints
 from livefit.times import DAY, EARLIEST, LATEST, MISSING, SECOND
-from livefitd.feeds.dates import COMPACT, Dates, Stamps, nanoseconds, with_format
 from livefitd.feeds.mapping import TIME_UNITS, Mapping
 from livefitd.feeds.naming import Names
-from livefitd.feeds.numbers import NO_READING
 from livefitd.feeds.rows import Column, Fault, mask, trimmed
-from livefitd.feeds.zones import Zone
+from livefitd.feeds.values.dates import COMPACT, Dates, Stamps, nanoseconds, with_format
+from livefitd.feeds.values.numbers import NO_READING
+from livefitd.feeds.values.zones import Zone
 
 _COUNT = r"^[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?$"
 _CLOCK_ALONE = r"(?i)^\d+:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?$"

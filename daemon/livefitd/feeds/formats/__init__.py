@@ -1,0 +1,1 @@
+"""The readers of each form of file and stream."""

@@ -1,0 +1,1 @@
+"""Numbers, dates and zones as people and loggers write them."""
