@@ -1,7 +1,7 @@
 """The client's socket. Nothing here blocks, and the caller provides the lock."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import msgpack
@@ -14,7 +14,7 @@ from livefit.keyfile import ClientKey
 Event = Literal["connected", "disconnected", "denied", "hung up"]
 
 # Plain integers: arithmetic on pyzmq's enums costs more than a send.
-_EVENTS, _NOBLOCK = int(zmq.EVENTS), int(zmq.NOBLOCK)
+_EVENTS, _NOBLOCK, _MORE = int(zmq.EVENTS), int(zmq.NOBLOCK), int(zmq.SNDMORE)
 _POLLIN, _POLLOUT = int(zmq.POLLIN), int(zmq.POLLOUT)
 _WATCHED: dict[int, Event] = {
     zmq.EVENT_HANDSHAKE_SUCCEEDED: "connected",
@@ -28,7 +28,6 @@ _WATCHED: dict[int, Event] = {
 class Transport:
     def __init__(self, endpoint: str, key: ClientKey | None) -> None:
         self._pid = os.getpid()
-        self._packer = msgpack.Packer(autoreset=False)
         self._context = zmq.Context()
         self._context.linger = 0
         self._socket = socket = self._context.socket(zmq.DEALER)
@@ -53,11 +52,8 @@ class Transport:
     def send(self, message: dict[str, Any]) -> bool:
         if not self._state() & _POLLOUT:
             return False
-        self._packer.reset()
-        self._packer.pack(message)
         try:
-            with self._packer.getbuffer() as body:
-                self._socket.send(body, _NOBLOCK)  # with no copy, pyzmq would start a thread
+            send_message(self._socket, (), message)
         except zmq.Again:
             return False
         return True
@@ -85,6 +81,18 @@ class Transport:
 
     def _state(self) -> int:
         return self._socket.get(_EVENTS)  # type: ignore[return-value]
+
+
+def send_message(
+    socket: zmq.Socket[bytes], envelope: Sequence[bytes], message: dict[str, Any]
+) -> None:
+    """Without blocking. It is copied once: with no copy at all, pyzmq would start a thread."""
+    packer = msgpack.Packer(autoreset=False)
+    packer.pack(message)
+    for frame in envelope:
+        socket.send(frame, _NOBLOCK | _MORE)
+    with packer.getbuffer() as body:
+        socket.send(body, _NOBLOCK)
 
 
 def keep_alive(socket: zmq.Socket[bytes]) -> None:

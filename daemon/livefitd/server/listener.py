@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-import msgpack
 import zmq
 from zmq.utils import z85
 
 from livefit import limits
 from livefit.errors import BadRequest, Refused
-from livefit.transport import keep_alive
+from livefit.transport import keep_alive, send_message
 from livefitd.server.keys import Keys
 from livefitd.server.roles import LOCAL, REVOKED, Caller
 from livefitd.storage.directory import exclusive_lock
@@ -23,8 +22,7 @@ _DOMAIN = b"livefit"
 _COPIED_BYTES = 4096  # below this, a copy is cheaper than a view
 _QUEUED_REQUESTS = 1000
 _QUEUED_REPLIES = 10_000
-_NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
-_EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
+_NOBLOCK, _EVENTS, _POLLIN = int(zmq.NOBLOCK), int(zmq.EVENTS), int(zmq.POLLIN)
 
 
 @contextmanager
@@ -72,7 +70,6 @@ class Listener:
     def __init__(self, endpoint: str, keys: Keys | None) -> None:
         self.keys = keys
         self.dropped_replies = 0
-        self._packer = msgpack.Packer(autoreset=False)
         self._context = zmq.Context()
         self._context.linger = 0
         # Without a handler that is there before the bind, CURVE would admit any key.
@@ -136,13 +133,8 @@ class Listener:
 
     def send(self, envelope: Envelope, reply: dict[str, object]) -> None:
         """A reply to a peer that is gone or not reading is dropped; a retry recovers it."""
-        self._packer.reset()
-        self._packer.pack(reply)  # first, so that a failure leaves no half-sent message
         try:
-            for frame in envelope:
-                self.router.send(frame, _NOBLOCK | _MORE)
-            with self._packer.getbuffer() as body:
-                self.router.send(body, _NOBLOCK)
+            send_message(self.router, envelope, reply)
         except zmq.ZMQError:
             self.dropped_replies += 1
 

@@ -114,7 +114,7 @@ class Store:
     """The one writing connection."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._packer = path, msgpack.Packer()
+        self._path = path
         self._connection = sqlite3.connect(path, check_same_thread=False)
         self._connection.executescript(_WRITING)
 
@@ -143,7 +143,7 @@ class Store:
     def _rows(self, commit: Commit, stale: list[tuple[int, Key, int]]) -> Iterator[tuple[Any, ...]]:
         """Packed one at a time, while in cache. Notes from which piece on old ones are stale."""
         for kind, key, value in commit.records:
-            body = memoryview(b"" if value is None else self._packer.pack(value))
+            body = memoryview(b"" if value is None else msgpack.packb(value))
             starts, checksum = range(0, len(body), _PIECE_BYTES), zlib.crc32(body)
             stale.append((kind, key, len(starts)))
             for piece, at in enumerate(starts):

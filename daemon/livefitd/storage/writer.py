@@ -1,7 +1,6 @@
 """The thread that writes commits, so that the socket loop never waits for the disk."""
 
 import logging
-import sqlite3
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -45,7 +44,7 @@ class Writer:
         while True:
             try:
                 self._store.write(commit)
-            except (sqlite3.Error, MemoryError) as error:
+            except Exception as error:  # a dead writer would leave every client waiting in silence
                 if not self.failure:
                     self.failure = f"the daemon cannot write to its disk: {error}"
                     log.error("%s; nothing is acknowledged until it can", self.failure)
