@@ -3,8 +3,9 @@
 import gzip
 import random
 
+import polars as pl
 import pytest
-from feeding import XY, skips
+from feeding import TREND, XY, skips
 
 POINTS = [(1.5, 10.25), (2.0, -3.5), (1234.5, 7.0)]
 ROWS = "1.5,10.25\n2,-3.5\n1234.5,7\n"
@@ -40,7 +41,15 @@ SAME_POINTS = {
     "optional last field": "x,y,event\n" + ROWS,
     "R write.csv": '"","x","y"\n"1",1.5,10.25\n"2",2,-3.5\n"3",1234.5,7\n',
     "R write.table": '"x" "y"\n"a" 1.5 10.25\n"b" 2 -3.5\n"c" 1234.5 7\n',
-    "R without quotes": "x,y\n1,1.5,10.25\n2,2,-3.5\n3,1234.5,7\n",
+    "R with commas": '"x","y"\n"1",1.5,10.25\n"2",2,-3.5\n"3",1234.5,7\n',
+    "settings above the header": "Channel,x,y\nOffset,0,0\nMax,9,9\n\nNo,x,y\n"
+    "1,1.5,10.25\n2,2,-3.5\n3,1234.5,7\n",
+    "two labelled tables": "n,x,y\na,1.5,10.25\n\nid,x,y\nb,2,-3.5\nc,1234.5,7\n",
+    "rows numbered with #": "n,x,y\n#0,1.5,10.25\n# a,8,8\n#1,2,-3.5\n#2,1234.5,7\n",
+    "numbered row that is commented out": "n,x,y\n#0,8,8\n#1,8,8\n"
+    "2,1.5,10.25\n3,2,-3.5\n4,1234.5,7\n",
+    "spaces after signs": "x,y\n+ 1.5,+ 10.25\n+   2,-  3.5\n+ 1234.5,+ 7\n",
+    "NUL bytes before a row": CLEAN.replace("\n2", "\n\0\0\0002"),
     "quoted newlines": 'n,x,y\n"a\n9,9,9\n""b""",1.5,10.25\n5" pipe,2,-3.5\n"c,d",1234.5,7\n',
     "repeated header": "x,y\n1.5,10.25\nx,y\n2,-3.5\n\ufeffx,y\n1234.5,7\n",
     "header that changes": "x,y\n1.5,10.25\ny,x\n-3.5,2\nz,X,Y\n0,1234.5,7\n",
@@ -220,7 +229,11 @@ def test_a_whole_number_is_not_rounded(feed):
         ("x,y\n1,5,2,5\n2,5,3,5\n", ["2 names", "4 fields"]),
         ("x,y\n7,2,5\n9,3,5\n", ["2 names", "3 fields"]),
         ("x,y\n1,a\n2,b\n", ["every row was skipped", "'a' in 'y'"]),
-        (CLEAN.encode("utf-16"), ["--encoding"]),
+        (CLEAN.encode("utf-16"), ["NUL bytes; if it is UTF-16, give --encoding utf-16\n"]),
+        ("x,y\n1,1.5,10.25\n2,2,-3.5\n3,1234.5,7\n", ["2 names", "3 fields", "--names"]),
+        ("x,y\n1,20,5\n2,21,0\n", ["2 names", "3 fields", "decimal comma"]),
+        ("n\tx\ty\n1,5\t1\t999\n1,5\t2\t1.000\n", ["'1.000'", "--decimal"]),
+        ("x;y\n1;1.5\n2;2.5\n3;3,5\n4;1,250\n", ["'1,250'", "--decimal"]),
         ("x,y,z\n,,\nx,w,z\n1,2,3\n", ["line 3 starts another table", "'y'"]),
         (b"PK\x03\x04", ["workbook"]),
         (b"PAR1 and no more", ["Parquet"]),
@@ -232,3 +245,44 @@ def test_a_refusal_names_its_cause(feed, content, words):
     message = feed.refusal(content, *XY)
     assert all(word in message for word in words), message
     assert not len(feed.client.streams())
+
+
+@pytest.mark.parametrize("in_blocks", [False, True])
+@pytest.mark.parametrize(
+    ("rest", "words"),
+    [
+        ("x,lux\n3,900\n", ["line 4 starts another table", "'lux'", "a file of its own"]),
+        ("\nEvents\ncode,count\n100,3\n", ["line 6 starts another table", "'code'"]),
+        ("x,Y (F)\n3,71.6\n", ["line 4 starts another table", "'Y (C)'", "'Y (F)'", "--y"]),
+    ],
+)
+def test_another_table_does_not_join_the_fit(feed, request, in_blocks, rest, words):
+    if in_blocks:
+        request.getfixturevalue("small_blocks")
+    message = feed.refusal("x,Y (C)\n1,20\n2,21\n" + rest, *XY)
+    assert all(word in message for word in words), message
+    assert feed.points() == [(1, 20), (2, 21)]
+
+
+def test_words_among_the_rows_are_skipped(feed):
+    summary = feed("x,y\n1,2\nno sensor, retrying\n2,4\n\nERR,ERR\n3,6\n\nOperator,Ann\n", *XY)
+    assert feed.points() == [(1, 2), (2, 4), (3, 6)]
+    assert skips(summary) == {"not_a_number": [3, 6, 9]}
+
+
+def test_a_row_with_a_time_is_no_total(feed):
+    rows = "L1,2024-03-15T10:00,1\nTotal,2024-03-15T11:00,3\nMax,1710511506,2\nTotal,,6\n"
+    summary = feed("kind,t,y\n" + rows, *TREND)
+    assert feed.column("y") == [1, 3, 2]
+    assert summary["ignored"]["total"]["lines"] == [5]
+
+
+def test_missing_and_valid_apply_to_float32(feed):
+    y = pl.Series([-999.9, 0.1, 0.05, 0.2], dtype=pl.Float32)
+    pl.DataFrame({"x": [1, 2, 3, 4], "y": y}).write_parquet(feed.path)
+    summary = feed(None, *XY, "--missing", "-999.9", "--valid", "y=:0.1")
+    assert skips(summary) == {"missing": [1], "invalid": [4]}
+
+
+def test_one_row_is_singular(feed):
+    assert "read 1 row," in feed.run("x,y\n1,2\n", *XY).stdout

@@ -15,7 +15,7 @@ from livefitd.cli.fits import fleet_cells
 from livefitd.feeds.feeder import explain
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter, Samples
-from livefitd.feeds.tally import Lines, Tally
+from livefitd.feeds.tally import Lines, Tally, counted
 
 _PREVIEW_ROWS = 10
 _LISTED_FITS = 20
@@ -61,7 +61,7 @@ def summarise(client: Client, converter: Converter, tally: Tally, as_json: bool)
         if fit or fits:
             parts.append(str(fit) if fit else table_text(fleet_cells(fits[:_LISTED_FITS], None)))
         if len(fits) > _LISTED_FITS:
-            parts.append(f"and {len(fits) - _LISTED_FITS:,} more streams")
+            parts.append(f"and {counted(len(fits) - _LISTED_FITS, 'more stream')}")
         return "\n\n".join(filter(None, parts))
 
     report(as_json, result, text)
@@ -80,7 +80,7 @@ def _count_lines(tally: Tally) -> Iterator[str]:
         numbers = ", ".join(map(str, found.lines)) + more
         return f"{tally.unit}{'s' * (found.count > 1)} {numbers}"
 
-    yield f"read {tally.read:,} rows, added {tally.added:,}, skipped {tally.skipped:,}"
+    yield f"read {counted(tally.read, 'row')}, added {tally.added:,}, skipped {tally.skipped:,}"
     for reason, found in tally.skips.items():
         yield f"  {found.count:,} {reason} ({where(found)}): {found.message}"
     for kind, found in tally.ignored.items():

@@ -159,7 +159,6 @@ def explain(samples: Samples, output: Output, row: int, mapping: Mapping) -> str
                 return column.doubt
             cells = (samples.rows.cells[name][row] for name in names)
             text = " ".join(str(cell) for cell in cells if cell is not None)
-            return (
-                f"{EXPLANATIONS[fault]}: {shown(text) if text else 'nothing'} in {shown(names[0])}"
-            )
+            place = " and ".join(map(shown, names))
+            return f"{EXPLANATIONS[fault]}: {shown(text) if text else 'nothing'} in {place}"
     return EXPLANATIONS[fault]

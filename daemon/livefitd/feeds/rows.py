@@ -66,6 +66,8 @@ class Rows(NamedTuple):
     """What the reader decided, for the summary."""
     prefers_comma: bool = False
     """Whether the source is of a kind that often has decimal commas."""
+    time_heading: str = ""
+    """The source's own name for the first --time column, which may state a unit."""
 
 
 class Column(NamedTuple):

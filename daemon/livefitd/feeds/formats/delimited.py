@@ -11,9 +11,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from livefit.errors import shown
 from livefitd.feeds.formats.blocks import Block, Then
 from livefitd.feeds.formats.fields import QUOTED_LINES, record_at
-from livefitd.feeds.formats.layout import HEAD_LINES, Layout, find_layout
+from livefitd.feeds.formats.headings import squeezed
+from livefitd.feeds.formats.layout import HEAD_LINES, Layout, find_layout, named_columns
 from livefitd.feeds.formats.oddities import Kind, Oddities
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.rows import Fault, FeedError, Rows, mask, numbered, text_cells
@@ -42,7 +44,7 @@ class Delimited:
         self._preamble = [("above the data", after + at + 1) for at in range(layout.top)]
         self._types: Types = {}
         # Polars would take 1.234 for a fraction, so where that is in doubt it only splits.
-        if layout.dialect.separator != ";" and mapping.decimal != ",":
+        if not layout.prefers_comma and mapping.decimal != ",":
             self._types = {places[name]: pl.Float64 for name in mapping.numeric}
         for name in (*mapping.keys, *mapping.time):
             self._types.pop(places[name], None)
@@ -57,7 +59,8 @@ class Delimited:
             rows = rows._replace(
                 ignored=[*self._preamble, *rows.ignored],
                 notes=self._layout.notes,
-                prefers_comma=self._layout.dialect.separator == ";",
+                prefers_comma=self._layout.prefers_comma,
+                time_heading="".join(map(self._layout.heading, self._mapping.time[:1])),
             )
             block, self._preamble = block.without(rows.end - block.after), []
             yield rows, block
@@ -69,12 +72,24 @@ class Delimited:
         head, self._new_header = block.head(HEAD_LINES), False
         final = block.then is Then.END or len(head) > QUOTED_LINES
         try:
-            self._adopt(find_layout(head, block.after, self._mapping, final=final), block.after)
+            layout = find_layout(head, block.after, self._mapping, final=final)
+            self._check_headings(layout)
         except FeedError as error:
             if final:
                 raise FeedError(f"line {block.after + 1} starts another table: {error}") from None
             return False
+        self._adopt(layout, block.after)
         return True
+
+    def _check_headings(self, layout: Layout) -> None:
+        """One name finds both Temp (C) and Temp (F), which must not share a fit."""
+        for column in named_columns(self._mapping):
+            old, new = self._layout.heading(column), layout.heading(column)
+            if squeezed(old) != squeezed(new):
+                raise FeedError(
+                    f"{shown(column)} was {shown(old)} and is now {shown(new)}; "
+                    "give --x, --y or --time the full name of the one to read"
+                )
 
     def _read_whole(self, block: Block) -> Rows | None:
         layout, separator = self._layout, self._layout.dialect.separator
@@ -145,11 +160,12 @@ class Delimited:
         """Takes the lines that are not plain, and clears those that prove not to be."""
         texts = [] if plain.all() else block.lines.to_list()
         judged, free = _Judged({}, [], block.count), 0
+        more = block.then is not Then.END
         for at in np.flatnonzero(~plain).tolist():
             if at < free:
                 continue
             record, line = record_at(texts, at, self._layout.dialect), block.after + at + 1
-            kind = self._oddities.judge(texts, at, record, line)
+            kind = self._oddities.judge(texts, at, record, line, more)
             self._new_header = kind is Kind.NEW_HEADER
             if self._new_header or (record.unclosed and block.then in (Then.MORE, Then.LATER)):
                 plain[at:] = False

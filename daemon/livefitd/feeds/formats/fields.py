@@ -14,10 +14,12 @@ _WORDS_AND_TIMES = rf"\d+[-/.]\d+[-/.]\d+ +\d+:\S+(?: [AP]M)?|{_WORDS}"
 _WORDS_AND_UNITS = r'"[^"]*"|\S+(?: [(\[][^)\]]*[)\]])?'
 
 # These suit both Python and Polars.
-STARTS_NUMBER = "[=\"' ]*[-+\u2212\\[]?[.,]?\\d"
+STARTS_NUMBER = "[=\"' ]*(?:[-+\u2212] *|\\[)?[.,]?\\d"
 _REST_OF_NUMBER = r"""[\d.,'\s]*([eEdD][-+]?\d+)? ?[%°*µa-zA-Z]{0,4}["' ]*$"""
 VALUE = rf"^{STARTS_NUMBER}({_REST_OF_NUMBER}|\d*[-/.:]\w+[-/.:]\d)"
 COMMENT = r"\s*(#|//|%)"
+COMMENT_AMONG_IDS = r"\s*(#(\D|$)|//|%)"
+"""For rows that are numbered #0, #1 and so on."""
 
 _VALUE = re.compile(VALUE)
 

@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from livefit.errors import shown
 from livefitd.feeds.formats.fields import (
     COMMENT,
+    COMMENT_AMONG_IDS,
     DIALECTS,
     SPACED,
     STARTS_NUMBER,
@@ -21,11 +21,13 @@ from livefitd.feeds.formats.headings import closest, listed, place_of, squeezed
 from livefitd.feeds.mapping import Mapping, position
 from livefitd.feeds.naming import UNDECODED
 from livefitd.feeds.rows import FeedError
+from livefitd.feeds.values.numbers import shows_decimal_comma
 from livefitd.feeds.values.zones import OFFSET
 
 HEAD_LINES = 2000
 _SAMPLED_LINES = 200
 _CANDIDATES = 50
+_METADATA_LINES = 30
 
 
 class Layout(NamedTuple):
@@ -46,6 +48,15 @@ class Layout(NamedTuple):
     """How many of the first rows have the usual width and a number under --y."""
     counts_time: bool
     """Whether the time is one column of whole numbers, and is used for nothing else."""
+    comment: str
+    """The pattern that opens a comment."""
+    prefers_comma: bool
+    """Whether the separator or any column suggests decimal commas."""
+
+    def heading(self, column: str) -> str:
+        """What the header calls a column, or nothing."""
+        at = self.places[column]
+        return self.header[at].strip() if at < len(self.header) else ""
 
     def holds(self, fields: Sequence[str]) -> bool:
         size = len(fields)
@@ -69,7 +80,8 @@ def find_layout(lines: list[str], after: int, mapping: Mapping, *, final: bool) 
         if layout is None or not layout.width:
             bare = bare or layout
         elif layout.header:
-            return layout
+            if not _is_metadata(lines, layout, mapping):
+                return layout
         elif best is None or layout.sound_rows > best.sound_rows:
             best = layout  # with no header, only the rows can show the separator
     if best:
@@ -77,6 +89,26 @@ def find_layout(lines: list[str], after: int, mapping: Mapping, *, final: bool) 
     if bare and final and not complaint:
         return bare._replace(width=bare.widths.start)
     raise complaint or FeedError(_not_found(lines, after, mapping))
+
+
+def _is_metadata(lines: list[str], layout: Layout, mapping: Mapping) -> bool:
+    """Whether this is a short table of named settings, such as Offset, above the real one."""
+    if 0 in layout.places.values():
+        return False
+    labels: list[str] = []
+    for at in range(layout.start, min(layout.start + _METADATA_LINES, len(lines))):
+        fields = tuple(record_at(lines, at, layout.dialect).fields)
+        if not filled(fields):
+            continue
+        if all(closest(name, fields) for name in named_columns(mapping)):
+            # If the next table has labels too, it is more of the same data.
+            below = (row[0] for _, row in _rows(lines, at + 1, layout.dialect))
+            is_other = not closest(layout.header[0], fields) and is_value(next(below, ""))
+            return is_other and bool(labels)
+        if is_value(fields[0]) or fields[0] in labels:
+            return False
+        labels.append(fields[0])
+    return False
 
 
 def places_in(header: tuple[str, ...], mapping: Mapping) -> dict[str, int] | None:
@@ -119,14 +151,19 @@ def _try(lines: list[str], top: int, dialect: Dialect, mapping: Mapping) -> Layo
         header, start = tuple(record.fields), top + record.lines
     if (places := places_in(header, mapping)) is None:
         return None
-    body = dict(_rows(lines, start, dialect))
+    comment, body = COMMENT, dict(_rows(lines, start, dialect))
+    # Among other rows, or alone, #1 is a row that was commented out.
+    if not body and top >= 0 and 0 not in places.values():
+        numbered = dict(_rows(lines, start, dialect, COMMENT_AMONG_IDS))
+        if len(numbered) > 1:
+            comment, body = COMMENT_AMONG_IDS, numbered
     sizes = Counter(map(len, body.values()))
     width = max(sizes, key=lambda size: (sizes[size], size == len(header), size), default=0)
     usual = {at: fields for at, fields in body.items() if len(fields) == width}
     named, total = (filled(header), len(header)) if header else (width, width)
     notes = _notes(header, places, mapping)
     if 2 * sum(filled(fields) > total for fields in usual.values()) > len(usual):
-        if top < 0 or width != total + 1 or not _has_row_names(lines, usual):
+        if top < 0 or width != total + 1 or not _has_row_names(lines, top, usual):
             raise _mismatch(width, named, top)
         notes.append("the rows have one more field than the header, taken as R's row names")
         header, named, total = ("", *header), named + 1, total + 1
@@ -157,15 +194,31 @@ def _try(lines: list[str], top: int, dialect: Dialect, mapping: Mapping) -> Layo
         len(mapping.time) == 1 and not mapping.time_format and places[mapping.time[0]] not in others
     )
     counts = counts and all(map(str.isdigit, times))
-    return Layout(dialect, header, places, width, widths, top, start, tuple(notes), sound, counts)
+    commas = dialect.separator == ";" or any(shows_decimal_comma(f) for row in rows for f in row)
+    return Layout(
+        dialect,
+        header,
+        places,
+        width,
+        widths,
+        top,
+        start,
+        tuple(notes),
+        sound,
+        counts,
+        comment,
+        commas,
+    )
 
 
-def _rows(lines: list[str], at: int, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    lines: list[str], at: int, dialect: Dialect, comment: str = COMMENT
+) -> Iterator[tuple[int, list[str]]]:
     """The first records that hold a value, by the index of their line."""
     found = 0
     while at < len(lines) and found < _SAMPLED_LINES:
         record = record_at(lines, at, dialect)
-        is_comment = re.match(COMMENT, lines[at])
+        is_comment = re.match(comment, lines[at])
         if not is_comment and any(
             is_value(field) or re.match(STARTS_NUMBER, field) for field in record.fields
         ):
@@ -174,16 +227,13 @@ def _rows(lines: list[str], at: int, dialect: Dialect) -> Iterator[tuple[int, li
         at += 1 if is_comment else record.lines
 
 
-def _has_row_names(lines: list[str], rows: dict[int, list[str]]) -> bool:
-    """R quotes its row names, or else they count the rows."""
+def _has_row_names(lines: list[str], top: int, rows: dict[int, list[str]]) -> bool:
+    """R quotes its header and its row names. A bare count may as well be the first column."""
     names = [fields[0].strip() for fields in rows.values()]
-    if all(lines[at].startswith('"') for at in rows):
-        return len(set(names)) == len(names) and all(re.fullmatch(r"[\w .-]+", n) for n in names)
-    counts = [int(name) for name in names if re.fullmatch("[0-9]{1,9}", name)]
     return (
-        len(counts) == len(names) > 1
-        and counts[0] == 1
-        and all(b == a + 1 for a, b in pairwise(counts))
+        all(lines[at].startswith('"') for at in (top, *rows))
+        and len(set(names)) == len(names)
+        and all(re.fullmatch(r"[\w .-]+", name) for name in names)
     )
 
 
@@ -191,7 +241,8 @@ def _mismatch(width: int, named: int, top: int) -> FeedError:
     source = "--names" if top < 0 else "the header"
     return FeedError(
         f"{source} has {named} names but the rows have {width} fields; "
-        "name every field with --names, or give --separator"
+        "name every field with --names, or give --separator. "
+        "Between commas, a number with a decimal comma needs quotes"
     )
 
 
@@ -213,8 +264,12 @@ def _notes(header: tuple[str, ...], places: dict[str, int], mapping: Mapping) ->
 def _not_found(lines: list[str], after: int, mapping: Mapping) -> str:
     if not any(map(str.strip, lines)):
         return "there is no text to read"
-    if any(UNDECODED in line or "\0" in line for line in lines[:20]):
+    if any("\0" in line for line in lines[:20]):
+        return "the text holds NUL bytes; if it is UTF-16, give --encoding utf-16"
+    if any(UNDECODED in line for line in lines[:20]):
         hint = "The text is not in this encoding: give --encoding, such as cp1252 or utf-16"
+    elif after:  # --names would join this table to the one above
+        hint = "Give each table a file of its own"
     else:
         hint = "If there is no header, give --names A,B,… or positions such as @2"
     if not (named := named_columns(mapping)):

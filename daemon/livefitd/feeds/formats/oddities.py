@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from livefitd.feeds.formats.fields import COMMENT, VALUE, Record, is_value, record_at
+from livefitd.feeds.formats.fields import VALUE, Record, filled, is_value, record_at
 from livefitd.feeds.formats.headings import closest
 from livefitd.feeds.formats.layout import Layout, named_columns
 from livefitd.feeds.mapping import Mapping
@@ -15,6 +15,8 @@ from livefitd.feeds.rows import mask
 from livefitd.feeds.values.numbers import NO_READING
 
 _TOTAL = r"(?i)^ *((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|(min|max)(imum)?):? *$"
+_MOMENT = r"\d[-/. ]\w+[-/. ]\d|\d{8}"
+"""A date or a Unix time. A small count could itself be a total."""
 _UNIT_LINES = 4
 
 
@@ -35,6 +37,12 @@ class Oddities:
         self._y = layout.places[mapping.y[0]]
         self._header_end = after + layout.start
         self._has_totals = all(layout.places[key] for key in mapping.keys)
+        self._times = [layout.places[name] for name in mapping.time]
+        self._last_judged = self._header_end
+        self._seen_rows = False
+        """Since the last header."""
+        self._after_gap = False
+        """Whether an empty line has come since the last row."""
 
     def suspects(self, table: pl.DataFrame) -> NDArray[np.bool_]:
         """Which rows of the usual width may be something else. Most tables cost one look."""
@@ -49,43 +57,83 @@ class Oddities:
             worded = mask((first < "0") | (first >= ":") | (first == name))
             if worded.any():
                 texts = first.filter(worded)
-                found[worded] |= mask(texts.str.contains(f"^{COMMENT}|{_TOTAL}") | (texts == name))
+                found[worded] |= mask(
+                    texts.str.contains(f"^{self._layout.comment}|{_TOTAL}") | (texts == name)
+                )
         return found
 
-    def judge(self, texts: list[str], at: int, record: Record, line: int) -> Kind:
+    def judge(self, texts: list[str], at: int, record: Record, line: int, more: bool) -> Kind:
+        """Lines come in order, without the plain rows. `more` may follow `texts`."""
+        if line > self._last_judged + 1:
+            self._seen_rows, self._after_gap = True, False
+        kind = self._kind(texts, at, record, line, more)
+        self._last_judged = line
+        if kind is Kind.EMPTY:
+            self._after_gap = True
+        elif kind is Kind.HEADER:
+            self._header_end = self._last_judged = line + record.lines - 1
+            self._seen_rows = self._after_gap = False
+        elif kind is Kind.ROW and any(map(is_value, record.fields)):
+            self._seen_rows, self._after_gap = True, False
+        return kind
+
+    def _kind(self, texts: list[str], at: int, record: Record, line: int, more: bool) -> Kind:
         layout, text, fields = self._layout, texts[at], record.fields
         if not text.strip(f' \t\0\x1a"{layout.dialect.separator}'):
             return Kind.EMPTY
         names = tuple(record_at(texts, at, layout.dialect, header=True).fields)
         if names and layout.header in (names, ("", *names)):
-            self._header_end = line + record.lines - 1
             return Kind.HEADER
-        if self._opens_table(names, texts, at + record.lines):
+        if self._opens_table(names, texts, at + record.lines, more):
             return Kind.NEW_HEADER
         is_rule = re.search("[-=_*`]{3}", text) and not re.search(r"\w", text)
-        if is_rule or (re.match(COMMENT, text) and not (fields and _is_absent(fields[0]))):
+        if is_rule or (re.match(layout.comment, text) and not (fields and _is_absent(fields[0]))):
             return Kind.COMMENT
-        if self._has_totals and fields and re.match(_TOTAL, fields[0]):
+        if self._is_total(fields):
             return Kind.TOTAL
         worded = not any(map(is_value, fields)) and (
             "-" in fields or not all(map(_is_absent, fields))
         )
-        if worded and line <= self._header_end + _UNIT_LINES:
+        if worded and not self._seen_rows and line <= self._header_end + _UNIT_LINES:
             return Kind.UNITS
         return Kind.ROW if layout.holds(fields) else Kind.RAGGED
 
-    def _opens_table(self, names: tuple[str, ...], texts: list[str], below: int) -> bool:
+    def _is_total(self, fields: list[str]) -> bool:
+        """A row with a time of its own is a reading, whatever its label."""
+        if not (self._has_totals and fields and re.match(_TOTAL, fields[0])):
+            return False
+        time = " ".join(fields[at].strip() for at in self._times if at < len(fields))
+        return not re.search(_MOMENT, time)
+
+    def _opens_table(
+        self, names: tuple[str, ...], texts: list[str], below: int, more: bool
+    ) -> bool:
         """Whether these are a header's names, under which the columns may lie elsewhere."""
         dialect, old = self._layout.dialect, self._layout.header
         if not self._named or (len(names) > self._y and is_value(names[self._y])):
             return False
+        lines = range(below, min(below + _UNIT_LINES, len(texts)))
+        rows = [record_at(texts, at, dialect).fields for at in lines]
         if not all(closest(name, names) for name in self._named):
-            kept = sum(bool(name and closest(name, old)) for name in names)
-            return kept > 1 and not any(map(is_value, names))
+            if any(map(is_value, names)):
+                return False
+            if (kept := sum(bool(name and closest(name, old)) for name in names)) > 1:
+                return True
+            # With so little in common it may be a logger's message, so it must head rows.
+            set_apart = self._seen_rows and (kept == 1 or self._after_gap)
+            is_remark = re.match(self._layout.comment, texts[below - 1])
+            return set_apart and not is_remark and _heads(names, rows, more)
         # Any sentence splits at spaces, so one that holds the names must also fit the rows.
-        rows = range(below, min(below + _UNIT_LINES, len(texts)))
-        widths = [len(record_at(texts, at, dialect).fields) for at in rows]
-        return not dialect.field or not widths or len(names) in widths
+        return not dialect.field or not rows or len(names) in map(len, rows)
+
+
+def _heads(names: tuple[str, ...], rows: list[list[str]], more: bool) -> bool:
+    """Whether these are different words with values below them, or with rows yet to come."""
+    words = {name.strip() for name in names if not _is_absent(name)}
+    if len(words) < max(filled(names), 2):
+        return False
+    first = next((row for row in rows if any(map(is_value, row))), None)
+    return len(first) == len(names) if first else more and len(rows) < _UNIT_LINES
 
 
 def _holds_value(cells: pl.Series) -> NDArray[np.bool_]:

@@ -33,11 +33,12 @@ def read_parquet(path: Path, mapping: Mapping) -> Iterator[Rows]:
         paths[column] = list(map(str, keys))
     tops = {keys[0] for keys in paths.values()}
     scan = scan.select(pl.nth([at for at, name in enumerate(outline) if name in tops]))
+    heading = paths[mapping.time[0]][-1] if mapping.time else ""
     size = _SLICE_CELLS // len(paths)
     for after in range(0, count_rows(path), size):
         table = _collect(scan.slice(after, size))
         cells = pl.DataFrame({name: _plain(nested(table, keys)) for name, keys in paths.items()})
-        yield Rows(cells, numbered(after, table.height), after + table.height)
+        yield Rows(cells, numbered(after, table.height), after + table.height, time_heading=heading)
 
 
 def _collect(query: pl.LazyFrame) -> pl.DataFrame:

@@ -19,6 +19,7 @@ Reader = Delimited | Pairs | JsonLines | JsonDocument
 log = logging.getLogger("livefitd.feeds")
 
 _SERIAL_MONITOR = re.compile(rb"^\d\d:\d\d:\d\d\.\d{3} -> ", re.MULTILINE)
+_PADDING = re.compile(rb"^\0+", re.MULTILINE)
 
 
 def read_text(blocks: Iterable[Block], mapping: Mapping) -> Iterator[Rows]:
@@ -30,6 +31,8 @@ def read_text(blocks: Iterable[Block], mapping: Mapping) -> Iterator[Rows]:
             continue
         if _SERIAL_MONITOR.match(block.data):  # the Arduino IDE's stamp, which has no date
             block = Block(_SERIAL_MONITOR.sub(b"", block.data), block.after, block.then)
+        if b"\0" in block.data:  # what a power cut leaves before the logger's next row
+            block = Block(_PADDING.sub(b"", block.data), block.after, block.then)
         if (
             not notes
             and not block.data.isascii()

@@ -12,6 +12,7 @@ from livefitd.feeds.rows import FeedError, Rows
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources.bookmarks import Bookmarks
 from livefitd.feeds.sources.disk import File
+from livefitd.feeds.tally import counted
 
 
 def file_samples(file: File, converter: Converter) -> Iterator[Samples]:
@@ -82,7 +83,9 @@ def feed_file(
     except FeedError as error:
         feeder.settle()
         if tally.added:
-            raise FeedError(f"{error}. Before that, {tally.added:,} samples were added") from None
+            raise FeedError(
+                f"{error}. Before that, the feed added {counted(tally.added, 'sample')}"
+            ) from None
         raise
     except Refused as error:
         if error.code != "cursor_moved":

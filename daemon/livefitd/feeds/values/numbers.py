@@ -30,6 +30,12 @@ def _written_with(mark: str) -> str:
     return rf"^[-+]?({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?$"
 
 
+def shows_decimal_comma(text: str) -> bool:
+    """Whether this is a number whose comma cannot be a thousands separator."""
+    text = text.strip()
+    return "," in text and [mark for mark in ".," if re.match(_written_with(mark), text)] == [","]
+
+
 class Numbers:
     """Reads the numeric columns of one source, and learns their decimal marks and units."""
 
@@ -37,6 +43,8 @@ class Numbers:
         self._mapping = mapping
         self._marks = dict.fromkeys(mapping.numeric, mapping.decimal) if mapping.decimal else {}
         self._units: dict[str, str] = {}
+        self._mixed: set[str] = set()
+        """The columns that have shown both decimal marks."""
 
     @property
     def notes(self) -> list[str]:
@@ -53,7 +61,7 @@ class Numbers:
         # Every column is seen before any is read, since one can settle the mark of another.
         texts = {name: self._learn(name, rows.cells[name]) for name in columns if not columns[name]}
         return {
-            name: self._screen(name, column or self._from_text(name, texts[name], rows))
+            name: self._screen(name, column or self._from_text(name, texts[name], rows), rows)
             for name, column in columns.items()
         }
 
@@ -77,6 +85,7 @@ class Numbers:
         if texts.str.contains(r"[^\d.,+-]").any():
             texts = texts.str.normalize("NFKC").str.replace("\u2212", "-", literal=True)
             texts = texts.str.replace(r"(\d)[dD]([-+]\d+)$", "${1}e${2}")  # Fortran
+            texts = texts.str.replace(r"^([-+]) +", "${1}")
         if name not in self._units and len(some := texts.filter(texts.str.contains(r"^[-+]?\d"))):
             self._units[name] = some.head(1000).str.extract(_UNIT).fill_null("").mode().sort()[0]
         if unit := self._units.get(name):
@@ -107,10 +116,10 @@ class Numbers:
         faults = np.zeros(len(values), np.uint8) if faults is None else faults
         if floats.null_count():
             faults[mask(floats.is_null() & ~texts.str.contains(NO_READING))] = Fault.NOT_A_NUMBER
-        if not known:
-            unsure = texts.str.contains(_EITHER_WAY)
-            if not rows.prefers_comma:
-                unsure &= texts.str.contains(",", literal=True)
+            if texts.filter(floats.is_null()).str.contains(_written_with(_OTHER[mark])).any():
+                self._mixed.add(name)
+        for doubted in self._doubted_marks(name, known, rows):
+            unsure = texts.str.contains(_EITHER_WAY) & texts.str.contains(doubted, literal=True)
             faults[mask(unsure)] = Fault.AMBIGUOUS
         if markers := self._mapping.markers(name):
             faults[mask(texts.is_in(markers))] = Fault.MISSING
@@ -118,18 +127,31 @@ class Numbers:
         doubt = "" if not len(doubts) else _doubt(name, texts[int(doubts[0])])
         return Column(values, faults, doubt)
 
-    def _screen(self, name: str, column: Column) -> Column:
+    def _doubted_marks(self, name: str, known: str | None, rows: Rows) -> str:
+        """The marks that, before three digits, could be decimal or group thousands."""
+        if not known:
+            return ".," if rows.prefers_comma else ","
+        return _OTHER[known] if name in self._mixed and not self._mapping.decimal else ""
+
+    def _screen(self, name: str, column: Column, rows: Rows) -> Column:
         """Applies --missing and --valid."""
         markers, ranges = self._mapping.markers(name), self._mapping.ranges(name)
         if not markers and not ranges:
             return column
         values = column.values
         faults = np.zeros(len(values), np.uint8) if column.faults is None else column.faults
+        kind = rows.cells[name].dtype
         codes = pl.Series(markers, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
-        faults[(faults == 0) & np.isin(values, codes.to_numpy())] = Fault.MISSING
-        for low, high in ranges:
+        faults[(faults == 0) & np.isin(values, _as_stored(codes, kind))] = Fault.MISSING
+        for bounds in ranges:
+            low, high = _as_stored(pl.Series(bounds, dtype=pl.Float64), kind)
             faults[(faults == 0) & ((values < low) | (values > high))] = Fault.INVALID
         return column._replace(faults=faults)
+
+
+def _as_stored(numbers: pl.Series, kind: pl.DataType) -> Floats:
+    """Rounded as a column of this type rounds them: no Float32 equals -999.9."""
+    return (numbers.cast(kind).cast(pl.Float64) if kind.is_float() else numbers).to_numpy()
 
 
 def _faults_of(values: Floats, cells: pl.Series) -> Faults | None:
