@@ -29,6 +29,9 @@ SPELLINGS = [
     "March 15, 2024 2:05:06\u202fPM",
     "Fri Mar 15 14:05:06 UTC 2024",
     "Fri, 15 Mar 2024 14:05:06 GMT",
+    "2024-03-15 15:05:06 CET",
+    "2024-03-15 4:05:06 PM CEST",
+    "Fri Mar 15 10:05:06 EDT 2024",
     "1710511506",
     "1710511506.0",
     "1710511506000",
@@ -166,3 +169,61 @@ def test_local_times_that_order_cannot_place_are_skipped(feed):
     times = ["03-31 02:30", "10-27 01:00", "10-27 02:30", "10-27 04:00"]
     summary = feed(table(*(f"2024-{time}" for time in times)), *TREND, "--tz", "Europe/Berlin")
     assert skips(summary) == {"clock_change": [2, 4]}
+
+
+@pytest.mark.parametrize(
+    ("heading", "column", "count", "seconds"),
+    [
+        ("Time (ms)", "time", 400_000_000, 400_000),
+        ("Time (ms)", "time", 20_240_315, 20_240.315),
+        ("millis", "millis", 400_000_000, 400_000),
+        ("time_s", "time_s", 2, 2),
+        ("t [\u00b5s]", "t", 1_500_000, 1.5),
+        ("uptimeMs", "uptimeMs", 1500, 1.5),
+        ("times", "times", 1_710_511_506_000, MOMENT),
+        ("date_us", "date_us", 20_240_315, 1_710_460_800),
+    ],
+)
+def test_a_heading_states_the_unit(feed, heading, column, count, seconds):
+    feed(f"{heading},y\n{count},1\n", "--time", column, "--y", "y")
+    assert feed.column("time") == [pytest.approx(seconds, abs=1e-6)]
+
+
+def test_the_flag_outranks_the_heading(feed):
+    feed("t (ms),y\n5,1\n", *TREND, "--time-unit", "s")
+    assert feed.column("time") == [5]
+
+
+def test_an_unset_clock_is_skipped_under_a_stated_unit(feed):
+    assert skips(feed("t (s),y\n12,1\n1710511506,2\n1710511507,3\n", *TREND)) == {"bad_time": [2]}
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "hours"),
+    [
+        ("EST", ["--tz", "America/New_York"], -5),
+        ("EST", ["--tz", "America/New_York", "--time-format", "%Y-%m-%d %H:%M %Z"], -5),
+        ("EDT", ["--tz", "-05:00"], -4),
+        ("CST", ["--tz", "America/Chicago"], -6),
+    ],
+)
+def test_an_abbreviation_outranks_the_season(feed, name, args, hours):
+    summary = feed(table(f"2024-07-01 12:00 {name}"), *TREND, *args)
+    assert feed.column("time") == [datetime(2024, 7, 1, 12 - hours, tzinfo=UTC).timestamp()]
+    assert f"times marked {name} were read as UTC{hours}" in summary["notes"]
+
+
+def test_one_offset_does_not_serve_two_abbreviations(feed):
+    content = table("2024-01-01 12:00 CST", "2024-07-01 12:00 CDT")
+    assert "--tz with a place" in feed.refusal(content, *TREND, "--tz", "-06:00")
+
+
+@pytest.mark.parametrize("cells", ["2024,3,15,1", "20240315,    1", "01:00:00,2024-03-15"])
+def test_an_hour_in_its_own_column(feed, cells):
+    names = [f"t{at}" for at in range(cells.count(",") + 1)]
+    feed(f"{','.join(names)},y\n{cells},1\n", "--y", "y", *(f"--time={name}" for name in names))
+    assert feed.column("time") == [datetime(2024, 3, 15, 1, tzinfo=UTC).timestamp()]
+
+
+def test_a_bad_time_names_all_its_columns(feed):
+    assert "in 'd' and 't'" in feed.refusal("d,t,y\n2024-03-15,25:00,1\n", "--time", "d", *TREND)

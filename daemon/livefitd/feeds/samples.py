@@ -57,7 +57,7 @@ class Converter:
         mapping = self.mapping
         names = naming.group(rows.cells, mapping)
         numbers = self._numbers.read(rows)
-        time = self._times.read(rows.cells, names) if self._times else None
+        time = self._times.read(rows, names) if self._times else None
         inputs = [*mapping.x, *([mapping.weight] if mapping.weight else [])]
         shared = _first(
             rows.faults, time.faults if time else None, *(numbers[x].faults for x in inputs)

@@ -59,9 +59,10 @@ class Stamps(NamedTuple):
 class Dates:
     """Reads the times of one source, and learns whether the day or the month comes first."""
 
-    def __init__(self, has_zone: bool) -> None:
+    def __init__(self) -> None:
         self.day_first: bool | None = None
-        self._has_zone = has_zone
+        self.names_zones = False
+        """Whether a time has had a zone such as EST. It is read as a wall clock's."""
 
     def read(self, texts: pl.Series) -> Stamps:
         """Rows that are shaped like the first take a path that is ten times faster."""
@@ -91,10 +92,10 @@ class Dates:
             if by_day != (needs_order & (b > 12) & (a <= 12)).any():
                 self.day_first = by_day
         named_zone = parts["sign"].is_null() & ~parts["zone"].is_in(["z", "ut", "utc", "gmt"])
+        self.names_zones |= named_zone.any()
         doubts = {
             "has a two-digit year": ~year_first & ~year_last,
             "could have the day or the month first": needs_order & (self.day_first is None),
-            "names a zone that differs from country to country": named_zone & (not self._has_zone),
         }
         unsure, doubt = np.zeros(len(texts), np.bool_), ""
         for cause, found in doubts.items():
@@ -191,8 +192,6 @@ def format_of(text: str, day_first: bool | None) -> str | None:
 
 
 def _advice(text: str, cause: str) -> str:
-    if "zone" in cause:
-        return f"{shown(text)} {cause}; give --tz, such as --tz Europe/Berlin"
     forms = [format_of(text, day_first) for day_first in (True, False)]
     examples = " or ".join(f"'{form}'" for form in forms if form) or "'%d-%b-%y %H:%M:%S'"
     return f"{shown(text)} {cause}; give --time-format, such as {examples}"

@@ -10,13 +10,15 @@ from livefit.floats import Floats, Ints
 from livefit.times import DAY, EARLIEST, LATEST, MISSING, SECOND
 from livefitd.feeds.mapping import TIME_UNITS, Mapping
 from livefitd.feeds.naming import Names
-from livefitd.feeds.rows import Column, Fault, mask, trimmed
+from livefitd.feeds.rows import Column, Fault, Rows, mask, trimmed
+from livefitd.feeds.tally import counted
+from livefitd.feeds.values.abbreviations import Abbreviations
 from livefitd.feeds.values.dates import COMPACT, Dates, Stamps, nanoseconds, with_format
 from livefitd.feeds.values.numbers import NO_READING
+from livefitd.feeds.values.time_columns import CLOCK_ALONE, joined, stated_unit
 from livefitd.feeds.values.zones import Zone
 
 _COUNT = r"^[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?$"
-_CLOCK_ALONE = r"(?i)^\d+:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?$"
 _EXCEL_EPOCH_DAYS = 25_569
 # From 1979 on, the size of a Unix time tells its unit.
 _RECOGNISED = 300_000_000 * SECOND
@@ -27,9 +29,11 @@ _SAMPLED_ROWS = 1000
 class Timestamps:
     def __init__(self, mapping: Mapping) -> None:
         self._mapping, self._name = mapping, " and ".join(map(shown, mapping.time))
-        self._dates = Dates(has_zone=mapping.tz is not None)
+        self._dates = Dates()
         self._zone = Zone(mapping.tz) if mapping.tz else None
+        self._abbreviations = Abbreviations(self._zone)
         self._units: set[str] = set()
+        self._seen_recent = False
         self._seen_local = self._seen_any = False
         if form := mapping.time_format:
             if not re.search("%-?[YyFDGsc+x]", form):
@@ -50,15 +54,15 @@ class Timestamps:
         ]
         if self._dates.day_first is not None:
             notes.append(f"dates have the {'day' if self._dates.day_first else 'month'} first")
+        notes += self._abbreviations.notes
         if self.zone:
             hint = "" if self._zone else " (--tz changes that)"
             notes.append(f"times with no zone were read as {self.zone}{hint}")
-        elif self._zone and self._seen_any:
+        elif self._zone and self._seen_any and not self._abbreviations.needed_zone:
             notes.append("the times are absolute, so --tz had no effect")
         if self._zone and self._zone.placed:
-            notes.append(
-                f"{self._zone.placed:,} times in a repeated hour were placed by their order"
-            )
+            placed = counted(self._zone.placed, "time")
+            notes.append(f"the order of the rows placed {placed} in a repeated hour")
         return notes
 
     def learn_from(self, other: "Timestamps") -> bool:
@@ -66,15 +70,17 @@ class Timestamps:
             self._dates.day_first = other._dates.day_first
         return learnt
 
-    def read(self, cells: pl.DataFrame, names: Names) -> Column:
-        parts = [cells[name] for name in self._mapping.time]
-        column = parts[0]
-        if len(parts) > 1:
-            joined = pl.concat_str(
-                [pl.lit(trimmed(part).replace("", None)) for part in parts], separator=" "
-            )
-            column = pl.select(joined).to_series()
-        values, local, unsure, doubt = self._read(column)
+    def read(self, rows: Rows, names: Names) -> Column:
+        columns, form = self._mapping.time, self._mapping.time_format or ""
+        if len(columns) > 1:
+            column = joined([rows.cells[name] for name in columns], as_given=bool(form))
+            stamps = self._read(column, None)
+        else:
+            column = rows.cells[columns[0]]
+            stamps = self._read(column, stated_unit(rows.time_heading or columns[0]))
+        if self._dates.names_zones or "%Z" in form:
+            stamps = self._abbreviations.apply(trimmed(column), stamps)
+        values, local, unsure, doubt = stamps
         unread = (values == MISSING) | unsure
         # Among times that can be read, an odd one is damage and not a question for the user.
         self._seen_any |= bool((~unread).sum() > unsure.sum())
@@ -93,7 +99,7 @@ class Timestamps:
             faults[unread] = np.where(absent, Fault.MISSING, Fault.BAD_TIME)
             if self._seen_any:
                 return Column(values, faults)
-            if (clocks := mask(texts.str.contains(_CLOCK_ALONE))).any():
+            if (clocks := mask(texts.str.contains(CLOCK_ALONE))).any():
                 unsure[unread] |= clocks
                 doubt = doubt or (
                     f"{shown(texts[int(clocks.argmax())])} in {self._name} has no date; "
@@ -102,7 +108,8 @@ class Timestamps:
             faults[unsure] = Fault.AMBIGUOUS
         return Column(values, faults, doubt)
 
-    def _read(self, column: pl.Series) -> Stamps:
+    def _read(self, column: pl.Series, stated: str | None) -> Stamps:
+        """`stated` is the heading's unit, which --time-unit outranks."""
         if not (size := len(column)):
             return Stamps(np.empty(0, np.int64), np.empty(0, np.bool_), np.empty(0, np.bool_))
         if column.dtype == pl.Date:
@@ -114,32 +121,37 @@ class Timestamps:
             return with_format(trimmed(column), self._mapping.time_format)
         sample = trimmed(column.gather_every(size // _SAMPLED_ROWS + 1))
         counts = sample.str.contains(_COUNT).sum()
-        if not self._mapping.time_unit and 2 * sample.str.contains(COMPACT).sum() > counts:
+        unit = self._mapping.time_unit or stated
+        if not unit and 2 * sample.str.contains(COMPACT).sum() > counts:
             return self._dates.read(trimmed(column))
         if column.dtype.is_numeric():
-            return self._from_counts(column)
+            return self._from_counts(column, unit)
         texts = trimmed(column)
         if not counts and not self._mapping.time_unit:
             return self._dates.read(texts)
         # Sensors that share a topic or a file need not write their times alike.
         is_count = mask(texts.str.contains(_COUNT))
-        stamps = self._from_counts(texts.set(pl.Series(~is_count), None))
+        stamps = self._from_counts(texts.set(pl.Series(~is_count), None), unit)
         if is_count.all():
             return stamps
         rest = self._dates.read(texts.filter(~is_count))
         stamps.values[~is_count], stamps.local[~is_count], stamps.unsure[~is_count] = rest[:3]
         return stamps._replace(doubt=stamps.doubt or rest.doubt)
 
-    def _from_counts(self, counts: pl.Series) -> Stamps:
+    def _from_counts(self, counts: pl.Series, given: str | None) -> Stamps:
         wholes, fractions = _split(counts)
-        given, size = self._mapping.time_unit, len(counts)
+        size = len(counts)
         values, unsure = np.full(size, MISSING), np.zeros(size, np.bool_)
         if given == "excel":
             wholes = np.where(wholes == MISSING, MISSING, wholes - _EXCEL_EPOCH_DAYS)
         smallest, largest = wholes.min(), wholes.max()
+        if given and not self._mapping.time_unit and not self._seen_recent:
+            # Among Unix times a small count is an unset clock, whatever the heading says.
+            self._seen_recent = bool(2 * (wholes > _RECOGNISED // TIME_UNITS[given]).sum() > size)
+        earliest = EARLIEST if given and not self._seen_recent else _RECOGNISED
         for unit in [given] if given else _UNIX_UNITS:
             scale = TIME_UNITS[unit]
-            low, high = (EARLIEST if given else _RECOGNISED) // scale + 1, LATEST // scale - 1
+            low, high = earliest // scale + 1, LATEST // scale - 1
             if largest < low or smallest > high:
                 continue
             scaled = wholes * scale

@@ -14,6 +14,7 @@ from livefitd.feeds.naming import Names
 
 OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?")
 _RECENT_ROWS = 64
+_WINTER_AND_SUMMER = np.array(["2024-01-15", "2024-07-15"], "datetime64[ms]")
 
 
 class _Progress(NamedTuple):
@@ -42,6 +43,20 @@ class Zone:
                 f"--tz must be a zone such as Europe/Berlin or an offset such as +01:00, "
                 f"not {shown(name)}"
             ) from None
+
+    @property
+    def is_fixed(self) -> bool:
+        return self._offset is not None
+
+    def seasons(self) -> dict[str, int]:
+        """The offset for each abbreviation, if the zone has one for winter and one for summer."""
+        if self.is_fixed:
+            return {}
+        utc = pl.Series(_WINTER_AND_SUMMER).dt.replace_time_zone("UTC")
+        local = utc.dt.convert_time_zone(self._name).dt
+        offsets = (local.base_utc_offset() + local.dst_offset()).dt.total_nanoseconds()
+        found = dict(zip(local.strftime("%Z"), offsets, strict=True))
+        return found if len(found) > 1 else {}
 
     def to_utc(self, local: Ints, names: Names) -> Ints:
         """`MISSING` where the clock never showed that time, or the order does not tell when."""
