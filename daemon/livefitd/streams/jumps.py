@@ -31,6 +31,8 @@ class Window:
     size: int
     quantum: float
     """The smallest change that the sensor reports."""
+    scale: float
+    """The typical step, or the sensor's resolution if that is more."""
     x: Annotated[Floats, WINDOW_POINTS]
     y: Annotated[Floats, WINDOW_POINTS]
     levels: Annotated[Floats, WINDOW_POINTS]
@@ -53,7 +55,8 @@ def last_jump(window: Window, first: int, last: int) -> int:
         return NO_JUMP
     slope, change = _remove_slope(window)
     scale = _measure_steps(window, change)
-    threshold, spacing = max(_SIGMAS * scale, _QUANTA * window.quantum), -1.0
+    window.scale = max(scale, _QUANTA * window.quantum / _SIGMAS)
+    threshold, spacing = _SIGMAS * window.scale, -1.0
     for at in range(min(last, size - 2), max(first, 2) - 1, -1):
         step = window.steps[at]
         # A curve that bends gradually has large steps too, but they go on.

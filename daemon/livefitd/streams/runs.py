@@ -1,7 +1,7 @@
 """Narrows a selection to its last run: what follows the last jump, such as a refill.
 
-The points are the selected buckets, by their means, and then the rows. Rows are searched window
-by window. Before them, each bucket is compared with the line through everything after it.
+Rows are searched window by window. Before them, each bucket is compared with the line through
+everything after it. What follows the last jump is then searched for a gradual refill.
 """
 
 import math
@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 from livefit.floats import Floats
 from livefitd.native.jit import kernel
-from livefitd.native.memory import floats_at
-from livefitd.stats import sums
-from livefitd.stats.columns import split_time
 from livefitd.stats.order import MAD_TO_SIGMA, median, median_of_five
-from livefitd.stats.sums import Sums
 from livefitd.streams.jumps import NO_JUMP, REACH, WINDOW_POINTS, Window, last_jump
-from livefitd.streams.layout import Stream, bucket, row_time, rows_between
+from livefitd.streams.layout import Stream, bucket
+from livefitd.streams.points import point, stray_reach
+from livefitd.streams.ramps import last_ramp
 from livefitd.streams.spans import Selection
 
 _FEWEST_FINE_POINTS = 64
@@ -42,29 +40,14 @@ def narrow_to_run(stream: Stream, found: Selection, window: Window) -> None:
     # With a small `keep`, the newest buckets are narrow enough to stand in for rows.
     fine = max(min(buckets, points - _FEWEST_FINE_POINTS), 0)
     start = _search_windows(stream, found, window, fine, points)
+    scale = window.scale
     if start == NO_JUMP and fine:
         start = _search_buckets(stream, found, window, fine, points)
+    if stream.trend:
+        start = max(start, last_ramp(stream, found, max(start, 0), points, scale))
     if start != NO_JUMP:
         found.first_bucket += min(start, buckets)
         found.first_row += max(start - buckets, 0)
-
-
-@kernel
-def _point(stream: Stream, found: Selection, at: int) -> tuple[float, float]:
-    """y against the one input, or against time if there are several."""
-    inputs = sums.inputs_of(stream.shape)
-    if found.first_bucket + at < found.stop_bucket:
-        summed = bucket(stream, found.first_bucket + at)
-        middle = split_time(summed.first + (summed.last - summed.first) // 2)
-        return sums.mean(summed, 0) if inputs == 1 else middle[0] + middle[1], sums.mean(
-            summed, inputs
-        )
-    row = found.first_row + at - (found.stop_bucket - found.first_bucket)
-    rows = rows_between(stream, row, row + 1)
-    whole, fraction = split_time(row_time(stream, row))
-    return floats_at(rows.x)[0] if rows.x and inputs == 1 else whole + fraction, floats_at(rows.y)[
-        0
-    ]
 
 
 @kernel
@@ -76,7 +59,7 @@ def _search_windows(
         start = first if stop - first <= WINDOW_POINTS else stop - WINDOW_POINTS * 3 // 4
         window.size = stop - start
         for at in range(window.size):
-            window.x[at], window.y[at] = _point(stream, found, start + at)
+            window.x[at], window.y[at] = point(stream, found, start + at)
         # Windows overlap, so that only the true ends of the data are judged on few readings.
         earliest = REACH if start > first else 0
         latest = window.size - (REACH if stop < points else 0)
@@ -96,7 +79,7 @@ def _search_buckets(
     start, against, samples_against, direction = fine, 0, 0, 0.0
     squares, accepted, last_miss = sigma * sigma / 4, 1, 0.0
     for at in range(fine - 1, -1, -1):
-        summed, (x, y) = bucket(stream, found.first_bucket + at), _point(stream, found, at)
+        summed, (x, y) = bucket(stream, found.first_bucket + at), point(stream, found, at)
         miss, wander = y - _height(line, x), math.sqrt(squares / accepted)
         distance = abs(x - line.x) / math.sqrt(line.xx / line.weight) if line.xx > 0 else 0.0
         tolerance = max(sigma, wander) * (_SIGMAS + distance / 2)
@@ -108,10 +91,10 @@ def _search_buckets(
             # A bucket counts only once the next agrees too, because it may hold part of the jump.
             if start < fine:
                 count = bucket(stream, found.first_bucket + start).count
-                line = _with_point(line, _point(stream, found, start), float(count))
+                line = _with_point(line, point(stream, found, start), float(count))
                 squares, accepted = squares + last_miss * last_miss, accepted + 1
             start, last_miss, against, samples_against = at, miss, 0, 0
-        elif not _one_stray_explains(summed, miss):
+        elif abs(miss) > stray_reach(stream, found, at):
             agrees = against > 0 and miss * direction > 0
             against, direction = against + 1 if agrees else 1, miss
             samples_against = summed.count + (samples_against if agrees else 0)
@@ -132,10 +115,10 @@ def _seed_line(
     for seed in range(count):
         start = first + seed * (points - first - REACH) // (count - 1)
         for near in range(REACH):
-            window.steps[near], window.spare[near] = _point(stream, found, start + near)
+            window.steps[near], window.spare[near] = point(stream, found, start + near)
         window.x[seed], window.y[seed] = window.steps[2], window.spare[2]
-        point = _median_of_first(window.steps), _median_of_first(window.spare)
-        line = _with_point(line, point, (points - first) / count)
+        middle = _median_of_first(window.steps), _median_of_first(window.spare)
+        line = _with_point(line, middle, (points - first) / count)
     for seed in range(count):
         window.spare[seed] = abs(window.y[seed] - _height(line, window.x[seed]))
     return line, max(MAD_TO_SIGMA * median(window.spare, count), window.quantum / 2)
@@ -147,17 +130,9 @@ def _median_of_first(values: Floats) -> float:
 
 
 @kernel
-def _one_stray_explains(summed: Sums, miss: float) -> bool:
-    """One stray of size s moves a bucket's mean by s/n, and adds about s² to its squares."""
-    y = sums.columns_of(summed.shape) - 1
-    squares: float = sums.product(summed, y, y)[0] * summed.count / sums.weight(summed)
-    return (miss * summed.count) ** 2 <= 3 * squares
-
-
-@kernel
-def _with_point(line: _Line, point: tuple[float, float], weight: float) -> _Line:
+def _with_point(line: _Line, at: tuple[float, float], weight: float) -> _Line:
     total = line.weight + weight
-    dx, dy, pull = point[0] - line.x, point[1] - line.y, weight * line.weight / total
+    dx, dy, pull = at[0] - line.x, at[1] - line.y, weight * line.weight / total
     return _Line(
         total,
         line.x + dx * weight / total,
