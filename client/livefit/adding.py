@@ -11,7 +11,7 @@ from livefit.batch import Batch, make_batch
 from livefit.connection import Steps
 from livefit.errors import BadRequest
 from livefit.floats import to_float
-from livefit.link import Link
+from livefit.link import PARTIAL, Link
 from livefit.names import PLAIN, TREND, Inputs, check_stream_name, check_text
 from livefit.session import Change, Message
 from livefit.times import to_time, to_times
@@ -48,8 +48,10 @@ def add_batch(link: Link, batch: Batch, once: str | None, timed: bool) -> None:
         key = {"key": check_text(once, "once"), "digest": content}
         with link.lock:
             link.seal()
-            for part, piece in enumerate(batch.pieces()):
-                link.queue(piece, once={**key, "part": part})
+            parts = enumerate(batch.pieces())
+            link.session.hold(
+                link.changes_of((piece, {"once": {**key, "part": at}}) for at, piece in parts)
+            )
         return
     with link.lock:
         if len(batch.y) * (len(batch.x) + 1) + 16 * len(batch.streams) < _SMALL_BATCH_VALUES:
@@ -58,15 +60,17 @@ def add_batch(link: Link, batch: Batch, once: str | None, timed: bool) -> None:
             link.buffer.append(batch)
         else:
             link.seal()
-            for piece in batch.pieces():
-                link.queue(piece, partial=True)
+            link.session.hold(link.changes_of((piece, PARTIAL) for piece in batch.pieces()))
 
 
 def submit(link: Link, batch: Batch, cursor: Message | None) -> Steps[Change]:
     yield from link.admit()
     with link.lock:
         link.seal()
-        change = link.queue(batch, cursor=cursor) if cursor else link.queue(batch, partial=True)
+        fields = {"cursor": cursor} if cursor else PARTIAL
+        change = link.session.queue(
+            batch.to_request() | fields, batch.size_bytes, len(batch.y), False
+        )
     if link.attend():
         yield from link.wait_for_room()
     return change
@@ -78,6 +82,13 @@ def _add_row(link: Link, stream: str, x: Any, y: Any, weight: Any, time: Any) ->
         check_stream_name(stream)
     inputs, values = _row_inputs(x, known)
     output, moment = to_float(y, "y"), time_ns() if time is None else to_time(time)
+    if x is None and known is None:
+        # A missing reading or a trend? Only the daemon knows this stream's inputs.
+        request = make_batch(stream, None, output, weight, moment).to_request() | {"x": None}
+        with link.lock:
+            link.seal()
+            link.session.queue(request, 64, 1, False)
+        return
     if weight is None and inputs is known and (inputs is PLAIN or inputs is TREND):
         link.singles += (stream, values[0] if values else None, output, moment)
         return
@@ -89,9 +100,11 @@ def _add_row(link: Link, stream: str, x: Any, y: Any, weight: Any, time: Any) ->
 
 
 def _row_inputs(x: Any, known: Inputs | None) -> tuple[Inputs, list[float]]:
-    if x is ABSENT or (x is None and known is not PLAIN):
+    if x is ABSENT:
         return TREND, []
-    if x is None or isinstance(x, _SCALARS):
+    if x is None:
+        return known or TREND, [np.nan] * len(known or TREND)
+    if isinstance(x, _SCALARS):
         return PLAIN, [to_float(x, "x")]
     if type(x) is dict and known and tuple(x) == known:
         try:

@@ -92,7 +92,7 @@ class AsyncClient(Calls):
     ) -> None:
         """Add one sample or many, as `Client.add` does."""
         link = self._link
-        if link.overfull or link.closed:
+        if link.gated:
             await _run(link, link.admit())
         if adding.add(link, stream, x, y, weight, time, once):
             await _run(link, link.wait_for_room())

@@ -143,8 +143,7 @@ def make_batch(
 
 def _named_columns(x: Any, one_sample: bool) -> tuple[Inputs, list[Floats] | Floats]:
     """The names and columns of inputs given as a mapping, a data frame, or numbers."""
-    if isinstance(x, dict) or hasattr(x, "columns") or _is_mapping(x):
-        names = tuple(getattr(x, "column_names", None) or getattr(x, "columns", x))
+    if (names := labels_of(x, one_sample)) is not None:
         if not all(isinstance(name, str) for name in names):
             raise BadRequest("the names of inputs must be text")
         return checked_inputs(names), [np.atleast_1d(to_floats(x[name], name)) for name in names]
@@ -173,8 +172,15 @@ def _stream_names(stream: Any) -> Sequence[str]:
     )
 
 
-def _is_mapping(value: Any) -> bool:
-    return hasattr(value, "keys") and not hasattr(value, "__array__")
+def labels_of(x: Any, may_be_a_row: bool) -> tuple[Any, ...] | None:
+    """The names in a mapping, a data frame, or one row of a pandas frame."""
+    if hasattr(x, "columns"):
+        return tuple(getattr(x, "column_names", None) or x.columns)
+    if not hasattr(x, "keys"):
+        return None
+    if not hasattr(x, "__array__"):
+        return tuple(x.keys())
+    return tuple(x.keys()) if may_be_a_row and all(isinstance(k, str) for k in x.keys()) else None  # noqa: SIM118
 
 
 def _check_length(column: NDArray[Any], count: int, what: str) -> None:

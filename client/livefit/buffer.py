@@ -58,6 +58,12 @@ class _Group:
         else:
             self.time.frombytes(batch.time.tobytes())
 
+    def cut(self, rows: int, names: int) -> None:
+        for column in (*self.x, self.y, self.weight):
+            del column[rows:]
+        del self.time[rows:], self.streams[names:]
+        self.runs = [run for run in self.runs if run[0] < names]
+
     def to_batch(self) -> Batch:
         if self.weight:
             self._pad_weights()
@@ -70,10 +76,10 @@ class _Group:
             streams,
             index,
             self.inputs,
-            [np.frombuffer(column) for column in self.x],
-            np.frombuffer(self.y),
-            np.frombuffer(self.weight) if self.weight else None,
-            np.frombuffer(self.time, np.int64),
+            [np.array(column) for column in self.x],
+            np.array(self.y),
+            np.array(self.weight) if self.weight else None,
+            np.array(self.time, np.int64),
         )
 
     def _pad_weights(self) -> None:
@@ -81,63 +87,85 @@ class _Group:
 
 
 class Buffer:
-    """Samples that wait to be sent together. Within a stream their order is kept."""
+    """Samples that wait to be sent together. Within a stream their order is kept.
+
+    Ctrl-C must lose nothing, so samples leave only once they are elsewhere, and an append that
+    is interrupted is undone.
+    """
 
     def __init__(self) -> None:
         self.singles: list[Any] = []
         """Extending a list is atomic, so threads add to this one without a lock."""
-        self._groups: dict[Inputs, _Group] = {}
+        self.groups: dict[Inputs, _Group] = {}
         self.grouped_values = 0
 
     def __bool__(self) -> bool:
-        return bool(self.singles or self._groups)
+        return bool(self.singles or self.groups)
 
     def append(self, batch: Batch) -> None:
-        self._group(batch.inputs, len(batch.y)).append(batch)
+        group = self._group(batch.inputs, len(batch.y))
+        mark = len(group.time), len(group.streams)
+        try:
+            group.append(batch)
+        except BaseException:
+            group.cut(*mark)
+            raise
 
     def append_row(
         self, stream: str, inputs: Inputs, x: Any, y: float, weight: float | None, time: int
     ) -> None:
-        self._group(inputs, 1).append_row(stream, x, y, weight, time)
+        group = self._group(inputs, 1)
+        mark = len(group.time), len(group.streams)
+        try:
+            group.append_row(stream, x, y, weight, time)
+        except BaseException:
+            group.cut(*mark)
+            raise
 
-    def take(self) -> list[Batch]:
-        batches = [group.to_batch() for group in self._groups.values()]
-        self._groups = {}
-        self.grouped_values = 0
-        return [*batches, *self._take_singles()]
+    def batches(self) -> tuple[list[Batch], int]:
+        """Everything, and how much of `singles` that includes: other threads may be adding."""
+        size = len(self.singles)
+        grouped = [group.to_batch() for group in self.groups.values() if group.time]
+        return [*grouped, *single_batches(self.singles, size)], size
 
     def _group(self, inputs: Inputs, rows: int) -> _Group:
         if self.singles:
-            for batch in self._take_singles():
-                self._grown_group(batch.inputs, len(batch.y)).append(batch)
-        return self._grown_group(inputs, rows)
-
-    def _grown_group(self, inputs: Inputs, rows: int) -> _Group:
+            self._move_singles()
         self.grouped_values += rows * (len(inputs) + 3)
-        if inputs not in self._groups:
-            self._groups[inputs] = _Group(inputs)
-        return self._groups[inputs]
+        if inputs not in self.groups:
+            self.groups[inputs] = _Group(inputs)
+        return self.groups[inputs]
 
-    def _take_singles(self) -> Iterator[Batch]:
-        size = len(self.singles)  # other threads may be adding behind these
-        streams, xs, ys, times = (
-            self.singles[at:size:SINGLE_FIELDS] for at in range(SINGLE_FIELDS)
-        )
-        del self.singles[:size]
-        if not streams:
-            return
-        batch = Batch(
-            _one_if_same(streams), None, TREND, [], packed(ys, "d"), None, packed(times, "q")
-        )
+    def _move_singles(self) -> None:
+        """They are older than what is about to be appended, so they go first."""
+        size, marks = len(self.singles), []
         try:
-            x = packed(xs, "d")
-        except struct.error:  # some are trends
-            is_trend = np.equal(np.array(xs, object), np.array(None))
-            yield batch.take(is_trend)
-            if not is_trend.all():
-                yield batch._replace(inputs=PLAIN, x=[np.array(xs, np.float64)]).take(~is_trend)
-        else:
-            yield batch._replace(inputs=PLAIN, x=[x])
+            for batch in single_batches(self.singles, size):
+                group = self.groups.setdefault(batch.inputs, _Group(batch.inputs))
+                marks.append((group, len(group.time), len(group.streams)))
+                group.append(batch)
+        except BaseException:
+            for group, rows, names in marks:
+                group.cut(rows, names)
+            raise
+        del self.singles[:size]
+        self.grouped_values += size
+
+
+def single_batches(singles: list[Any], size: int) -> Iterator[Batch]:
+    streams, xs, ys, times = (singles[at:size:SINGLE_FIELDS] for at in range(SINGLE_FIELDS))
+    if not streams:
+        return
+    batch = Batch(_one_if_same(streams), None, TREND, [], packed(ys, "d"), None, packed(times, "q"))
+    try:
+        x = packed(xs, "d")
+    except struct.error:  # some are trends
+        is_trend = np.equal(np.array(xs, object), np.array(None))
+        yield batch.take(is_trend)
+        if not is_trend.all():
+            yield batch._replace(inputs=PLAIN, x=[np.array(xs, np.float64)]).take(~is_trend)
+    else:
+        yield batch._replace(inputs=PLAIN, x=[x])
 
 
 def _one_if_same(names: list[str]) -> list[str]:

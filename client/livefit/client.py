@@ -56,7 +56,7 @@ class Client(Calls):
                 if len(singles) >= link.attention and link.attend():
                     link.run(link.wait_for_room())
                 return
-        if link.overfull or link.closed:
+        if link.gated:
             link.run(link.admit())
         if adding.add(link, stream, x, y, weight, time, once):
             link.run(link.wait_for_room())

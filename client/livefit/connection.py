@@ -11,7 +11,6 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Generator
-from contextlib import suppress
 from typing import TypeVar
 
 import zmq
@@ -78,7 +77,7 @@ class Connection:
         message_id = request["id"] = next(self.session.ids)
         answers = self._answers
         answers[message_id] = None
-        sent_on, resend_at, patience = -1, 0.0, RETRY_SECONDS
+        sent_on, resend_at, patience = -1, 0.0, self.timeout / 3
 
         def answered() -> bool:
             nonlocal sent_on, resend_at, patience
@@ -86,7 +85,7 @@ class Connection:
                 return True
             now = time.monotonic()
             if (sent_on != self._disconnections or now > resend_at) and self._open().send(request):
-                sent_on, resend_at, patience = self._disconnections, now + patience, 4 * patience
+                sent_on, resend_at, patience = self._disconnections, now + patience, 2 * patience
             return False
 
         try:
@@ -157,7 +156,9 @@ class Connection:
         if self._transport is None:
             self.check_open()
             self._transport = Transport(self.endpoint, self._key)
-            weakref.finalize(self, _leave, self._transport, self.session, os.getpid())
+            weakref.finalize(self, _log_unseen_refusal, self.session, os.getpid())
+            # Not at exit, when the user's own handlers may still need the socket.
+            weakref.finalize(self, self._transport.close).atexit = False
         return self._transport
 
     def _follow_events(self, transport: Transport) -> bool:
@@ -195,12 +196,10 @@ class Connection:
         return kind(cause + (f"; {held:,} samples are unconfirmed" if held else ""))
 
 
-def _leave(transport: Transport, session: Session, pid: int) -> None:
-    """For a client that was never closed: free its socket, and let no refusal pass unseen."""
+def _log_unseen_refusal(session: Session, pid: int) -> None:
+    """For a client that was never closed."""
     if os.getpid() == pid:
         try:
             session.raise_refusal()
         except Error as error:
             log.error("livefit: %s", error)
-        with suppress(zmq.ZMQError):
-            transport.close()

@@ -29,6 +29,10 @@ def cell(value: object, digits: int = 6) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def date_text(seconds: float | None) -> str:
     if seconds is None:
         return _ABSENT
@@ -83,6 +87,10 @@ def _heading(fit: dict[str, Any]) -> str:
     name = fit["stream"] or "fit"
     if not fit["model"]:
         return f"{name}: {_ADVICE[fit['status']]}"
+    if fit["trend"] and fit["slope"] is not None:
+        height, slope = fit["model"]["coef"]
+        ending = height + slope * (fit["end"] - fit["model"]["origin"][0])
+        return f"{name}: a trend of {slope:.6g} per second that ends at y = {ending:.6g}"
     parts = [
         f"{'-' if value < 0 else '+'} {abs(value):.6g}"
         + ("" if term == "intercept" else f"·{term}")

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from livefit import display
+from livefit.batch import labels_of
 from livefit.crossing import Crossing, crossings
 from livefit.errors import BadRequest
 from livefit.floats import Floats, to_float, to_floats
@@ -106,7 +107,8 @@ class Fit:
 
     def crossing(self, y: float) -> Crossing | None:
         """Where the line reaches `y`. None if it is flat, or if there is no line."""
-        level = to_float(y, "y")
+        if not math.isfinite(level := to_float(y, "y")):
+            raise BadRequest("the level to cross must be finite")
         if len(self.inputs) * self.degree != 1:
             raise BadRequest("a crossing needs a straight line: one input, and degree=1")
         if (model := self.model) is None:
@@ -135,8 +137,7 @@ class Fit:
         return np.stack(np.broadcast_arrays(1.0, *powers), axis=-1)
 
     def _offsets(self, x: Any, origin: list[float]) -> list[Floats]:
-        if hasattr(x, "columns") or isinstance(x, dict):
-            present = getattr(x, "column_names", None) or list(getattr(x, "columns", x))
+        if (present := labels_of(x, len(self.inputs) > 1)) is not None:
             if absent := [name for name in self.inputs if name not in present]:
                 raise BadRequest(f"x lacks the inputs {absent}")
             columns = [x[name] for name in self.inputs]

@@ -61,6 +61,11 @@ def to_floats(values: Any, what: str) -> Floats:
     floats = array.astype(np.float64, copy=False)
     if array.dtype.kind != "f":
         _refuse_rounded(array[np.abs(floats) >= _EXACT_INTEGERS].tolist(), what)
+    elif (
+        "int" in str(getattr(values, "dtype", "")).lower()
+        and (np.abs(floats) >= _EXACT_INTEGERS).any()
+    ):
+        _refuse_rounded(list(values), what)  # a null has already turned these integers into floats
     return floats
 
 

@@ -7,6 +7,7 @@ import os
 import threading
 import time
 import weakref
+from collections.abc import Iterable
 
 from livefit import limits
 from livefit.batch import Batch
@@ -18,6 +19,7 @@ from livefit.session import Change, Message, Receipt, log
 from livefit.transport import check_message
 
 BATCH_VALUES = 16_384 * SINGLE_FIELDS
+PARTIAL: Message = {"partial": True}
 _TIMER_SECONDS = 0.01
 
 _links: "weakref.WeakSet[Link]" = weakref.WeakSet()
@@ -33,7 +35,8 @@ class Link(Connection):
         self.inputs_of: dict[str, Inputs] = {}
         """The inputs last given for each recent stream; its name has been checked."""
         self._timer_runs = False
-        self.overfull = False
+        self._closing = self.gated = self.closed
+        """While `gated`, an add must pass through `admit`."""
         _links.add(self)
 
     def unconfirmed_samples(self) -> int:
@@ -42,46 +45,65 @@ class Link(Connection):
 
     # Changes
 
-    def queue(self, batch: Batch, **fields: object) -> Change:
-        """Hold a batch as one change. The caller holds the lock."""
-        return self.session.queue(
-            batch.to_request() | fields, batch.size_bytes, len(batch.y), False
+    def changes_of(self, batches: Iterable[tuple[Batch, Message]]) -> dict[int, Change]:
+        """One for each batch, with those further fields, for the session to hold."""
+        changes = (
+            Change(
+                batch.to_request() | fields,
+                batch.size_bytes,
+                len(batch.y),
+                False,
+                next(self.session.ids),
+            )
+            for batch, fields in batches
         )
+        return {change.order: change for change in changes}
 
     def seal(self) -> None:
         """Turn the buffered samples into changes. The caller holds the lock."""
-        if self.buffer:
-            for batch in self.buffer.take():
-                for piece in batch.pieces():
-                    self.queue(piece, partial=True)
+        if buffer := self.buffer:
+            batches, singles = buffer.batches()
+            self.session.hold(
+                self.changes_of((piece, PARTIAL) for batch in batches for piece in batch.pieces())
+            )
+            # No call here, so that Ctrl-C cannot leave the samples in both places.
+            del buffer.singles[:singles]
+            buffer.groups, buffer.grouped_values = {}, 0
 
     def attend(self) -> bool:
         """Send what is due after an add, and say whether the caller must wait for room."""
         with self.lock:
+            if self.closed and self.buffer:
+                self.check_open()  # this add lost a race with `close`
             if len(self.singles) + self.buffer.grouped_values >= BATCH_VALUES:
                 self.seal()
             if self.session.unsent:
                 self.pump_unless_denied()
-            if not self._timer_runs:
+            if not self._timer_runs and not self._closing:
                 self._start_timer()
-            self.overfull = self.session.held_bytes > limits.CLIENT_BUFFER_BYTES
-            if self.overfull:
-                self.inputs_of.clear()  # so that every add goes through `admit`
-            return self.overfull
+            overfull = self.session.held_bytes > limits.CLIENT_BUFFER_BYTES
+            self._set_gate(overfull)
+            return overfull
 
     def admit(self) -> Steps[None]:
         """Wait until the buffer can take more. If it cannot, the new samples are not taken."""
-        self.check_open()
-        if self.overfull:
+        if self._closing:
+            raise Refused("this client is closed", "closed")
+        if self.gated:
             try:
                 yield from self.wait_for_room()
             except Timeout as error:
                 message = f"the client's buffer is full, so these samples were not taken: {error}"
                 raise Refused(message, "buffer_full") from None
 
+    def _set_gate(self, overfull: bool) -> None:
+        self.gated = overfull or self._closing
+        if self.gated:
+            self.inputs_of.clear()  # which closes the quick way in
+
     def wait_for_room(self) -> Steps[None]:
         yield from self.wait(lambda: self.session.held_bytes <= limits.CLIENT_BUFFER_BYTES)
-        self.overfull = False
+        self._set_gate(False)
 
     def change(self, request: Message) -> Steps[Message]:
         """Make one change, after everything added so far, and wait for its outcome."""
@@ -145,16 +167,21 @@ class Link(Connection):
     def close(self) -> Steps[None]:
         if self.closed:
             return
+        self._closing = True
+        self._set_gate(False)
         try:
-            yield from self.flush()
+            while not self.closed:  # other threads may have been in the middle of an add
+                yield from self._drain()
+                with self.lock:
+                    self._stop_timer()
+                    if not self.buffer and not self.session.held:
+                        self.disconnect()
         except Error as error:
-            if not self.session.held:
-                raise
             message = f"{error}; the client is closed and will not send them"
             raise type(error)(message, error.code) from None
         finally:
             self.disconnect()
-            self.inputs_of.clear()
+        self.session.raise_refusal()
 
     def _drain(self) -> Steps[None]:
         with self.lock:

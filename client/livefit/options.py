@@ -9,6 +9,8 @@ import numpy as np
 from livefit.errors import BadRequest
 from livefit.times import Duration, Time, duration_text, time_text, to_duration, to_time
 
+_DEEPEST = 4
+
 
 class SpanOptions(TypedDict, total=False):
     last: int | Duration | None
@@ -40,18 +42,22 @@ def to_request(op: str, allowed: type, options: Mapping[str, Any], **fields: Any
     return request
 
 
-def plain(value: Any, what: str) -> Any:
-    """A value in the types that msgpack carries, with times and durations as exact text."""
+def plain(value: Any, what: str, depth: int = 0) -> Any:
+    """A value in the types that the daemon decodes, with times and durations as exact text."""
+    if depth > _DEEPEST:
+        raise BadRequest(f"{what} is nested too deeply")
     if isinstance(value, timedelta | np.timedelta64):
         return duration_text(to_duration(value, what, signed=True))
     if isinstance(value, date | np.datetime64):
         return time_text(to_time(value, what))
     if isinstance(value, np.generic | np.ndarray):
-        return plain(value.tolist(), what)
+        return plain(value.tolist(), what, depth + 1)
     if isinstance(value, Mapping):
-        return {plain(key, what): plain(item, what) for key, item in value.items()}
+        if not all(isinstance(key, str) for key in value):
+            raise BadRequest(f"the keys of {what} must be names")
+        return {plain(key, what): plain(item, what, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return [plain(item, what) for item in value]
+        return [plain(item, what, depth + 1) for item in value]
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
     if value is None or isinstance(value, float | bytes):

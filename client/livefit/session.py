@@ -92,8 +92,15 @@ class Session:
 
     def queue(self, request: Message, size_bytes: int, samples: int, awaited: bool) -> Change:
         change = Change(request, size_bytes, samples, awaited, next(self.ids))
-        self._hold(change.order, change)
+        self.hold({change.order: change})
         return change
+
+    def hold(self, changes: dict[int, Change]) -> None:
+        """All or none: Python delivers Ctrl-C at calls and loops, and the last lines have none."""
+        size_bytes = sum(change.size_bytes for change in changes.values())
+        self.held |= changes
+        self.unsent += changes
+        self.held_bytes += size_bytes
 
     def transmit(self, send: Callable[[Message], bool], now: float) -> None:
         """Offer `send` what is due. It returns False when it can take nothing now."""
@@ -111,11 +118,13 @@ class Session:
             if seq - confirmed > limits.CHANGES_IN_FLIGHT:
                 return
             numbering = {"producer": self.producer, "seq": seq, "confirmed": confirmed}
+            # Noted first: if the send is interrupted, it may have happened.
+            before = change.seq, change.sends, self.last_seq
+            change.seq, change.sends, self.last_seq = seq, change.sends + 1, max(seq, self.last_seq)
             if not send({"id": self.unsent[0], **numbering, **change.request}):
+                change.seq, change.sends, self.last_seq = before
                 return
             self.unsent.popleft()
-            change.seq, self.last_seq = seq, max(seq, self.last_seq)
-            change.sends += 1
             self._sent_bytes += change.size_bytes
             self._retry_at = min(self._retry_at, now + self._retry_seconds)
 
@@ -174,11 +183,6 @@ class Session:
             raise type(error)(f"{error} (and {others:,} more refusals)", error.code)
         raise error
 
-    def _hold(self, message_id: int, change: Change) -> None:
-        self.held[message_id] = change
-        self.held_bytes += change.size_bytes
-        self.unsent.append(message_id)
-
     def _release(self, message_id: int) -> Change:
         change = self.held.pop(message_id)
         self.held_bytes -= change.size_bytes
@@ -233,7 +237,7 @@ class Session:
         for message_id in list(self.held):
             change = self._release(message_id)
             change.seq = change.sends = 0
-            self._hold(next(self.ids), change)  # a new id, so that stale replies miss it
+            self.hold({next(self.ids): change})  # a new id, so that stale replies miss it
         self._forget_producer()
 
     def _forget_producer(self) -> None:

@@ -65,6 +65,11 @@ def to_times(values: Any, what: str = "time") -> int | Ints:
         return np.array([to_time(value, what) for value in values], np.int64)
     if not isinstance(values, range) and not getattr(values, "shape", hasattr(values, "__array__")):
         return to_time(values[()] if isinstance(values, np.ndarray) else values, what)
+    if hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray):
+        present = ~np.ma.getmaskarray(values)
+        times = np.full(values.shape, MISSING)
+        times[present] = to_times(values.data[present], what)
+        return times
     # A pandas column with a zone would give one object for each time; its base type gives UTC.
     dtype = getattr(values, "dtype", None)
     array = np.asarray(values, dtype.base if dtype is not None and hasattr(dtype, "tz") else None)

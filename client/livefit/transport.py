@@ -109,6 +109,9 @@ def check_message(message: dict[str, Any]) -> int:
         size = len(msgpack.packb(message))
     except (TypeError, ValueError, OverflowError) as error:
         raise BadRequest(f"an argument cannot be sent: {error}") from None
-    if size > limits.MESSAGE_BYTES - 1024:
-        raise over_limit(f"a message of {size:,} bytes", limits.MESSAGE_BYTES)
+    # The daemon cannot read the id of a message past its limits, so the refusal would be lost.
+    # Only a merge is large, and no smaller message can hold too many lists.
+    largest = limits.MESSAGE_BYTES - 1024 if "data" in message else limits.MESSAGE_CONTAINERS
+    if size > largest:
+        raise over_limit(f"a {message['op']} of {size:,} bytes", largest)
     return size

@@ -106,6 +106,7 @@ def test_times_keep_their_nanoseconds_and_missing_ones_are_skipped(client):
         (("s", 2**53 + 1, 1), {}, "would round"),
         (("s", [np.nan, 2**53 + 1], [1, 1]), {}, "would round"),
         (("s", np.array([2**62 + 1]), [1]), {}, "would round"),
+        (("s", pandas.Series([2**60 + 1, None], dtype="Int64"), [1, 1]), {}, "would round"),
         (("s", [1, 2], [1, 2, 3]), {}, "has 2 values but y has 3"),
         (("s", [[1, 2], [3]], [1, 2]), {}, "differ in length"),
         (("s", [1], [[1]]), {}, "one column"),
@@ -137,7 +138,7 @@ def test_a_refusal_raises_once_and_takes_no_other_samples(client, next_call):
     with livefit.Client(client.endpoint) as other:
         other.add(["a", "b", "b"], y=[1, 2, 3])
         other.add("a", 2.0, 2.0)
-        with pytest.raises(livefit.Refused, match="1 samples for 'a'") as refusal:
+        with pytest.raises(livefit.Refused, match="1 sample for 'a'") as refusal:
             getattr(other, next_call)()
     assert refusal.value.code == "inputs"
     assert client.streams()["n"].tolist() == [2, 2]
@@ -150,6 +151,33 @@ def test_the_first_sample_fixes_the_inputs(client):
     with pytest.raises(livefit.Refused, match="a trend"):
         client.flush()
     assert client.fit("s").trend
+
+
+@pytest.mark.parametrize("x", [1.0, {"a": 1, "b": 2}])
+def test_none_is_a_missing_input_also_for_a_client_that_is_new_to_the_stream(client, x):
+    client.add("s", x, 1)
+    client.add("s", None, 1)
+    client.flush()
+    with livefit.Client(client.endpoint) as other:
+        other.add("s", None, 1)
+    assert (client.fit("s").n, client.fit("s").skipped) == (1, 2)
+
+
+def test_masked_times_are_missing_and_a_pandas_row_keeps_its_labels(client):
+    client.add("t", y=[1, 2], time=np.ma.array([T, 0], mask=[0, 1]))
+    for a, b in ((0, 0), (1, 0), (0, 1)):
+        client.add("s", pandas.Series({"b": b, "a": a}), 2 * b)
+    assert client.fit("s").predict(pandas.Series({"a": 1, "b": 3})) == 6
+    assert client.fit("t").skipped == 1
+
+
+def test_once_keys_that_feed_the_same_streams_take_little_memory(client):
+    names, zeros = [f"s/{at}" for at in range(2000)], np.zeros(2000)
+    client.add(names, zeros, zeros, once="first")
+    before = client.status()["memory_bytes"]
+    for job in range(5):
+        client.add(names, zeros, zeros, once=f"job/{job}")
+    assert 0 < client.status()["memory_bytes"] - before < 5000
 
 
 def test_the_timer_sends_what_nobody_flushes(client):
@@ -184,8 +212,8 @@ def test_once_counts_a_retried_job_once(client):
 def test_once_completes_a_partial_attempt(client):
     x = np.arange(200_000.0)
     dying = livefit.Client(client.endpoint)
-    queue, parts = dying._link.queue, iter([True, True])
-    dying._link.queue = lambda *args, **fields: next(parts, False) and queue(*args, **fields)
+    hold = dying._link.session.hold
+    dying._link.session.hold = lambda changes: hold(dict(list(changes.items())[:2]))
     dying.add("s", x, x, once="job")
     dying.close()
     delivered = client.fit("s").n

@@ -1,10 +1,12 @@
 """Threads, processes, timeouts and a daemon that comes and goes."""
 
+import itertools
 import multiprocessing
 import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import msgpack
 import numpy as np
@@ -12,8 +14,8 @@ import pytest
 import zmq
 
 import livefit
-from daemons import Daemon, free_port
-from livefit import limits
+from daemons import Daemon, eventually, free_port
+from livefit import limits, link
 
 
 @pytest.fixture
@@ -71,6 +73,44 @@ def test_a_forked_child_sends_its_own_samples_only_even_without_flushing(daemon)
         assert (process.exitcode, client.fit("s").n) == (0, 12)
 
 
+def test_an_add_that_races_with_close_is_stored_or_raises(client):
+    def add_until_closed():
+        for accepted in range(1_000_000):
+            try:
+                closing.add(name, 1.0, 1.0)
+            except livefit.Refused:
+                return accepted
+
+    for name in "abcde":
+        with ThreadPoolExecutor() as pool:
+            closing = livefit.Client(client.endpoint)
+            adder = pool.submit(add_until_closed)
+            eventually(lambda name=name: len(client.streams(name)))
+            closing.close()
+        assert client.fit(name).n == adder.result()
+
+
+@pytest.mark.parametrize("weight", [None, 2.0])
+def test_ctrl_c_at_any_call_loses_and_doubles_nothing(client, monkeypatch, weight):
+    def interrupt(frame, event, argument):
+        if event == "call" and "livefit" in frame.f_code.co_filename and not next(calls):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(link, "BATCH_VALUES", 24)
+    for trial in range(120):
+        calls, returned = itertools.count(-trial), 0
+        with suppress(KeyboardInterrupt):
+            sys.setprofile(interrupt)
+            for returned in range(200):
+                client.add(
+                    f"s/{trial}", 0.0, float(returned), weight=(returned % 2 and weight) or None
+                )
+        sys.setprofile(None)
+        client.add(f"s/{trial}", 0.0, -1.0)
+        stored = client.samples(f"s/{trial}")["y"].tolist()
+        assert stored in ([*range(returned), -1], [*range(returned + 1), -1])
+
+
 def test_a_pickled_client_carries_its_settings_but_no_samples(client):
     client.add("s", 1, 1)
     with pickle.loads(pickle.dumps(client)) as twin:
@@ -88,11 +128,16 @@ def test_leaving_with_flushes_even_on_an_exception(client):
 
 
 @pytest.mark.parametrize(
-    "call", ["c.add('s', 1.0, 1.0); del c", "atexit.register(c.add, 's', 1.0, 1.0)"]
+    "call",
+    [
+        "c.add('s', 1.0, 1.0); del c",
+        "atexit.register(c.add, 's', 1.0, 1.0); c.status()",
+        "atexit.register(c.close); c.add('s', 1, 1); c.flush()",
+    ],
 )
 def test_interpreter_exit_flushes(client, call):
     result = python(
-        f"import atexit, sys, livefit; c = livefit.Client(sys.argv[1]); c.status(); {call}",
+        f"import atexit, sys, livefit; c = livefit.Client(sys.argv[1]); {call}",
         client.endpoint,
     )
     assert (result.stderr, client.fit("s").n) == ("", 1)

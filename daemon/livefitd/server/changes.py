@@ -4,13 +4,11 @@ import logging
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
 from livefit import times
 from livefit.batch import Batch, make_batch
 from livefit.errors import BadRequest
 from livefit.floats import Ints, from_bytes
-from livefit.names import PLAIN, JoinedNames, check_text
+from livefit.names import JoinedNames, check_text
 from livefitd.decoding import field
 from livefitd.server.cursors import Cursors, Move
 from livefitd.storage.journal import Journal
@@ -102,8 +100,8 @@ class Changes:
             stream = JoinedNames(stream)
         if x is None and "x" in request and type(stream) is str:
             slot = self._registry.slot_of.get(stream)
-            if slot is not None and self._registry.slots.templates[slot].inputs == PLAIN:
-                x = np.nan  # a sensor's missing reading, not a trend
+            if slot is not None and (inputs := self._registry.slots.templates[slot].inputs):
+                x = dict.fromkeys(inputs)  # a sensor's missing reading, not a trend
         index = (
             from_bytes(field(request, "index", bytes), "<i4", "index")
             if "index" in request

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from livefit import limits
-from livefit.buffer import Buffer
+from livefit.buffer import single_batches
 from livefit.errors import BadRequest, Denied, Error, Refused, shown
 from livefit.names import PLAIN, TREND
 from livefit.times import to_time
@@ -67,7 +67,7 @@ class Core:
         self._producers, self._cursors = Producers(), Cursors(registry)
         self._changes = changes = Changes(registry, self.journal, self._cursors)
         self._started, self._facts = now, facts
-        self._singles = Buffer()
+        self._singles: list[Any] = []
         self._requests = 0
         self._refusals: Counter[str] = Counter()
         self._logged_codes: set[str] = set()
@@ -126,7 +126,7 @@ class Core:
                 and self._gather(request, now)
             ):
                 return _SILENT
-            if self._singles.singles:
+            if self._singles:
                 self.finish(now)
             self._caller = caller
             reply, needs = self._dispatch(request, now)
@@ -142,11 +142,14 @@ class Core:
 
     def finish(self, now: int) -> None:
         """Add the single samples that were gathered."""
-        for batch in self._singles.take() if self._singles.singles else ():
+        if not self._singles:
+            return
+        singles, self._singles = self._singles, []
+        for batch in single_batches(singles, len(singles)):
             try:
                 self._changes.add_batch(batch, now, partial=True)
                 self._advance()
-            except Error as error:
+            except Exception as error:
                 self._log_unheard(self._refusal(error)["error"])
 
     def _gather(self, request: Message, now: int) -> bool:
@@ -167,7 +170,7 @@ class Core:
             return False
         if (time := request.get("time")) is not None and not _is_exact(time):
             return False
-        self._singles.singles += (name, x, y, now if time is None else to_time(time))
+        self._singles += (name, x, y, now if time is None else to_time(time))
         return True
 
     def _dispatch(self, request: Message, now: int) -> tuple[Message, int]:
