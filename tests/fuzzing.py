@@ -203,7 +203,10 @@ def fuzz(target, inputs, seed=0):
     for at in range(inputs):
         if at % 200 == 0:
             core = _seeded_core()
-            before, parts = _state(core), exchange.decode_parts(exchange.export(core.registry, "*"))
+            before, parts = (
+                _state(core),
+                exchange.decode_parts(exchange.export(core.registry, "*", NOW)),
+            )
         request = _merge(rng, parts) if target == "merge" else _request(rng)
         refusals = core._refusals.total()
         reply = _ask(core, request)

@@ -55,6 +55,18 @@ def test_a_source_is_recognised_through_another_daemon(client, edge):
         assert refusal.value.code == "already_merged"
 
 
+def test_a_stale_copy_never_replaces_newer_samples(client, edge):
+    feed(edge, "s", 0, 10)
+    monday = edge.export()
+    client.merge(monday)
+    feed(edge, "s", 100, 90)
+    feed(client, "s", 1, 1)
+    edge.merge(client.export(), replace=True)  # which holds Monday's copy of the edge's own samples
+    client.merge(edge.export(), replace=True)
+    client.merge(monday, replace=True)
+    assert edge.fit("s").n == client.fit("s").n == 101
+
+
 def test_a_stream_that_was_dropped_and_fed_anew_is_a_new_source(client, edge):
     for day in range(2):
         feed(edge, "s", 86_400 * day, 10)

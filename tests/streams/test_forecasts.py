@@ -75,6 +75,17 @@ def test_what_is_a_jump(client, y, expected):
     assert client.fit("s", last="run").n == pytest.approx(expected, rel=0.025)
 
 
+@pytest.mark.parametrize(("period", "charging"), [(300, 10), (300, 40), (400, 80), (9000, 1200)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_gradual_recharge_starts_a_run_at_its_peak(client, period, charging, sign):
+    at = np.arange(period * 8 // 3)
+    y = np.interp(at % period, [0, charging, period], [20, 100, 20])
+    client.add("s", y=sign * y + np.random.default_rng(0).normal(0, 0.5, len(at)), time=T + at)
+    fit = client.fit("s", last="run")
+    assert fit.start - T == pytest.approx(2 * period + charging, abs=0.035 * period)
+    assert fit.slope == pytest.approx(-sign * 80 / (period - charging), rel=0.03)
+
+
 def test_a_small_step_in_a_restless_series_is_not_a_jump_but_one_after_a_large_refill_is(client):
     at = np.arange(1000)
     faint = np.random.default_rng(0).normal(0, 0.01, 1000)
@@ -132,3 +143,16 @@ def test_a_robust_fit_needs_kept_rows(client):
     with pytest.raises(livefit.Refused, match="keep=2000"):
         client.fit("s", robust=True)
     assert client.fit("s", robust=True, last=1024).slope == pytest.approx(1)
+
+
+@pytest.mark.parametrize("wild", [1e30, 1e65, 1e100])
+def test_a_robust_fit_survives_any_size_of_outlier(client, wild):
+    y = 2.0 * np.arange(100) + np.random.default_rng(0).normal(size=100)
+    client.add("s", np.arange(100), np.where(np.arange(100) == 40, wild, y))
+    assert client.fit("s", robust=True).slope == pytest.approx(2, abs=0.01)
+
+
+def test_a_robust_fit_of_a_flat_coarse_sensor_is_flat(client):
+    client.add("s", np.arange(200), 20 + 0.5 * (np.random.default_rng(0).random(200) < 0.2))
+    fit = client.fit("s", robust=True)
+    assert (fit.slope, fit.crossing(0)) == (0, None)

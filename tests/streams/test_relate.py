@@ -59,3 +59,10 @@ def test_the_options_of_a_fit_apply(client, truth):
     assert client.streams()["stream"].tolist() == ["cheap", "reference"]
     with pytest.raises(livefit.UnknownStream):
         client.relate("reference", "absent", every="1h")
+
+
+def test_a_stream_against_its_own_past(client):
+    minutes = np.arange(50)
+    client.add("s", y=minutes**2, time=START + 60 * minutes)
+    fit = client.relate("s", "s", every="1m", shift="-1m")
+    assert fit.slope == pytest.approx(np.polyfit(minutes[:-1] ** 2, minutes[1:] ** 2, 1)[0])

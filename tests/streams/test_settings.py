@@ -60,6 +60,13 @@ def test_kept_rows_can_take_a_higher_degree(client):
     assert client.fit("s").coef == {"intercept": 0, "x": 0, "x^2": 1}
 
 
+def test_a_missing_value_matches_its_float32_form_and_applies_to_an_existing_stream(client):
+    client.add("s", 0, 0)
+    client.configure("s", missing=[-999.9])
+    client.add("s", [1, 2, 3], np.float32([2, -999.9, 6]))
+    assert (client.fit("s").slope, client.fit("s").skipped) == (2, 1)
+
+
 def test_missing_and_valid_by_column(client):
     client.configure("s", missing={"a": [-200]}, valid={"y": [0, None], "b": [0, 1]})
     client.add(
@@ -87,6 +94,8 @@ def test_missing_and_valid_by_column(client):
         {"valid": {"y": [2, 1]}},
         {"valid": [0, 1]},
         {"missing": ["NA"]},
+        {"missing": {0: [85]}},
+        {"missing": [[[[[[[[[1]]]]]]]]]},
     ],
 )
 def test_wrong_settings_are_refused_by_name(client, settings):

@@ -145,3 +145,9 @@ def test_delete_removes_a_span_and_nothing_else(client, week):
     with pytest.raises(livefit.BadRequest):
         client.delete("s")
     assert (client.fit("s").n, client.fit("s").slope) == (len(week) - 123, 1 / 60)
+
+
+def test_reported_times_work_as_edges(client):
+    client.add("s", y=range(50), time=(T * 10**9 + 1_234_567 * np.arange(1, 51)).astype("M8[ns]"))
+    for at, moment in enumerate(client.samples("s")["time"]):
+        assert (client.fit("s", start=moment).n, client.fit("s", end=moment).n) == (50 - at, at)

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import click
 
 from livefit import Client
+from livefit.display import counted
 from livefitd.cli.common import TimeType, edge_options, json_option, report, stacked, with_client
 
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
@@ -115,7 +116,11 @@ def configure(client: Client, pattern: str, force: bool, as_json: bool, **given:
         report(as_json, current, lambda: "\n".join(lines))
         return
     changed = client.configure(pattern, force=force, **settings)
-    report(as_json, {"changed": changed}, lambda: f"stored; {changed:,} present streams changed")
+    report(
+        as_json,
+        {"changed": changed},
+        lambda: f"stored; {counted(changed, 'present stream')} changed",
+    )
 
 
 @click.command()
@@ -126,7 +131,7 @@ def configure(client: Client, pattern: str, force: bool, as_json: bool, **given:
 def delete(client: Client, stream: str, as_json: bool, **span: Any) -> None:
     """Remove the samples in a span."""
     deleted = client.delete(stream, **span)
-    report(as_json, {"deleted": deleted}, lambda: f"deleted {deleted:,} samples")
+    report(as_json, {"deleted": deleted}, lambda: f"deleted {counted(deleted, 'sample')}")
 
 
 @click.command()
@@ -136,7 +141,7 @@ def delete(client: Client, stream: str, as_json: bool, **span: Any) -> None:
 def drop(client: Client, pattern: str, as_json: bool) -> None:
     """Remove the matching streams."""
     dropped = client.drop(pattern)
-    report(as_json, {"dropped": dropped}, lambda: f"dropped {dropped:,} streams")
+    report(as_json, {"dropped": dropped}, lambda: f"dropped {counted(dropped, 'stream')}")
 
 
 @click.command()
@@ -164,7 +169,7 @@ def export(client: Client, pattern: str, output: Path | None, as_json: bool) -> 
     report(
         as_json,
         {"streams": count, "bytes": len(data)},
-        lambda: f"wrote {count:,} streams to {output}",
+        lambda: f"wrote {counted(count, 'stream')} to {output}",
     )
 
 
@@ -179,4 +184,4 @@ def export(client: Client, pattern: str, output: Path | None, as_json: bool) -> 
 def merge(client: Client, file: BinaryIO, as_json: bool, **options: Any) -> None:
     """Add the streams in an export. FILE may be - for standard input."""
     merged = client.merge(file.read(), **options)
-    report(as_json, {"merged": merged}, lambda: f"merged {merged:,} streams")
+    report(as_json, {"merged": merged}, lambda: f"merged {counted(merged, 'stream')}")

@@ -59,7 +59,13 @@ span_options = stacked(
 
 fit_options = stacked(
     span_options,
-    click.option("--input", "inputs", multiple=True, help="Use only this input. Repeatable."),
+    click.option(
+        "--input",
+        "inputs",
+        multiple=True,
+        callback=lambda _, __, names: names or None,
+        help="Use only this input. Repeatable.",
+    ),
     click.option("--intercept/--no-intercept", default=True, help="Fit a constant term."),
     click.option("--degree", type=int, help="Use powers up to this one."),
     click.option("--ridge", default=0.0, help="Penalty on the squared coefficients."),

@@ -151,7 +151,7 @@ def _crossing_lines(result: Fit, level: float, is_run: bool) -> list[str]:
         return []
     found = result.crossing(level)
     span = f"{date_text(result.start)} to {date_text(result.end)}, {result.n:,} samples"
-    used = f"span used: {span}" + (" (the run since the last jump)" if is_run else "")
+    used = f"span used: {span}" + (" (since the last jump, if there was one)" if is_run else "")
     if found is None or found.state == "receding":
         passed = found is not None and result.start is not None and found.at >= result.start
         return [

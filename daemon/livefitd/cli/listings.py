@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from livefit import Client
-from livefit.display import cell, printable, span_text, table_text
+from livefit.display import cell, date_text, printable, span_text, table_text
 from livefit.times import time_text
 from livefitd.cli.common import json_option, report, span_options, with_client
 
@@ -53,7 +53,11 @@ def samples(client: Client, stream: str, as_json: bool, **span: Any) -> None:
 def status(client: Client, as_json: bool) -> None:
     """Show the daemon's health and limits."""
     facts = client.status()
-    report(as_json, facts, lambda: "\n".join(_lines(facts, "")))
+    readable = facts | {
+        "time": date_text(facts["time"]),
+        "uptime_seconds": round(facts["uptime_seconds"]),
+    }
+    report(as_json, facts, lambda: "\n".join(_lines(readable, "")))
     if not facts["healthy"]:
         raise SystemExit(1)
 

@@ -4,6 +4,8 @@ They are the one mechanism behind `once`, resumable file feeds and Spark's batch
 remembers which streams it fed, and lapses when all of those have been dropped.
 """
 
+import hashlib
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,20 +14,21 @@ from livefit import limits
 from livefit.errors import BadRequest, Refused, over_limit, shown
 from livefit.times import DAY
 from livefitd.decoding import field
-from livefitd.storage.commit import CURSOR, Record, Source
+from livefitd.storage.commit import CURSOR, FED, Record, Source
 from livefitd.streams.registry import Registry
 from livefitd.streams.slots import SlotArray
 
 _LONGEST_KEY = 8192
+_OVERHEAD_BYTES = 300
+_FED = np.dtype([("slot", "<i4"), ("source", "<i8")])
+"""A stream that a cursor fed. Another source in that slot means that it was dropped."""
 
 
 class _Stored(NamedTuple):
     value: bytes
     used: int
-    slots: bytes
-    """Sorted int32."""
-    sources: bytes
-    """The source of the stream that was in each slot. Another there means that it was dropped."""
+    fed: bytes
+    """The digest of a set of `_FED`. A job that runs every minute feeds the same set each time."""
 
 
 class Move(NamedTuple):
@@ -37,7 +40,10 @@ class Cursors:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._by_key: dict[str, _Stored] = {}
+        self._sets: dict[bytes, bytes] = {}
+        self._users: Counter[bytes] = Counter()
         self._changed: set[str] = set()
+        self._changed_sets: set[bytes] = set()
 
     def __len__(self) -> int:
         return len(self._by_key)
@@ -46,10 +52,10 @@ class Cursors:
         """The value, and how many of the streams that it fed have been dropped."""
         if (stored := self._by_key.get(key)) is None:
             return None, 0
-        slots, headers = np.frombuffer(stored.slots, np.int32), self._registry.slots.headers
-        present = headers["source"][np.minimum(slots, len(headers) - 1)]
-        dropped = int((present != np.frombuffer(stored.sources, np.int64)).sum())
-        return (None, 0) if dropped and dropped == len(slots) else (stored.value, dropped)
+        fed, headers = np.frombuffer(self._sets[stored.fed], _FED), self._registry.slots.headers
+        present = headers["source"][np.minimum(fed["slot"], len(headers) - 1)]
+        dropped = int((present != fed["source"]).sum())
+        return (None, 0) if dropped and dropped == len(fed) else (stored.value, dropped)
 
     def check(self, request: dict[str, Any], now: int) -> Move | None:
         """The move that a change asks for, or None if it is a repeat under a `once` key."""
@@ -66,23 +72,37 @@ class Cursors:
         return move
 
     def move(self, move: Move, fed: list[SlotArray], now: int) -> None:
-        earlier = (
-            self._by_key[move.key]
-            if self.get(move.key)[0] is not None
-            else _Stored(b"", 0, b"", b"")
-        )
-        self._by_key.pop(move.key, None)
-        if len(self._by_key) >= limits.CURSORS:
-            self._changed.add(oldest := next(iter(self._by_key)))
-            del self._by_key[oldest]
-        slots = np.concatenate([*fed, np.frombuffer(earlier.slots, np.int32)])
-        present = [self._registry.slots.headers["source"][each] for each in fed]
-        sources = np.concatenate([*present, np.frombuffer(earlier.sources, np.int64)])
-        slots, firsts = np.unique(slots, return_index=True)
-        self._by_key[move.key] = _Stored(
-            move.value, now, slots.tobytes(), sources[firsts].tobytes()
-        )
+        slots = np.concatenate([*fed, np.empty(0, np.int32)])
+        streams = np.empty(len(slots), _FED)
+        streams["slot"], streams["source"] = slots, self._registry.slots.headers["source"][slots]
+        if self.get(move.key)[0] is not None:
+            streams = np.r_[streams, np.frombuffer(self._sets[self._by_key[move.key].fed], _FED)]
+        members = streams[np.unique(streams["slot"], return_index=True)[1]].tobytes()
+        if move.key in self._by_key or len(self._by_key) >= limits.CURSORS:
+            self._remove(move.key if move.key in self._by_key else next(iter(self._by_key)))
+        digest = hashlib.sha256(members).digest()[:16]
+        if digest not in self._sets:
+            self._changed_sets.add(digest)
+        self._insert(move.key, _Stored(move.value, now, digest), members)
         self._changed.add(move.key)
+
+    def _insert(self, key: str, stored: _Stored, members: bytes) -> None:
+        self._by_key[key] = stored
+        self._users[stored.fed] += 1
+        self._registry.other_bytes += _cost(key, stored) + len(members) * (
+            stored.fed not in self._sets
+        )
+        self._sets.setdefault(stored.fed, members)
+
+    def _remove(self, key: str) -> None:
+        stored = self._by_key.pop(key)
+        self._changed.add(key)
+        self._registry.other_bytes -= _cost(key, stored)
+        self._users[stored.fed] -= 1
+        if not self._users[stored.fed]:
+            del self._users[stored.fed]
+            self._registry.other_bytes -= len(self._sets.pop(stored.fed))
+            self._changed_sets.add(stored.fed)
 
     def _check_cursor(self, request: dict[str, Any]) -> Move:
         cursor = field(request, "cursor", dict)
@@ -110,9 +130,17 @@ class Cursors:
         return None if part < done else Move(key, (done + 1).to_bytes(4, "little") + digest)
 
     def take_records(self) -> list[Record]:
-        changed, self._changed = self._changed, set()
-        return [Record(CURSOR, key, self._by_key.get(key)) for key in changed]
+        records = [Record(CURSOR, key, self._by_key.get(key)) for key in self._changed]
+        records += [Record(FED, digest, self._sets.get(digest)) for digest in self._changed_sets]
+        self._changed, self._changed_sets = set(), set()
+        return records
 
     def restore(self, source: Source) -> None:
-        stored = {str(record.key): _Stored(*record.value) for record in source.read(CURSOR)}
-        self._by_key = dict(sorted(stored.items(), key=lambda item: item[1].used))
+        sets = {record.key: record.value for record in source.read(FED)}
+        stored = [(str(record.key), _Stored(*record.value)) for record in source.read(CURSOR)]
+        for key, each in sorted(stored, key=lambda item: item[1].used):
+            self._insert(key, each, sets[each.fed])
+
+
+def _cost(key: str, stored: _Stored) -> int:
+    return len(key) + len(stored.value) + _OVERHEAD_BYTES

@@ -39,8 +39,10 @@ class Queries:
             None if request.get("crossing") is None else to_float(request["crossing"], "crossing")
         )
         sort, limit = field(request, "sort", str, "stream"), field(request, "limit", int, 2**62)
-        if limit < 0 or not math.isfinite(level or 0):
-            raise BadRequest("limit cannot be negative, and crossing must be finite")
+        if limit < 0:
+            raise BadRequest("limit cannot be negative")
+        if not math.isfinite(level or 0):
+            raise BadRequest("the level to cross must be finite")
         extent, choices = parse_extent(request, now), _choices(request)
         columns = fleet.fit_columns(
             self._registry, self._matches(request), extent, choices, level, now
@@ -66,12 +68,12 @@ class Queries:
         if type(names) is not list or not all(type(name) is str for name in names):
             raise BadRequest("x must be a stream's name or a list of them")
         shift = request.get("shift", {})
-        shifts = {
-            name: to_duration(by, "shift", signed=True)
-            for name, by in (shift if type(shift) is dict else {y: shift}).items()
-        }
-        if strangers := [name for name in shifts if name != y and name not in names]:
+        by_name = shift if type(shift) is dict else {y: shift}
+        if strangers := [name for name in by_name if name != y and name not in names]:
             raise BadRequest(f"shift names {shown(strangers[0])}, which is not one of the streams")
+        # A stream may be related to its own past, so a shift of y is not one of the same x.
+        given = [by_name.get(y, 0), *(by_name.get(name, 0) if name != y else 0 for name in names)]
+        shifts = tuple(to_duration(by, "shift", signed=True) for by in given)
         if (
             request.get("every") is None
             or (min_samples := field(request, "min_samples", int, 1)) < 1
@@ -105,7 +107,7 @@ class Queries:
         return {"settings": [settings(name).to_wire() for name in names]}
 
     def export(self, request: Message, now: int) -> Message:
-        return {"data": exchange.export(self._registry, pattern_of(request, "*"))}
+        return {"data": exchange.export(self._registry, pattern_of(request, "*"), now)}
 
     def cursor(self, request: Message, now: int) -> Message:
         value, dropped = self._cursors.get(field(request, "key", str))

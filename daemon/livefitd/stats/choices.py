@@ -32,11 +32,13 @@ class Choices(NamedTuple):
     @classmethod
     def parse(cls, options: dict[str, Any]) -> Self:
         inputs = options.get("inputs")
-        inputs = [inputs] if isinstance(inputs, str) else inputs or None
-        if inputs and not (
-            isinstance(inputs, list | tuple) and all(isinstance(name, str) for name in inputs)
+        inputs = [inputs] if isinstance(inputs, str) else inputs
+        if inputs is not None and not (
+            inputs
+            and isinstance(inputs, list | tuple)
+            and all(isinstance(name, str) for name in inputs)
         ):
-            raise BadRequest("inputs must be a list of names")
+            raise BadRequest("inputs must be a list of one or more names")
         if inputs and len(set(inputs)) < len(inputs):
             raise BadRequest("inputs names an input twice")
         degree = None if options.get("degree") is None else field(options, "degree", int)

@@ -22,6 +22,7 @@ SCRATCH_COLUMNS = 3
 
 _THRESHOLD = 1.345
 _TOLERANCE = 1e-9
+_LEAST_SHARE = 1e-18
 _MOST_ROUNDS = 300
 
 
@@ -57,7 +58,10 @@ def reweigh(
         scale = max(MAD_TO_SIGMA * median(spare, rows.size), floor)
         unsettled = 0
         for at in range(rows.size):
-            weight = _own_weight(rows, at) * min(1.0, _THRESHOLD * scale / sizes[at])
+            share = min(1.0, _THRESHOLD * scale / sizes[at])
+            # Such a row has no pull left, but its square would drown the others' in rounding.
+            vanishes = share < _LEAST_SHARE or (scale == floor and share < 1)
+            weight = 0.0 if vanishes else _own_weight(rows, at) * share
             unsettled += abs(weight - weights[at]) > _TOLERANCE * weight
             weights[at] = weight
         if unsettled == 0:

@@ -32,7 +32,7 @@ class Rule:
     low: float
     high: float
     missing_count: int
-    missing: Annotated[Floats, limits.MISSING_VALUES]
+    missing: Annotated[Floats, 2 * limits.MISSING_VALUES]
 
 
 rule_at = struct_at(Rule)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from livefit.errors import Error
 
-STREAM, PRODUCER, CURSOR, PATTERN, META, LOG = range(6)
+STREAM, PRODUCER, CURSOR, FED, PATTERN, META, LOG = range(7)
 """The kinds of record. The log's keys are the number of each record's first change."""
 
 Key = int | str | bytes

@@ -40,7 +40,10 @@ def own_directory(directory: Path, holder: str) -> Iterator[Path]:
 @contextmanager
 def created_atomically(path: Path) -> Iterator[Path]:
     """Yields a private, empty file, which takes the place of `path` once it is safely on disk."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    except OSError as error:
+        raise Refused(f"cannot write {path}: {error.strerror}", "storage") from None
     try:
         yield Path(name)
         os.fsync(descriptor)

@@ -102,7 +102,7 @@ class Journal:
             registry.slot_of[name],
             int(header["source"]),
         ]
-        return Record(STREAM, slot, [*identity, number, slots.state(slot)])
+        return Record(STREAM, slot, [*identity, int(header["exported"]), number, slots.state(slot)])
 
     def _pattern_records(self) -> list[Record]:
         old, new = self._stored_patterns, self._registry.patterns
@@ -126,14 +126,15 @@ class Journal:
         configured = {str(record.key): record.value for record in source.read(PATTERN)}
         self._stored_patterns = registry.patterns = Patterns(from_file, configured, rank)
         parts = []
-        for _, key, (name, inputs, whole, origin, saved, state) in source.read(STREAM):
+        for _, key, (name, inputs, whole, origin, exported, saved, state) in source.read(STREAM):
             slot, template = int(key), registry.template_for(name, inputs)
             if header_of(state)["shape"] != template.shape:
                 raise Damaged(f"the state of {name!r} does not match its settings")
             slots.reopen(slot, template)
             slots.absorb(slot, state)
             header = slots.headers[slot]
-            header["source"], header["saved"], header["changed"] = origin, saved, saved
+            header["source"], header["exported"] = origin, exported
+            header["saved"] = header["changed"] = saved
             if whole == slot:
                 registry.slot_of[name], registry.name_of[slot] = slot, name
             else:

@@ -6,7 +6,7 @@ from livefit.errors import Refused, shown
 from livefit.times import time_text
 from livefitd.streams.locating import Extent, select, wider_span
 from livefitd.streams.registry import Registry
-from livefitd.streams.settings import Patterns
+from livefitd.streams.settings import Patterns, Settings
 from livefitd.streams.slots import Slots, slot_array
 from livefitd.streams.state import is_sound
 from livefitd.streams.template import make_template
@@ -50,7 +50,7 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
 
     Each is rebuilt beside the original, which shows what the change would cost. Returns how many.
     """
-    slots, rebuilt, changed = registry.slots, {}, 0
+    slots, rebuilt, ruled, changed = registry.slots, {}, {}, 0
     try:
         for name, slot in zip(*registry.match(scope), strict=True):
             old, settings = slots.templates[slot], patterns.settings(name)
@@ -59,8 +59,11 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
                 try:
                     template = make_template(old.inputs, settings)
                     for member in registry.with_parts(int(slot)):
-                        (rebuilt[member],) = slots.open(template)
-                        _rebuild(slots, member, rebuilt[member], force)
+                        if _only_rules_differ(settings, old.settings):
+                            ruled[member] = template
+                        else:
+                            (rebuilt[member],) = slots.open(template)
+                            _rebuild(slots, member, rebuilt[member], force)
                 except Refused as error:
                     raise Refused(
                         f"the settings were not changed: {shown(name)}: {error}", error.code
@@ -70,9 +73,15 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
         raise
     for slot, replacement in rebuilt.items():
         slots.replace(slot, replacement)
+    for slot, template in ruled.items():
+        slots.set_rules(slot, template)
     registry.patterns = patterns
-    registry.mark_rewritten(list(rebuilt))
+    registry.mark_rewritten([*rebuilt, *ruled])
     return changed
+
+
+def _only_rules_differ(new: Settings, old: Settings) -> bool:
+    return new._replace(missing=old.missing, valid=old.valid) == old
 
 
 def _rebuild(slots: Slots, slot: int, target: int, force: bool) -> None:

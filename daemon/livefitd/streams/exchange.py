@@ -25,7 +25,7 @@ NO_SOURCE = 0
 
 _PREFIX_BYTES = len(MAGIC) + 1 + 4
 _LARGEST_EXPORT = limits.MESSAGE_BYTES - 4096
-_MOST_PARTS = limits.MESSAGE_VALUES // 5
+_MOST_PARTS = limits.MESSAGE_VALUES // 6
 
 
 class Part(NamedTuple):
@@ -35,9 +35,11 @@ class Part(NamedTuple):
     inputs: Inputs
     source: int
     state: bytes | memoryview
+    exported: int = 0
+    """When the source held just these samples, in nanoseconds by its clock."""
 
 
-def export(registry: Registry, pattern: str) -> bytes:
+def export(registry: Registry, pattern: str, now: int) -> bytes:
     slots, (names, chosen) = registry.slots, registry.match(pattern)
     members = [
         (name, member)
@@ -45,18 +47,24 @@ def export(registry: Registry, pattern: str) -> bytes:
         for member in registry.with_parts(slot)[slot in registry.parts :]
     ]
     slots.settle(chosen)
-    size = sum(slots.state_bytes(member) + len(name.encode()) + 24 for name, member in members)
+    size = sum(slots.state_bytes(member) + len(name.encode()) + 36 for name, member in members)
     if size > _LARGEST_EXPORT or len(members) > _MOST_PARTS:
         raise Refused(
             f"{size:,} bytes in {len(members):,} streams are over the limit of one message, "
-            f"{_LARGEST_EXPORT:,} "
-            f"bytes or {_MOST_PARTS:,} streams; export narrower patterns, or use `livefit backup`",
+            f"{_LARGEST_EXPORT:,} bytes or {_MOST_PARTS:,} streams; export narrower patterns, "
+            "or use `livefit backup`",
             "limit",
         )
-    sources = slots.headers["source"]
+    sources, times = slots.headers["source"], slots.headers["exported"]
     return encode(
         [
-            Part(name, slots.templates[at].inputs, int(sources[at]), slots.state(at))
+            Part(
+                name,
+                slots.templates[at].inputs,
+                int(sources[at]),
+                slots.state(at),
+                int(times[at]) or now,
+            )
             for name, at in members
         ]
     )
@@ -72,6 +80,7 @@ def encode(parts: list[Part]) -> bytes:
             "names": [part.name for part in parts],
             "input_index": [distinct[part.inputs] for part in parts],
             "sources": [part.source for part in parts],
+            "exported": [part.exported for part in parts],
             "states": [part.state for part in parts],
         }
     )
@@ -87,27 +96,24 @@ def decode_parts(data: bytes) -> list[Part]:
             f"the export has format {version}, and this livefit reads {VERSION}; upgrade it",
             "version",
         )
-    if (
-        zlib.crc32(body := data[_PREFIX_BYTES:]).to_bytes(4, "little")
-        != data[_PREFIX_BYTES - 4 : _PREFIX_BYTES]
-    ):
+    checksum, body = data[len(MAGIC) + 1 : _PREFIX_BYTES], data[_PREFIX_BYTES:]
+    if zlib.crc32(body).to_bytes(4, "little") != checksum:
         raise BadRequest("the export is damaged or cut short: its checksum is wrong")
     content = decode(body, "an export")
     inputs = [_inputs(names) for names in field(content, "inputs", list)]
-    columns = [field(content, name, list) for name in ("names", "input_index", "sources", "states")]
+    columns = [
+        field(content, name, list)
+        for name in ("names", "input_index", "sources", "states", "exported")
+    ]
     if len(set(map(len, columns))) > 1:
         raise BadRequest("the export is damaged: its lists differ in length")
     parts = []
-    for name, index, source, state in zip(*columns, strict=True):
-        sound = (
-            type(index) is int
-            and 0 <= index < len(inputs)
-            and type(source) is int
-            and source < 2**63
-        )
+    for name, index, source, state, exported in zip(*columns, strict=True):
+        sound = all(type(number) is int and number < 2**63 for number in (index, source, exported))
+        sound = sound and 0 <= index < len(inputs)
         if not (sound and type(state) is bytes and _matches_inputs(state, inputs[index])):
             raise BadRequest(f"the export is damaged: the state of {shown(name)} is not sound")
-        parts.append(Part(check_stream_name(name), inputs[index], source, state))
+        parts.append(Part(check_stream_name(name), inputs[index], source, state, exported))
     return parts
 
 
@@ -225,10 +231,14 @@ def _check_compatible(part: Part, template: Template, now: int) -> None:
 def _absorb(registry: Registry, slot: int, part: Part) -> bool:
     """Returns whether it replaced a part, which leaves the stream to be rebuilt."""
     slots, own = registry.slots, int(registry.slots.headers["source"][slot])
+    if part.source == own:
+        return False  # an old copy of what this daemon still holds, with all that came since
     if part.source != NO_SOURCE and slot not in registry.parts:
         slots.absorb(registry.add_part(slot, own), slots.state(slot))
     members = registry.parts.get(slot, {})
     replaces = part.source in members
+    if replaces and part.exported < slots.headers["exported"][members[part.source]]:
+        return False  # it has come the long way round, and a newer one is here
     if replaces:
         slots.replace(members[part.source], *slots.open(slots.templates[slot]))
     else:
@@ -238,6 +248,7 @@ def _absorb(registry: Registry, slot: int, part: Part) -> bool:
         source = part.source or own
         changed.append(members[source] if source in members else registry.add_part(slot, source))
         slots.absorb(changed[-1], part.state)
+        slots.headers["exported"][changed[-1]] = part.exported if part.source else 0
     registry.mark_rewritten(changed)
     return replaces
 

@@ -55,6 +55,8 @@ class Stream:
     """The hash of its input names."""
     source: int
     """A random number that stays with these samples through exports and merges."""
+    exported: int
+    """For a merged part: when its source exported it, by the source's clock."""
     skipped: Annotated[Ints, REASON_COUNT]
 
 

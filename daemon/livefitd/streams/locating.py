@@ -1,6 +1,7 @@
 """Spans: reading them from a request, placing them on streams, and explaining a refusal."""
 
 import ctypes
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,6 +85,9 @@ def parse_extent(request: dict[str, Any], now: int) -> Extent:
 def _edge(value: Any, what: str) -> int:
     if (time := to_time(value, what)) == MISSING:
         raise BadRequest(f"{what} must be a time, not {shown(value)}")
+    if type(value) is float and not value.is_integer():
+        # A reported time stands for all the nanoseconds that round to it.
+        time -= int(math.ulp(value) * 1e9 / 2)
     return time
 
 

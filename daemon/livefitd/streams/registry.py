@@ -14,6 +14,7 @@ import numpy as np
 
 from livefit import limits
 from livefit.batch import Batch
+from livefit.display import counted
 from livefit.errors import Error, Refused, UnknownStream, over_limit, shown
 from livefit.names import Inputs, JoinedNames, inputs_text
 from livefit.times import SECOND
@@ -58,12 +59,14 @@ class Registry:
         self.rewritten: set[int] = set()
         """Slots that changed in a way that the log of adds does not describe."""
         self.drops = 0
+        self.other_bytes = 0
+        """What cursors take, which counts towards the memory limit too."""
         self._matches: dict[str, Matches] = {}
         self._name_cache = NameCache()
 
     @property
     def memory_bytes(self) -> int:
-        return self.slots.memory_bytes + _NAME_OVERHEAD_BYTES * len(self.name_of)
+        return self.slots.memory_bytes + _NAME_OVERHEAD_BYTES * len(self.name_of) + self.other_bytes
 
     def find(self, name: str) -> int:
         if (slot := self.slot_of.get(name)) is None:
@@ -254,7 +257,7 @@ def _name_refusals(refused: dict[str, Refused], batch: Batch) -> list[Error]:
         others = f" (one of {len(refused):,} such streams)" if len(refused) > 1 else ""
         errors.append(
             Refused(
-                f"{count:,} samples for {shown(name)} were refused{others}: {error}", error.code
+                f"refused {counted(count, 'sample')} for {shown(name)}{others}: {error}", error.code
             )
         )
     return errors

@@ -24,7 +24,8 @@ class Relation(NamedTuple):
     y: str
     x: tuple[str, ...]
     every: int
-    shifts: dict[str, int]
+    shifts: tuple[int, ...]
+    """Of y, then of each x."""
     min_samples: int
 
 
@@ -41,7 +42,7 @@ def relate(
 ) -> dict[str, Any]:
     registry, every = fitter.registry, relation.every
     names = (relation.y, *checked_inputs(relation.x))
-    streams = [(registry.find(name), relation.shifts.get(name, 0)) for name in names]
+    streams = list(zip(map(registry.find, names), relation.shifts, strict=True))
     if (choices.degree or 1) > limits.DEGREE:
         raise over_limit("degree", limits.DEGREE)
     first, stop = _intervals_inside(registry.slots, streams, extent, every)

@@ -97,11 +97,16 @@ class Slots:
 
     def replace(self, slot: int, by: int) -> None:
         """Give `slot` the samples and settings of `by`, which is closed."""
-        for identity in ("twin", "source", "changed", "saved"):
+        for identity in ("twin", "source", "exported", "changed", "saved"):
             self.headers[identity][by] = self.headers[identity][slot]
         self.headers[[slot, by]] = self.headers[[by, slot]]
         self.templates[slot] = self.templates[by]
         self.close([by])
+
+    def set_rules(self, slot: int, template: Template) -> None:
+        """For a template that differs only in `missing` and `valid`."""
+        self.headers["rules"][slot] = template.rules.address if template.rules else 0
+        self.templates[slot] = template
 
     def add(self, slots: SlotArray, columns: Columns, latest: int, number: int) -> int:
         return ingest(self.address, slots, *columns, latest, number)

@@ -1,8 +1,11 @@
 """What streams with the same inputs and settings share."""
 
+import logging
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+
+import numpy as np
 
 from livefit.names import Inputs
 from livefitd.native.memory import Block, layout, new_block
@@ -10,6 +13,8 @@ from livefitd.stats.choices import checked_shape
 from livefitd.stats.screen import Rule
 from livefitd.streams.layout import Stream
 from livefitd.streams.settings import ALL_COLUMNS, Settings
+
+log = logging.getLogger("livefitd")
 
 STREAM = layout(Stream)
 
@@ -47,9 +52,13 @@ def _make_rules(inputs: Inputs, settings: Settings) -> Block | None:
     missing, valid = dict(settings.missing), dict(settings.valid)
     # "y" always means the output, even beside an input of that name.
     columns = [*(None if name == "y" else name for name in inputs or ("time",)), "y"]
+    if unknown := (missing | valid).keys() - {ALL_COLUMNS, *columns}:
+        log.warning("missing or valid names %r, but a stream has only %r", sorted(unknown), columns)
     rules = new_block(layout(Rule), len(columns))
     for rule, column in zip(rules.array, columns, strict=True):
         markers = missing.get(column or ALL_COLUMNS, missing.get(ALL_COLUMNS, ()))
+        with np.errstate(over="ignore"):  # a sensor's float32 holds -999.9 only roughly
+            markers = tuple({*markers, *np.array(markers, np.float32).tolist()})
         rule["low"], rule["high"] = valid.get(column or ALL_COLUMNS, (-math.inf, math.inf))
         rule["missing_count"], rule["missing"][: len(markers)] = len(markers), markers
     return rules
