@@ -224,10 +224,11 @@ def queries():
             ),
             "`changes`, all 10,000": lambda: client.changes("fleet/*"),
             "`export`, 10,000 streams": lambda: client.export("fleet/*"),
-            "`merge`, 10,000 streams": lambda: client.merge(export, replace=True),
-            "`export` and `merge`, one stream": lambda: client.merge(
-                client.export("s"), replace=True
+            "`drop` and `merge`, 10,000 streams": lambda: (
+                client.drop("fleet/*"),
+                client.merge(export),
             ),
+            "`merge` with `replace`, 10,000 streams": lambda: client.merge(export, replace=True),
             "`delete` from a million kept rows": lambda: client.delete(
                 "long", start=times[-9], end=times[-8]
             ),

@@ -228,16 +228,17 @@ def fleet():
 
     names = [f"plant/sensor/{at:05}" for at in range(ROWS)]
     x = RNG.normal(size=(100, ROWS))
-    y = 2 * x + 1
+    y = 2 * x + 1 + RNG.normal(0, 0.1, x.shape)
+    slopes = np.sort(((x - x.mean(0)) * y).mean(0) / x.var(0))
     with running_daemon() as (_, client):
         client.add(names * 100, x.ravel(), y.ravel())
-        check(client.fits()["slope"], 2)
+        check(np.sort(client.fits()["slope"]), slopes)
         ours = seconds(client.fits, 30)
     rows = pyarrow.table({"stream": names * 100, "x": x.ravel(), "y": y.ravel()})
     duck = duckdb.connect()
     duck.from_arrow(rows).create("samples")
     query = "SELECT stream, regr_slope(y, x) slope, regr_intercept(y, x) FROM samples GROUP BY 1"
-    check(duck.execute(query).fetchnumpy()["slope"], 2)
+    check(np.sort(duck.execute(query).fetchnumpy()["slope"]), slopes)
     peers = {"DuckDB, in-process": seconds(lambda: duck.execute(query).fetchnumpy(), 30)}
     with Session() as house:
         house.query(
@@ -247,7 +248,7 @@ def fleet():
         query = (
             "SELECT stream, simpleLinearRegression(x, y).1 AS slope FROM samples GROUP BY stream"
         )
-        check(house.query(query, "ArrowTable")["slope"].to_numpy(), 2)
+        check(np.sort(house.query(query, "ArrowTable")["slope"].to_numpy()), slopes)
         peers["chdb, in-process"] = seconds(lambda: house.query(query, "Arrow"), 30)
     compare("`fits`, 10,000 streams of 100", ours, peers, time_text)
 

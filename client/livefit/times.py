@@ -93,8 +93,11 @@ def checked(nanoseconds: Ints, what: str) -> Ints:
 
 def to_seconds(nanoseconds: Ints) -> Floats:
     """Unix seconds, NaN where missing."""
-    whole, fraction = np.divmod(nanoseconds, SECOND)
-    return np.where(nanoseconds == MISSING, np.nan, whole + fraction / 1e9)
+    nanoseconds = np.ascontiguousarray(nanoseconds)  # which divides several times as fast
+    whole = nanoseconds // SECOND
+    seconds = whole + (nanoseconds - whole * SECOND) / 1e9
+    seconds[nanoseconds == MISSING] = np.nan
+    return seconds
 
 
 def to_duration(value: object, what: str, *, signed: bool = False) -> int:

@@ -1,6 +1,7 @@
 """The daemon as a process: locks, signals and word to systemd."""
 
 import ctypes
+import gc
 import logging
 import os
 import signal
@@ -29,6 +30,9 @@ def run_daemon(config: Config, force: bool) -> None:
 
         _keep_freed_memory()
         server = Server(config, force=force)
+        # Requests make many containers and hardly any cycles; looking for those often is a waste.
+        gc.freeze()
+        gc.set_threshold(100_000)
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: server.stop())
         signal.signal(signal.SIGHUP, lambda *_: server.reload_keys())

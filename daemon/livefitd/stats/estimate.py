@@ -4,7 +4,7 @@ import math
 
 from livefit.floats import Floats
 from livefitd.native.jit import kernel
-from livefitd.native.memory import WORD, address_of, copy_bytes, floats_at, struct_at
+from livefitd.native.memory import WORD, address_of, floats_at, struct_at
 from livefitd.stats import dd, sums
 from livefitd.stats.solve import (
     CLASSIC,
@@ -150,24 +150,24 @@ def _write_restated(
     out: Floats,
 ) -> None:
     """Write coefficients in users' units, around the reported origin or around zero."""
-    spare, unit = address_of(solution.spare), _UNITS_PER_SECOND if model.trend else 1.0
-    copy_bytes(spare, vector, 2 * WORD * solution.parameters)
-    put(spare, 0, add_or_cancel(get(spare, 0), (height, 0.0)))
+    spare = address_of(solution.spare)
+    put(spare, 0, add_or_cancel(get(vector, 0), (height, 0.0)) if height else get(vector, 0))
+    for term in range(1, solution.parameters):
+        put(spare, term, get(vector, term))
     for at in range(model.input_count):
-        target = dd.multiply(
-            (detail(details, solution, ORIGIN)[at] if centred else 0.0, 0.0), (unit, 0.0)
-        )
-        restate(
-            spare,
-            model,
-            at,
-            dd.add(target, (-sums.origin(basis_of(solution), model.inputs[at]), 0.0)),
-        )
-        scale = dd.ONE
-        for term in range(at * model.degree + 1, (at + 1) * model.degree + 1):
-            scale = dd.multiply(scale, (unit, 0.0))
-            out[term] = dd.multiply(get(spare, term), scale)[0] + 0.0  # never −0
-    out[0] = get(spare, 0)[0] + 0.0
+        target = detail(details, solution, ORIGIN)[at] if centred else 0.0, 0.0
+        if model.trend:
+            target = dd.multiply(target, (_UNITS_PER_SECOND, 0.0))
+        origin = sums.origin(basis_of(solution), model.inputs[at])
+        if target != (origin, 0.0):
+            restate(spare, model, at, dd.add(target, (-origin, 0.0)))
+    scale = dd.ONE
+    for term in range(solution.parameters):
+        value = get(spare, term)
+        if model.trend and term:
+            scale = dd.multiply(scale, (_UNITS_PER_SECOND, 0.0))
+            value = dd.multiply(value, scale)
+        out[term] = value[0] + 0.0  # never −0
 
 
 @kernel

@@ -204,7 +204,7 @@ def _finish(model: Model, solution: Solution) -> None:
 def restate(vector: int, model: Model, at: int, step: Pair) -> None:
     """Rewrite the polynomial of one input around an origin that is `step` further on."""
     base = at * model.degree
-    for lowest in range(model.degree if step[0] != 0 else 0):
+    for lowest in range(model.degree):
         for power in range(model.degree - 1, lowest - 1, -1):
             index = base + power if power else 0
             put(

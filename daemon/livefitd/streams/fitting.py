@@ -54,9 +54,7 @@ class Fitter:
         plan = make_plan(choices, template.inputs, template.settings.degree)
         span = _WHOLE_SPAN if extent is WHOLE else extent.block()
         chosen[0] = slot
-        slots.settle(
-            chosen, with_buckets=not extent.whole or plan.trend or choices.errors == "blocks"
-        )
+        slots.settle(chosen, with_buckets=_reads_buckets(plan, extent))
         locate(slots.address, chosen, span.address, selection.address)
         weights = None
         if choices.robust:
@@ -129,7 +127,8 @@ def answer_many(
         except Refused as error:
             first_refusal = first_refusal or error
             continue
-        selections, results = select(slots, some, extent), new_block(_RESULT, len(some))
+        selections = select(slots, some, extent, _reads_buckets(plan, extent))
+        results = new_block(_RESULT, len(some))
         details = np.empty((len(some), plan.detail_rows, len(plan.terms)))
         addresses = plan.model.address, selections.address, results.address, details.ctypes.data
         answer(slots.address, some, extent.whole, *addresses, details[0].size * WORD, 0)
@@ -145,8 +144,14 @@ def answer_many(
     return answers
 
 
+def _reads_buckets(plan: Plan, extent: Extent) -> bool:
+    return not extent.whole or plan.trend or plan.choices.errors == "blocks"
+
+
 def _by_shape(headers: NDArray[Any], chosen: SlotArray) -> Iterator[NDArray[np.intp]]:
     keys = headers["family"][chosen] ^ headers["shape"][chosen]
-    if len(keys):
+    if len(keys) and (keys == keys[0]).all():
+        yield np.arange(len(keys))
+    elif len(keys):
         order = np.argsort(keys, kind="stable")
         yield from np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)

@@ -75,7 +75,7 @@ def fit_columns(
 
 def _columns_of(answers: Answers, level: float | None, now: int) -> dict[str, Any]:
     _, plan, selections, results, details = answers
-    details[np.isnan(results["sse"])] = np.nan  # the kernel wrote nothing there
+    details[np.flatnonzero(np.isnan(results["sse"]))] = np.nan  # the kernel wrote nothing there
     columns: dict[str, Any] = {name: results[name] for name in ("status", "n", "errors", *_FIGURES)}
     columns |= {name: selections[name] for name in ("omitted", "skipped")}
     columns |= {"discounted": selections["discounted"]} if plan.choices.robust else {}
@@ -86,9 +86,10 @@ def _columns_of(answers: Answers, level: float | None, now: int) -> dict[str, An
         return columns | {
             f"coef.{term}": details[:, COEF, at] for at, term in enumerate(plan.terms) if at
         }
-    slope, error, dof = details[:, COEF, 1], details[:, STDERR, 1], results["error_dof"]
-    distinct, which = np.unique(dof, return_inverse=True)
-    critical = -stdtrit(distinct, (1 - plan.choices.level) / 2)[which]
+    slope, error = details[:, COEF, 1].copy(), details[:, STDERR, 1].copy()  # each is read often
+    dof = results["error_dof"].copy()
+    distinct = np.unique(dof)  # few, and each quantile is slow
+    critical = -stdtrit(distinct, (1 - plan.choices.level) / 2)[np.searchsorted(distinct, dof)]
     with np.errstate(all="ignore"):
         columns |= {
             "slope": slope,

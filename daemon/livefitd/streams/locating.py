@@ -91,10 +91,10 @@ def _edge(value: Any, what: str) -> int:
     return time
 
 
-def select(slots: Slots, chosen: SlotArray, extent: Extent) -> Block:
+def select(slots: Slots, chosen: SlotArray, extent: Extent, with_buckets: bool = True) -> Block:
     """A `Selection` for each chosen stream."""
     span, selections = extent.block(), new_block(SELECTION, len(chosen))
-    slots.settle(chosen)
+    slots.settle(chosen, with_buckets=with_buckets)
     locate(slots.address, chosen, span.address, selections.address)
     return selections
 
