@@ -95,7 +95,7 @@ def to_seconds(nanoseconds: Ints) -> Floats:
     """Unix seconds, NaN where missing."""
     nanoseconds = np.ascontiguousarray(nanoseconds)  # which divides several times as fast
     whole = nanoseconds // SECOND
-    seconds = whole + (nanoseconds - whole * SECOND) / 1e9
+    seconds: Floats = np.add(whole, (nanoseconds - whole * SECOND) / 1e9)
     seconds[nanoseconds == MISSING] = np.nan
     return seconds
 
