@@ -117,6 +117,12 @@ def make_batch(
 ) -> Batch:
     """Check the shapes of one call. `y` decides how many samples it holds."""
     outputs = to_floats(y, "y")
+    is_plain = type(stream) is str and weight is index is None and type(time) is int
+    if is_plain and type(x) is np.ndarray and x.ndim == 1 and x.shape == outputs.shape:
+        # The commonest call, which for a few rows the general checks would slow by half.
+        return Batch(
+            [check_stream_name(stream)], None, PLAIN, [to_floats(x, "x")], outputs, None, time
+        )
     if outputs.ndim > 1:
         raise BadRequest(f"y must be a number or one column, not of shape {outputs.shape}")
     count = outputs.size

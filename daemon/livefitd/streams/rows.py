@@ -22,6 +22,7 @@ from livefitd.streams.sorting import interleave_new_rows, sort_new_rows
 
 _SMALLEST_CAPACITY = 8
 _LEAST_SLACK = 256
+_LARGEST_BURST = 16_384
 
 
 @kernel
@@ -75,10 +76,12 @@ def has_room(stream: Stream, rows: Rows) -> bool:
 
 @kernel
 def append_rows(pool: Pool, stream: Stream, rows: Rows) -> None:
-    done = 0
+    # Late rows are far cheaper to sort and fold many at a time, so a burst borrows room.
+    done, burst = 0, min(rows.size, _LARGEST_BURST)
+    slack = max(_slack(stream), burst if burst > 4 * _slack(stream) else 0)
     while done < rows.size:
         if not has_room(stream, rows):
-            _make_room(pool, stream, rows.size - done, rows.weight != 0)
+            _make_room(pool, stream, rows.size - done, rows.weight != 0, slack)
         source = part(rows, done, stream.capacity - stream.end)
         target, size = rows_between(stream, stream.end, stream.capacity), source.size * WORD
         copy_bytes(target.time, source.time, size)
@@ -91,6 +94,14 @@ def append_rows(pool: Pool, stream: Stream, rows: Rows) -> None:
             _fill_ones(target.weight, source.size)
         stream.end += source.size
         done += source.size
+    if stream.capacity > stream.keep + _slack(stream):
+        _make_room(pool, stream, 0, False, _slack(stream))
+
+
+@kernel
+def _slack(stream: Stream) -> int:
+    """How many rows may wait beyond `keep`."""
+    return max(stream.keep // 2, _LEAST_SLACK)
 
 
 @kernel
@@ -103,10 +114,10 @@ def remove_rows(stream: Stream, start: int, stop: int) -> None:
 
 
 @kernel
-def _make_room(pool: Pool, stream: Stream, wanted: int, weighted: bool) -> None:
+def _make_room(pool: Pool, stream: Stream, wanted: int, weighted: bool, slack: int) -> None:
     settle(pool, stream)
     size, columns = stream.end - stream.head, row_columns(stream)
-    largest = stream.keep + max(stream.keep // 2, _LEAST_SLACK)
+    largest = stream.keep + slack
     capacity = min(max(2 * size, size + wanted, stream.capacity, _SMALLEST_CAPACITY), largest)
     adds_weights = weighted and not stream.weighted
     target = stream.rows
