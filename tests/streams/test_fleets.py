@@ -4,6 +4,7 @@ import pytest
 
 import livefit
 from exact import T
+from livefitd.streams import fitting
 
 
 @pytest.fixture
@@ -84,7 +85,8 @@ def test_streams_of_several_shapes_share_a_table(client):
         client.fits(inputs=["b"])
 
 
-def test_ten_thousand_interleaved_streams(client):
+def test_ten_thousand_interleaved_streams(client, monkeypatch):
+    monkeypatch.setattr(fitting, "_STREAMS_AT_ONCE", 3000)
     names, slopes = [f"s/{at:05}" for at in range(10_000)], np.arange(10_000.0)
     for x in range(3):
         client.add(names, np.full(10_000, x), slopes * x + 1)

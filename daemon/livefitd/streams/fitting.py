@@ -22,6 +22,7 @@ from livefitd.streams.slots import SlotArray
 _RESULT = layout(Result)
 _WHOLE_SPAN = WHOLE.block()
 _LISTED_OUTLIERS = 1000
+_STREAMS_AT_ONCE = 16_384
 _OMITTED, _NEWEST, _SKIPPED, _DISCOUNTED = map(
     (SELECTION.names or ()).index, ("omitted", "newest", "skipped", "discounted")
 )
@@ -112,13 +113,13 @@ def fit_fields(
 
 def answer_many(
     registry: Registry, chosen: SlotArray, extent: Extent, choices: Choices, *, insist: bool = True
-) -> list[Answers]:
-    """One call of the kernel for each shape of stream.
+) -> Iterator[Answers]:
+    """One call of the kernel for each run of streams of one shape.
 
     Streams that the choices do not suit are left out, and those that cannot answer the span are
-    marked. If that leaves none and the caller insists, the first refusal is raised.
+    marked. If that leaves none and the caller insists, the first refusal is raised at the end.
     """
-    slots, answers, first_refusal = registry.slots, [], None
+    slots, first_refusal, answered = registry.slots, None, False
     for positions in _by_shape(slots.headers, chosen):
         some = chosen[positions]
         template = slots.templates[int(some[0])]
@@ -132,16 +133,12 @@ def answer_many(
         details = np.empty((len(some), plan.detail_rows, len(plan.terms)))
         addresses = plan.model.address, selections.address, results.address, details.ctypes.data
         answer(slots.address, some, extent.whole, *addresses, details[0].size * WORD, 0)
-        answers.append(Answers(positions, plan, selections.array, results.array, details))
-    if (
-        insist
-        and len(chosen)
-        and all((each.results["status"] == REFUSED).all() for each in answers)
-    ):
-        raise first_refusal or refusal(
-            registry, int(chosen[answers[0].positions[0]]), extent, answers[0].selections[0]
-        )
-    return answers
+        answered = answered or bool((results.array["status"] != REFUSED).any())
+        if not answered and first_refusal is None:
+            first_refusal = refusal(registry, int(some[0]), extent, selections.array[0])
+        yield Answers(positions, plan, selections.array, results.array, details)
+    if insist and first_refusal and not answered:
+        raise first_refusal
 
 
 def _reads_buckets(plan: Plan, extent: Extent) -> bool:
@@ -149,9 +146,10 @@ def _reads_buckets(plan: Plan, extent: Extent) -> bool:
 
 
 def _by_shape(headers: NDArray[Any], chosen: SlotArray) -> Iterator[NDArray[np.intp]]:
+    """Positions in `chosen`, in runs short enough that their results stay in cache."""
     keys = headers["family"][chosen] ^ headers["shape"][chosen]
-    if len(keys) and (keys == keys[0]).all():
-        yield np.arange(len(keys))
-    elif len(keys):
-        order = np.argsort(keys, kind="stable")
-        yield from np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+    order = np.argsort(keys, kind="stable")
+    for same in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        yield from (
+            same[at : at + _STREAMS_AT_ONCE] for at in range(0, len(same), _STREAMS_AT_ONCE)
+        )

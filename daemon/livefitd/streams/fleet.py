@@ -61,7 +61,9 @@ def fit_columns(
         blanks |= dict.fromkeys(_CROSSING_FLOATS, np.nan) | {"state": np.int8(0)}
     columns = {name: np.full(count, blank) for name, blank in blanks.items()}
     for answers in answer_many(registry, matches.slots, extent, choices):
-        rows = slice(None) if len(answers.positions) == count else answers.positions
+        first, last = answers.positions[[0, -1]]
+        is_contiguous = last - first < len(answers.positions)
+        rows = slice(first, last + 1) if is_contiguous else answers.positions
         for name, values in _columns_of(answers, level, now).items():
             if name not in columns and len(columns) < len(blanks) + _MOST_TERM_COLUMNS:
                 columns[name] = np.full(count, np.nan)
