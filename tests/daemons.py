@@ -90,3 +90,10 @@ class Wire:
 
     def __exit__(self, *_):
         self.socket.close()
+
+
+def whole_state(client):
+    """Every stream's state, byte for byte: an export without the moment that it was made."""
+    content = msgpack.unpackb(client.export()[len(b"livefit") + 5 :])
+    del content["exported"]
+    return content

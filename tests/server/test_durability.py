@@ -24,7 +24,6 @@ def everything(client):
     ]
     return (
         [{**fit.to_dict(), "age": 0, "queried": 0} for fit in fits],
-        client.export(),
         client.settings("faded"),
     )
 
@@ -55,7 +54,7 @@ def test_a_restart_gives_the_same_answers(tmp_path, how):
         before = everything(client)
         assert daemon.stop(how) == (-how if how == signal.SIGKILL else 0)
         daemon.start()
-        assert everything(client)[::2] == before[::2]
+        assert everything(client) == before
         client.add("cut", y=1, time=T, once="job")
         assert client.flush().repeated == 1
         client.merge(export, replace=True)

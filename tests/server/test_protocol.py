@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import zmq
 
-from daemons import Wire, eventually
+from daemons import Wire, eventually, whole_state
 from exact import T
 from livefit import limits
 
@@ -106,9 +106,9 @@ def test_samples_that_want_no_reply_are_seen_by_the_next_query(wire):
 )
 def test_a_bad_request_gets_a_code_and_changes_nothing(client, wire, request_, code):
     client.add("s", [0, 1], [0, 1])
-    before = list(client.samples("s")), client.streams()["n"].tolist()
+    before = whole_state(client)
     assert wire.ask(request_)["error"]["code"] == code
-    assert (list(client.samples("s")), client.streams()["n"].tolist()) == before
+    assert whole_state(client) == before
 
 
 def test_a_message_over_the_limit_gets_a_reply(wire):
