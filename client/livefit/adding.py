@@ -67,10 +67,7 @@ def submit(link: Link, batch: Batch, cursor: Message | None) -> Steps[Change]:
     yield from link.admit()
     with link.lock:
         link.seal()
-        fields = {"cursor": cursor} if cursor else PARTIAL
-        change = link.session.queue(
-            batch.to_request() | fields, batch.size_bytes, len(batch.y), False
-        )
+        change = link.queue(batch, {"cursor": cursor} if cursor else PARTIAL)
     if link.attend():
         yield from link.wait_for_room()
     return change
@@ -84,10 +81,10 @@ def _add_row(link: Link, stream: str, x: Any, y: Any, weight: Any, time: Any) ->
     output, moment = to_float(y, "y"), time_ns() if time is None else to_time(time)
     if x is None and known is None:
         # A missing reading or a trend? Only the daemon knows this stream's inputs.
-        request = make_batch(stream, None, output, weight, moment).to_request() | {"x": None}
+        batch = make_batch(stream, None, output, weight, moment)
         with link.lock:
             link.seal()
-            link.session.queue(request, 64, 1, False)
+            link.queue(batch, {"x": None})
         return
     if weight is None and inputs is known and (inputs is PLAIN or inputs is TREND):
         link.singles += (stream, values[0] if values else None, output, moment)

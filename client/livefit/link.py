@@ -59,6 +59,12 @@ class Link(Connection):
         )
         return {change.order: change for change in changes}
 
+    def queue(self, batch: Batch, fields: Message) -> Change:
+        """Hold one batch as one change. The caller holds the lock."""
+        changes = self.changes_of([(batch, fields)])
+        self.session.hold(changes)
+        return next(iter(changes.values()))
+
     def seal(self) -> None:
         """Turn the buffered samples into changes. The caller holds the lock."""
         if buffer := self.buffer:

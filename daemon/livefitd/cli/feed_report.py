@@ -8,14 +8,14 @@ import click
 import numpy as np
 
 from livefit import Client
-from livefit.display import cell, printable, table_text
+from livefit.display import cell, counted, printable, table_text
 from livefit.times import time_text, to_seconds
 from livefitd.cli.common import report
 from livefitd.cli.fits import fleet_cells
 from livefitd.feeds.feeder import explain
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter, Samples
-from livefitd.feeds.tally import Lines, Tally, counted
+from livefitd.feeds.tally import Lines, Tally
 
 _PREVIEW_ROWS = 10
 _LISTED_FITS = 20

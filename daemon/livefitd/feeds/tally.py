@@ -14,10 +14,6 @@ log = logging.getLogger("livefitd.feeds")
 LISTED_LINES = 5
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 @dataclass
 class Lines:
     count: int = 0

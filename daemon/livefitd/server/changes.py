@@ -9,6 +9,7 @@ from livefit.batch import Batch, make_batch
 from livefit.errors import BadRequest
 from livefit.floats import Ints, from_bytes
 from livefit.names import JoinedNames, check_text
+from livefit.session import Message
 from livefitd.decoding import field
 from livefitd.server.cursors import Cursors, Move
 from livefitd.storage.journal import Journal
@@ -17,8 +18,6 @@ from livefitd.streams.locating import parse_extent
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import parse_settings
 from livefitd.streams.slots import slot_array
-
-Message = dict[str, Any]
 
 log = logging.getLogger("livefitd")
 

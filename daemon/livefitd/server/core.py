@@ -16,9 +16,10 @@ from livefit import limits
 from livefit.buffer import single_batches
 from livefit.errors import BadRequest, Denied, Error, Refused, shown
 from livefit.names import PLAIN, TREND
+from livefit.session import Message
 from livefit.times import to_time
 from livefitd.decoding import decode, field
-from livefitd.server.changes import Changes, Message
+from livefitd.server.changes import Changes
 from livefitd.server.cursors import Cursors
 from livefitd.server.producers import Producers
 from livefitd.server.queries import Queries

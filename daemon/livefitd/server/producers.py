@@ -2,13 +2,11 @@
 
 import secrets
 from dataclasses import dataclass, field
-from typing import Any
 
 from livefit import limits
 from livefit.errors import BadRequest, Refused
+from livefit.session import Message
 from livefitd.storage.commit import PRODUCER, Record, Source
-
-Reply = dict[str, Any]
 
 
 @dataclass(slots=True)
@@ -18,7 +16,7 @@ class Producer:
     seq: int = 0
     used: int = 0
     """The number of its latest change, which orders producers for eviction."""
-    outcomes: dict[int, Reply] = field(default_factory=dict)
+    outcomes: dict[int, Message] = field(default_factory=dict)
     """The replies that it may not have received."""
 
 
@@ -49,7 +47,7 @@ class Producers:
 
     def earlier_outcome(
         self, producer_id: bytes, owner: str, seq: int, confirmed: int
-    ) -> Reply | None:
+    ) -> Message | None:
         """The reply to a change that was made before, or None if this is the next one."""
         if not 0 <= confirmed < seq:
             raise BadRequest("seq counts from 1, and confirmed must be below it")
@@ -67,7 +65,7 @@ class Producers:
             else producer.outcomes.get(seq, {"ok": True, "duplicate": True})
         )
 
-    def record(self, producer_id: bytes, confirmed: int, outcome: Reply, number: int) -> None:
+    def record(self, producer_id: bytes, confirmed: int, outcome: Message, number: int) -> None:
         producer = self._by_id[producer_id] = self._by_id.pop(producer_id)  # now the newest
         producer.seq, producer.used = producer.seq + 1, number
         outcomes = producer.outcomes

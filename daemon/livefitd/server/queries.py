@@ -7,9 +7,10 @@ from typing import Any
 from livefit.errors import BadRequest, shown
 from livefit.floats import to_float
 from livefit.names import checked_names
+from livefit.session import Message
 from livefit.times import to_duration
 from livefitd.decoding import field
-from livefitd.server.changes import Message, pattern_of
+from livefitd.server.changes import pattern_of
 from livefitd.server.cursors import Cursors
 from livefitd.stats.choices import Choices
 from livefitd.streams import exchange, fleet, listing

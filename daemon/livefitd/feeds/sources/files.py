@@ -7,12 +7,12 @@ from threading import Event
 import numpy as np
 
 from livefit import Refused
+from livefit.display import counted
 from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.rows import FeedError, Rows
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources.bookmarks import Bookmarks
 from livefitd.feeds.sources.disk import File
-from livefitd.feeds.tally import counted
 
 
 def file_samples(file: File, converter: Converter) -> Iterator[Samples]:

@@ -5,13 +5,13 @@ import re
 import numpy as np
 import polars as pl
 
+from livefit.display import counted
 from livefit.errors import BadRequest, shown
 from livefit.floats import Floats, Ints
 from livefit.times import DAY, EARLIEST, LATEST, MISSING, SECOND
 from livefitd.feeds.mapping import TIME_UNITS, Mapping
 from livefitd.feeds.naming import Names
 from livefitd.feeds.rows import Column, Fault, Rows, mask, trimmed
-from livefitd.feeds.tally import counted
 from livefitd.feeds.values.abbreviations import Abbreviations
 from livefitd.feeds.values.dates import COMPACT, Dates, Stamps, nanoseconds, with_format
 from livefitd.feeds.values.numbers import NO_READING
