@@ -7,9 +7,8 @@ sums that double-double arithmetic rests on.
 import hashlib
 import inspect
 import logging
-import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -19,11 +18,17 @@ from numba import types
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from livefit import limits
+import livefit
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 log = logging.getLogger("livefitd")
+
+COMPILED_SOURCES = (
+    *(Path(__file__).parents[1] / name for name in ("native", "stats", "streams", "decoding.py")),
+    *(Path(livefit.__file__).with_name(name) for name in ("limits.py", "times.py", "names.py")),
+)
+"""Every file whose kernels, constants or options can reach machine code."""
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
@@ -37,16 +42,14 @@ _entries: list[tuple[Any, tuple[Any, ...]]] = []
 _compiling = threading.Lock()
 
 
-def _fingerprint() -> str:
-    """numba notices a change only in an entry's own file, not in the kernels that it calls."""
-    root = Path(__file__).parents[1]
-    paths = [path for part in ("native", "stats", "streams") for path in root.glob(f"{part}/*.py")]
-    texts = [path.read_bytes() for path in sorted(paths)]
-    compiled = [text for text in texts if re.search(rb"^@(kernel|entry|intrinsic)", text, re.M)]
-    return hashlib.sha256(b"".join(compiled) + repr(limits.as_dict()).encode()).hexdigest()[:12]
+def fingerprint(sources: Iterable[Path]) -> str:
+    """numba notices a change only in an entry's own file, not in what that calls or reads."""
+    files = (file for each in sources for file in (each, *sorted(each.rglob("*.py"))))
+    texts = [file.read_bytes() for file in files if file.is_file()]
+    return hashlib.sha256(b"".join(texts)).hexdigest()[:12]
 
 
-_FINGERPRINT = _fingerprint()
+_FINGERPRINT = fingerprint(COMPILED_SOURCES)
 
 
 def kernel(function: F) -> F:
