@@ -27,7 +27,7 @@ import pyarrow.parquet as pq
 
 import livefit
 from harness import running_daemon
-from livefit.frames import FrameMapping
+from livefit.frames.mapping import FrameMapping
 
 MAPPING: dict[str, Any] = {"stream": "mote/{id}", "x": "t", "y": "volts", "time": "ts"}
 

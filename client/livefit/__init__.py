@@ -2,11 +2,11 @@
 
 from livefit.async_client import AsyncClient
 from livefit.client import Client
-from livefit.crossing import Crossing
+from livefit.delivery.session import Receipt
 from livefit.errors import BadRequest, Denied, Error, Refused, Timeout, UnknownStream
-from livefit.fit import Fit
-from livefit.session import Receipt
-from livefit.table import Table
+from livefit.results.crossing import Crossing
+from livefit.results.fit import Fit
+from livefit.results.table import Table
 
 __version__ = "0.1.0"
 __all__ = [

@@ -5,15 +5,16 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from livefit import adding, frames
-from livefit.adding import ABSENT
 from livefit.calls import Calls
-from livefit.connection import Steps
-from livefit.fit import Fit
-from livefit.frames import FrameMapping, Label, XColumns, YColumns
-from livefit.link import Link
-from livefit.options import FitOptions
-from livefit.times import SECOND, Duration, to_duration
+from livefit.delivery import adding
+from livefit.delivery.adding import ABSENT
+from livefit.delivery.connection import Steps
+from livefit.delivery.outbox import Link
+from livefit.frames import mapping as frames
+from livefit.frames.mapping import FrameMapping, Label, XColumns, YColumns
+from livefit.results.fit import Fit
+from livefit.values.options import FitOptions
+from livefit.values.times import SECOND, Duration, to_duration
 
 if TYPE_CHECKING:
     import asyncio

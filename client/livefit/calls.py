@@ -4,18 +4,18 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self, Unpack
 
-from livefit import adding
-from livefit.batch import Batch
-from livefit.connection import Steps
+from livefit.delivery import adding
+from livefit.delivery.connection import Steps
+from livefit.delivery.keyfile import KeyPath, read_client_key
+from livefit.delivery.outbox import Link
+from livefit.delivery.session import Change, Message, Receipt
 from livefit.errors import BadRequest
-from livefit.fit import Fit
-from livefit.keyfile import KeyPath, read_client_key
-from livefit.link import Link
-from livefit.names import check_text
-from livefit.options import FitOptions, SpanOptions, plain, to_request
-from livefit.session import Change, Message, Receipt
-from livefit.table import Table
-from livefit.times import Duration, Time
+from livefit.results.fit import Fit
+from livefit.results.table import Table
+from livefit.values.batch import Batch
+from livefit.values.names import check_text
+from livefit.values.options import FitOptions, SpanOptions, plain, to_request
+from livefit.values.times import Duration, Time
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:7470"
 

@@ -6,8 +6,8 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from livefit import limits
 from livefit.errors import BadRequest, over_limit, shown
+from livefit.values import limits
 from livefitd.native.jit import entry
 from livefitd.native.memory import ints_at, release, resize
 

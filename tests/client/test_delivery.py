@@ -15,7 +15,8 @@ import zmq
 
 import livefit
 from daemons import Daemon, eventually, free_port
-from livefit import limits, link
+from livefit.delivery import outbox as link
+from livefit.values import limits
 
 
 @pytest.fixture

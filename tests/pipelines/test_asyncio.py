@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import livefit
-from livefit import async_client, limits
+from livefit import async_client
+from livefit.values import limits
 
 
 @pytest.fixture

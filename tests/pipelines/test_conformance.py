@@ -11,8 +11,8 @@ import pytest
 
 import livefit
 from daemons import Daemon, free_port
-from livefit.batch import make_batch
 from livefit.calls import Cursor
+from livefit.values.batch import make_batch
 
 T = 1_700_000_000
 XS, YS = [0, 1, 2, 3], [-1, 0.2, 0.9, 2.1]

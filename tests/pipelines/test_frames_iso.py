@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from livefit import BadRequest, frames_iso
-from livefit.frames_iso import iso_times
-from livefit.times import to_times
+from livefit import BadRequest
+from livefit.frames import iso
+from livefit.frames.iso import iso_times
+from livefit.values.times import to_times
 
 GOOD = "2024-02-29T12:00:00Z"
 
@@ -21,8 +22,8 @@ def test_the_usual_layouts_are_read_exactly_and_without_the_plain_reader(monkeyp
         for moment, zone in zip(moments.tolist(), rng.choice(zones, 5000).tolist(), strict=True)
     ]
     expected = to_times(texts)
-    monkeypatch.setattr(frames_iso, "_ROWS_AT_ONCE", 2000)
-    monkeypatch.setattr(frames_iso, "to_times", lambda rest, _: [0] * len(rest))
+    monkeypatch.setattr(iso, "_ROWS_AT_ONCE", 2000)
+    monkeypatch.setattr(iso, "to_times", lambda rest, _: [0] * len(rest))
     np.testing.assert_array_equal(iso_times(texts, "time"), expected)
 
 

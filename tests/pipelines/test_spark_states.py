@@ -8,7 +8,7 @@ import pytest
 from direct_feed import MAPPING, add_directly, assert_same_streams, configure, readings
 
 import livefit
-from livefit.frames import FrameMapping
+from livefit.frames.mapping import FrameMapping
 from livefitd.feeds.spark import delivery, folding
 from livefitd.feeds.spark.delivery import Progress, deliver, settings_of
 from livefitd.feeds.spark.folding import Folding, rows_of

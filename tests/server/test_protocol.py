@@ -11,7 +11,7 @@ import zmq
 
 from daemons import Wire, eventually, whole_state
 from exact import T
-from livefit import limits
+from livefit.values import limits
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import pytest
 
 import livefit
 from exact import T
-from livefit.session import Session
+from livefit.delivery.session import Session
 from livefitd.server.core import Core
 from livefitd.server.roles import LOCAL
 from livefitd.storage import journal, store
-from livefitd.streams.locating import read_rows
+from livefitd.streams.spans import read_rows
 
 NOW = (T + 10**6) * 10**9
 

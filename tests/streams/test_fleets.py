@@ -4,7 +4,7 @@ import pytest
 
 import livefit
 from exact import T
-from livefitd.streams import fitting
+from livefitd.queries import fit as fitting
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from viewing import ODD_NAME, add_hourly, daemon_at, program
 
 import livefit
 from daemons import free_port
-from livefit.display import printable
+from livefit.results.display import printable
 from livefitd.web.app import make_app
 from livefitd.web.serving import serving
 

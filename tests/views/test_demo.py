@@ -13,7 +13,7 @@ from viewing import command, get_json
 import livefit
 from daemons import LIVEFIT
 from livefitd.cli.main import main
-from livefitd.views.simulation import SENSORS, TANK, Simulation
+from livefitd.demo.simulation import SENSORS, TANK, Simulation
 
 
 @pytest.mark.parametrize("seconds", [30, 130])

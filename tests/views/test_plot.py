@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 from viewing import ODD_NAME, add_hourly, command
 
-from livefit.display import printable
+from livefit.results.display import printable
 
 
 def texts_of(client, path, *arguments):

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import click
 
 from livefit import Client
-from livefit.display import counted
+from livefit.results.display import counted
 from livefitd.cli.common import TimeType, edge_options, json_option, report, stacked, with_client
 
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}

@@ -10,7 +10,7 @@ import click
 
 import livefit
 from livefit.errors import shown
-from livefit.times import SECOND, to_duration
+from livefit.values.times import SECOND, to_duration
 from livefitd.cli.common import Command, fit_options, json_option, report, stacked, with_client
 from livefitd.cli.fits import crossing_option, default_to_run, per_option
 from livefitd.views.threshold import Direction, Threshold

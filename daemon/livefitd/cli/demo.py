@@ -17,7 +17,7 @@ import click
 import livefitd
 from livefit import Client, Fit
 from livefitd.cli.common import json_option
-from livefitd.views.simulation import SENSORS, TANK, Simulation
+from livefitd.demo.simulation import SENSORS, TANK, Simulation
 from livefitd.views.stopping import on_stop
 from livefitd.views.threshold import Threshold
 
@@ -110,7 +110,7 @@ def _print_json(moments: Moments) -> None:
 def _print_tables(moments: Moments) -> None:
     from rich import get_console
 
-    from livefitd.views.scoreboard import scoreboard
+    from livefitd.demo.scoreboard import scoreboard
 
     console = get_console()
     for elapsed, fits in moments:
@@ -120,7 +120,7 @@ def _print_tables(moments: Moments) -> None:
 def _animate(moments: Moments) -> None:
     from rich.live import Live
 
-    from livefitd.views.scoreboard import scoreboard
+    from livefitd.demo.scoreboard import scoreboard
 
     with Live(auto_refresh=False) as live:
         for elapsed, fits in moments:

@@ -8,8 +8,8 @@ import click
 import numpy as np
 
 from livefit import Client
-from livefit.display import cell, counted, printable, table_text
-from livefit.times import time_text, to_seconds
+from livefit.results.display import cell, counted, printable, table_text
+from livefit.values.times import time_text, to_seconds
 from livefitd.cli.common import report
 from livefitd.cli.fits import fleet_cells
 from livefitd.feeds.feeder import explain

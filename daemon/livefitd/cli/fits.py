@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from livefit import Client, Fit
-from livefit.display import cell, date_text, span_text, table_text
-from livefit.times import SECOND, to_duration
+from livefit.results.display import cell, date_text, span_text, table_text
+from livefit.values.times import SECOND, to_duration
 from livefitd.cli.common import fit_options, json_option, report, with_client
 
 NOT_HEADING_THERE = "not heading there"

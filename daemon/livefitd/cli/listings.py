@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from livefit import Client
-from livefit.display import cell, date_text, printable, span_text, table_text
-from livefit.times import time_text
+from livefit.results.display import cell, date_text, printable, span_text, table_text
+from livefit.values.times import time_text
 from livefitd.cli.common import json_option, report, span_options, with_client
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import livefit
-from livefit.display import printable
+from livefit.results.display import printable
 
 _MODULE_OF = {
     "demo": "demo",

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from livefit import Client
-from livefit.display import printable
+from livefit.results.display import printable
 from livefitd.cli.common import fit_options, json_option, report, with_client
 from livefitd.cli.fits import crossing_option, default_to_run, per_option
 from livefitd.views.points import fetch_evidence

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from livefit import Client, Fit, Timeout
-from livefit.display import printable
-from livefit.times import SECOND, to_duration
+from livefit.results.display import printable
+from livefit.values.times import SECOND, to_duration
 from livefitd.cli.common import fit_options, json_option, with_client
 from livefitd.cli.fits import crossing_option, default_to_run, per_option, per_seconds
 from livefitd.views.stopping import until_stopped

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from livefit import Client, Timeout
-from livefit.batch import Batch, make_batch
 from livefit.calls import Cursor
+from livefit.delivery.session import Change
 from livefit.errors import shown
-from livefit.floats import Ints
-from livefit.session import Change
-from livefit.times import MISSING
+from livefit.values.batch import Batch, make_batch
+from livefit.values.floats import Ints
+from livefit.values.times import MISSING
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.rows import EXPLANATIONS, Fault, Faults
 from livefitd.feeds.samples import Output, Samples

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from livefit.errors import BadRequest, shown
-from livefit.names import check_stream_name, checked_inputs
+from livefit.values.names import check_stream_name, checked_inputs
 
 TOPIC = "{topic}"
 """The column that holds a message's topic. The braces keep it apart from the message's fields."""

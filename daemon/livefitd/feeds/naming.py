@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from livefit.errors import Refused
-from livefit.names import check_stream_name
+from livefit.values.names import check_stream_name
 from livefitd.feeds.mapping import PLACEHOLDER, TOPIC, TOPIC_LEVEL, Mapping
 from livefitd.feeds.rows import trimmed
 

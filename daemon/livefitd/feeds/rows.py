@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from livefit.errors import Error
-from livefit.floats import Floats, Ints
+from livefit.values.floats import Floats, Ints
 
 Faults = NDArray[np.uint8]
 """A `Fault` for each row, or 0."""

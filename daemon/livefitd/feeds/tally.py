@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from livefit.display import printable
-from livefit.floats import Floats, Ints
+from livefit.results.display import printable
+from livefit.values.floats import Floats, Ints
 
 log = logging.getLogger("livefitd.feeds")
 

@@ -18,15 +18,15 @@ from numba import types
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-import livefit
+from livefit.values import limits
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 log = logging.getLogger("livefitd")
 
 COMPILED_SOURCES = (
-    *(Path(__file__).parents[1] / name for name in ("native", "stats", "streams", "decoding.py")),
-    *(Path(livefit.__file__).with_name(name) for name in ("limits.py", "times.py", "names.py")),
+    *(Path(__file__).parents[1] / name for name in ("native", "stats", "engine", "decoding.py")),
+    Path(limits.__file__).parent,
 )
 """Every file whose kernels, constants or options can reach machine code."""
 

@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from livefit.floats import Floats, Ints
+from livefit.values.floats import Floats, Ints
 from livefitd.native.jit import kernel
 
 T = TypeVar("T")

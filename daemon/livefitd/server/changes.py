@@ -4,20 +4,20 @@ import logging
 from collections import Counter
 from typing import Any
 
-from livefit import times
-from livefit.batch import Batch, make_batch
+from livefit.delivery.session import Message
 from livefit.errors import BadRequest
-from livefit.floats import Ints, from_bytes
-from livefit.names import JoinedNames, check_text
-from livefit.session import Message
+from livefit.values import times
+from livefit.values.batch import Batch, make_batch
+from livefit.values.floats import Ints, from_bytes
+from livefit.values.names import JoinedNames, check_text
 from livefitd.decoding import field
+from livefitd.engine.face import slot_array
 from livefitd.server.cursors import Cursors, Move
 from livefitd.storage.journal import Journal
 from livefitd.streams import editing, exchange
-from livefitd.streams.locating import parse_extent
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import parse_settings
-from livefitd.streams.slots import slot_array
+from livefitd.streams.spans import parse_extent
 
 log = logging.getLogger("livefitd")
 

@@ -11,7 +11,7 @@ import platformdirs
 
 from livefit.calls import DEFAULT_ENDPOINT
 from livefit.errors import BadRequest, Error, shown
-from livefit.names import check_text
+from livefit.values.names import check_text
 from livefitd.streams.settings import parse_settings
 
 _PATHS = ("data_dir", "keys")

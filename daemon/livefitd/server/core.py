@@ -12,12 +12,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from livefit import limits
-from livefit.buffer import single_batches
+from livefit.delivery.buffer import single_batches
+from livefit.delivery.session import Message
 from livefit.errors import BadRequest, Denied, Error, Refused, shown
-from livefit.names import PLAIN, TREND
-from livefit.session import Message
-from livefit.times import to_time
+from livefit.values import limits
+from livefit.values.names import PLAIN, TREND
+from livefit.values.times import to_time
 from livefitd.decoding import decode, field
 from livefitd.server.changes import Changes
 from livefitd.server.cursors import Cursors

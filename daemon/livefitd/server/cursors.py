@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit import limits
 from livefit.errors import BadRequest, Refused, over_limit, shown
-from livefit.times import DAY
+from livefit.values import limits
+from livefit.values.times import DAY
 from livefitd.decoding import field
+from livefitd.engine.face import SlotArray
 from livefitd.storage.commit import CURSOR, FED, Record, Source
 from livefitd.streams.registry import Registry
-from livefitd.streams.slots import SlotArray
 
 _LONGEST_KEY = 8192
 _OVERHEAD_BYTES = 300

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import zmq
 
+from livefit.delivery.keyfile import read_fields
 from livefit.errors import BadRequest, Error, Refused
-from livefit.keyfile import read_fields
 from livefitd.server.roles import REVOKED, ROLES, Caller
 
 log = logging.getLogger("livefitd")

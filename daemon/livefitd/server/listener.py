@@ -9,9 +9,9 @@ from pathlib import Path
 import zmq
 from zmq.utils import z85
 
-from livefit import limits
+from livefit.delivery.socket import keep_alive, send_message
 from livefit.errors import BadRequest, Refused
-from livefit.transport import keep_alive, send_message
+from livefit.values import limits
 from livefitd.server.keys import Keys
 from livefitd.server.roles import LOCAL, REVOKED, Caller
 from livefitd.storage.directory import exclusive_lock

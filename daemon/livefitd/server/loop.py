@@ -10,8 +10,8 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import livefit
-from livefit import limits
 from livefit.errors import Refused, over_limit
+from livefit.values import limits
 from livefitd.server.config import Config
 from livefitd.server.core import Core
 from livefitd.server.keys import Keys

@@ -3,9 +3,9 @@
 import secrets
 from dataclasses import dataclass, field
 
-from livefit import limits
+from livefit.delivery.session import Message
 from livefit.errors import BadRequest, Refused
-from livefit.session import Message
+from livefit.values import limits
 from livefitd.storage.commit import PRODUCER, Record, Source
 
 

@@ -4,21 +4,22 @@ import math
 import secrets
 from typing import Any
 
+from livefit.delivery.session import Message
 from livefit.errors import BadRequest, shown
-from livefit.floats import to_float
-from livefit.names import checked_names
-from livefit.session import Message
-from livefit.times import to_duration
+from livefit.values.floats import to_float
+from livefit.values.names import checked_names
+from livefit.values.times import to_duration
 from livefitd.decoding import field
+from livefitd.queries import contents, fleet
+from livefitd.queries.changed_fits import changed_since, each_fit
+from livefitd.queries.fit import Fitter
+from livefitd.queries.relate import Relation, relate
 from livefitd.server.changes import pattern_of
 from livefitd.server.cursors import Cursors
 from livefitd.stats.choices import Choices
-from livefitd.streams import exchange, fleet, listing
-from livefitd.streams.fitting import Fitter
-from livefitd.streams.locating import parse_extent
+from livefitd.streams import exchange
 from livefitd.streams.registry import Matches, Registry
-from livefitd.streams.relating import Relation, relate
-from livefitd.streams.watching import changed_since, each_fit
+from livefitd.streams.spans import parse_extent
 
 _DEFAULT_CHOICES = Choices()
 _CHOICE_FIELDS = frozenset(Choices._fields)
@@ -91,16 +92,16 @@ class Queries:
 
     def samples(self, request: Message, now: int) -> Message:
         return _table(
-            listing.sample_columns(self._registry, self._slot(request), parse_extent(request, now))
+            contents.sample_columns(self._registry, self._slot(request), parse_extent(request, now))
         )
 
     def history(self, request: Message, now: int) -> Message:
         return _table(
-            listing.history_columns(self._registry, self._slot(request), parse_extent(request, now))
+            contents.history_columns(self._registry, self._slot(request), parse_extent(request, now))
         )
 
     def streams(self, request: Message, now: int) -> Message:
-        return _table(listing.stream_columns(self._registry, self._matches(request), now))
+        return _table(contents.stream_columns(self._registry, self._matches(request), now))
 
     def settings(self, request: Message, now: int) -> Message:
         names = checked_names(field(request, "streams", list))

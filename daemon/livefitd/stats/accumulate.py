@@ -3,7 +3,7 @@
 import math
 from typing import Annotated
 
-from livefit.floats import Floats
+from livefit.values.floats import Floats
 from livefitd.native import lanes
 from livefitd.native.jit import kernel
 from livefitd.native.lanes import LANES, Lanes, fma

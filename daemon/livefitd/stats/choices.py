@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
-from livefit import limits
 from livefit.errors import BadRequest, Refused, over_limit, shown
-from livefit.floats import to_float
-from livefit.names import Inputs
+from livefit.values import limits
+from livefit.values.floats import to_float
+from livefit.values.names import Inputs
 from livefitd.decoding import field
 from livefitd.native.memory import Block, layout, new_block
 from livefitd.stats.estimate import detail_rows

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from livefit.floats import Floats, Ints
+from livefit.values.floats import Floats, Ints
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, address_of, ints_at
 from livefitd.stats.dd import Pair

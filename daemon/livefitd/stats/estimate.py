@@ -2,7 +2,7 @@
 
 import math
 
-from livefit.floats import Floats
+from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, address_of, floats_at, struct_at
 from livefitd.stats import dd, sums

@@ -8,7 +8,7 @@ the result does not depend on the order or the batches in which samples came.
 import math
 from typing import Annotated
 
-from livefit.floats import Floats
+from livefit.values.floats import Floats
 from livefitd.native import lanes
 from livefitd.native.jit import kernel
 from livefitd.native.lanes import LANES, fma

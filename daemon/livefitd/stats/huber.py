@@ -7,7 +7,7 @@ scale, and Huber's first correction for the covariance.
 import math
 from typing import NamedTuple
 
-from livefit.floats import Floats
+from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, address_of, floats_at, ints_at
 from livefitd.stats import sums

@@ -7,7 +7,7 @@ therefore measures the error, with five degrees of freedom.
 import math
 from typing import Annotated
 
-from livefit.floats import Floats
+from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, address_of, copy_bytes, struct_at
 from livefitd.stats import dd, sums

@@ -1,6 +1,6 @@
 """Medians, and searches in sorted times."""
 
-from livefit.floats import Floats
+from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
 from livefitd.native.memory import ints_at
 

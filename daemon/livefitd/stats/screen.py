@@ -3,8 +3,8 @@
 import math
 from typing import Annotated
 
-from livefit import limits
-from livefit.floats import Floats
+from livefit.values import limits
+from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
 from livefitd.native.memory import floats_at, ints_at, layout, struct_at
 from livefitd.stats import sums

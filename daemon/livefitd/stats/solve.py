@@ -7,8 +7,8 @@ one more row: its pivot is the squared error, and its row of L⁻¹ is minus the
 import math
 from typing import Annotated
 
-from livefit import limits
-from livefit.floats import Floats, Ints
+from livefit.values import limits
+from livefit.values.floats import Floats, Ints
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, address_of, floats_at, struct_at
 from livefitd.stats import dd, sums

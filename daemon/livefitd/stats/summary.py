@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from livefit import limits
-from livefit.batch import make_batch
 from livefit.errors import BadRequest, Refused
-from livefit.fit import Fit
-from livefit.floats import Floats, Ints
-from livefit.names import PLAIN, Inputs, inputs_text
-from livefit.times import LATEST, to_times
+from livefit.results.fit import Fit
+from livefit.values import limits
+from livefit.values.batch import make_batch
+from livefit.values.floats import Floats, Ints
+from livefit.values.names import PLAIN, Inputs, inputs_text
+from livefit.values.times import LATEST, to_times
 from livefitd.native.jit import compile_entries, entry
 from livefitd.native.memory import WORD, address_of, floats_at, layout, new_block
 from livefitd.stats import screen, sums

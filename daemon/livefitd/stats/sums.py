@@ -6,8 +6,8 @@ Column 0 is the constant, then come the powers 1…degree of each input, and y i
 
 from typing import Annotated
 
-from livefit import limits
-from livefit.floats import Floats
+from livefit.values import limits
+from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, address_of, copy_bytes, layout, struct_at, zero_words
 from livefitd.stats import dd

@@ -1,1 +1,1 @@
-"""Streams: kept rows, buckets of older ones, spans and settings."""
+"""Streams by name: their registry, settings, editing, export and merge."""

@@ -3,14 +3,15 @@
 import numpy as np
 
 from livefit.errors import Refused, shown
-from livefit.times import time_text
-from livefitd.streams.locating import Extent, select, wider_span
+from livefit.values.times import time_text
+from livefitd.engine.face import Slots, slot_array
+from livefitd.engine.settings import Settings
+from livefitd.engine.state import is_sound
+from livefitd.engine.template import make_template
+from livefitd.engine.upkeep import remove_selection
 from livefitd.streams.registry import Registry
-from livefitd.streams.settings import Patterns, Settings
-from livefitd.streams.slots import Slots, slot_array
-from livefitd.streams.state import is_sound
-from livefitd.streams.template import make_template
-from livefitd.streams.upkeep import remove_selection
+from livefitd.streams.settings import Patterns
+from livefitd.streams.spans import Extent, select, wider_span
 
 
 def delete(registry: Registry, name: str, extent: Extent) -> int:

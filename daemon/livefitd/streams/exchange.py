@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import msgpack
 import numpy as np
 
-from livefit import limits
 from livefit.errors import BadRequest, Refused, over_limit, shown
-from livefit.names import Inputs, check_stream_name, checked_inputs, inputs_text
-from livefit.times import SECOND, duration_text
+from livefit.values import limits
+from livefit.values.names import Inputs, check_stream_name, checked_inputs, inputs_text
+from livefit.values.times import SECOND, duration_text
 from livefitd.decoding import decode, field
+from livefitd.engine.state import HEADER, is_sound
+from livefitd.engine.template import Template, make_template
 from livefitd.stats.sums import degree_of, inputs_of
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import Patterns
-from livefitd.streams.state import HEADER, is_sound
-from livefitd.streams.template import Template, make_template
 
 MAGIC = b"livefit"
 VERSION = 1

@@ -12,19 +12,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit import limits
-from livefit.batch import Batch
-from livefit.display import counted
 from livefit.errors import Error, Refused, UnknownStream, over_limit, shown
-from livefit.names import Inputs, JoinedNames, inputs_text
-from livefit.times import SECOND
+from livefit.results.display import counted
+from livefit.values import limits
+from livefit.values.batch import Batch
+from livefit.values.names import Inputs, JoinedNames, inputs_text
+from livefit.values.times import SECOND
+from livefitd.engine.face import Columns, SlotArray, Slots
+from livefitd.engine.layout import NO_SLOT, REPORTED_SKIPS
+from livefitd.engine.name_cache import NameCache
+from livefitd.engine.template import Template, family_of, make_template
 from livefitd.stats.screen import REASONS
 from livefitd.stats.sums import size_bytes
-from livefitd.streams.layout import NO_SLOT, REPORTED_SKIPS
-from livefitd.streams.lookup import NameCache
 from livefitd.streams.settings import Patterns, matcher
-from livefitd.streams.slots import Columns, SlotArray, Slots
-from livefitd.streams.template import Template, family_of, make_template
 
 _NAME_OVERHEAD_BYTES = 400
 _REMEMBERED_PATTERNS = 16

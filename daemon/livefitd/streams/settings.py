@@ -5,44 +5,14 @@ import math
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from livefit import limits
 from livefit.errors import BadRequest, over_limit, shown
-from livefit.floats import to_float
-from livefit.names import check_text
-from livefit.times import DAY, SECOND, duration_text, to_duration
-
-ByColumn = tuple[tuple[str, tuple[float, ...]], ...]
-ALL_COLUMNS = ""
-
-
-class Settings(NamedTuple):
-    """Durations are nanoseconds."""
-
-    keep: int = 1024
-    resolution: int = 3600 * SECOND
-    retain: int = 90 * DAY
-    degree: int = 1
-    half_life: int = 0
-    missing: ByColumn = ()
-    valid: ByColumn = ()
-
-    def to_wire(self) -> dict[str, Any]:
-        """In the form that `configure` takes."""
-        missing = {name: list(values) for name, values in self.missing}
-        return {
-            "keep": self.keep,
-            "resolution": duration_text(self.resolution),
-            "retain": duration_text(self.retain),
-            "degree": self.degree,
-            "half_life": duration_text(self.half_life) if self.half_life else None,
-            "missing": missing.get(ALL_COLUMNS, missing or None),
-            "valid": {
-                name: [v if math.isfinite(v) else None for v in pair] for name, pair in self.valid
-            }
-            or None,
-        }
+from livefit.values import limits
+from livefit.values.floats import to_float
+from livefit.values.names import check_text
+from livefit.values.times import DAY, to_duration
+from livefitd.engine.settings import ALL_COLUMNS, ByColumn, Settings
 
 
 def parse_settings(given: dict[str, Any]) -> dict[str, Any]:

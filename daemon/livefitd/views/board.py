@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from livefit import Client, Fit, Refused, Timeout, UnknownStream
-from livefit.display import cell, printable, span_text
+from livefit.results.display import cell, printable, span_text
 from livefitd.views.terminal import terminal_table
 from livefitd.views.wording import forecast, is_straight, slope_reach, unit_of
 

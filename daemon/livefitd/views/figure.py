@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from livefit import Fit
-from livefit.display import cell, printable
+from livefit.results.display import cell, printable
 from livefitd.views.scene import Scene
 from livefitd.views.wording import fitting_unit, forecast, headline
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from livefit import Client, Fit, Refused, Table, UnknownStream
 from livefit.errors import shown
-from livefit.floats import Floats
+from livefit.values.floats import Floats
 
 SLACK_SECONDS = 1e-6
 """A float holds a time only to about 240 ns, so an edge made from one is moved outwards."""

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livefit import Fit
-from livefit.floats import Floats
-from livefit.times import EARLIEST, LATEST, SECOND
+from livefit.values.floats import Floats
+from livefit.values.times import EARLIEST, LATEST, SECOND
 from livefitd.views.points import Evidence, Points, thinned
 from livefitd.views.wording import is_straight
 

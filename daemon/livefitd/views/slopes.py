@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from livefit import Client, Fit, Refused
-from livefit.floats import Floats
+from livefit.values.floats import Floats
 from livefitd.views.points import SLACK_SECONDS
 
 _MOST_PARTS = 24

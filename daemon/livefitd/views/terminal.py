@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from rich.table import Table
 from rich.text import Text
 
-from livefit.display import printable
+from livefit.results.display import printable
 
 _GAP = 2
 _SHORTEST_CUT_NAME = 16

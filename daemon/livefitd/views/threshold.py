@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from livefit import Table
-from livefit.floats import Floats
+from livefit.values.floats import Floats
 
 Direction = Literal["falling", "rising"]
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from livefit import Table
-from livefit.display import printable, span_text
+from livefit.results.display import printable, span_text
 from livefitd.views.threshold import Threshold
 from livefitd.views.wording import time_left_text, unit_of
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from livefit import Fit
-from livefit.display import cell, date_text, printable, span_text
-from livefit.times import SECOND, to_duration
+from livefit.results.display import cell, date_text, printable, span_text
+from livefit.values.times import SECOND, to_duration
 
 _NAMED_UNITS = {86_400: "day", 3600: "h", 60: "min", 1: "s"}
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from livefit import Client, Fit
-from livefit.display import cell, date_text, printable, span_text
+from livefit.results.display import cell, date_text, printable, span_text
 from livefitd.views.points import fetch_evidence
 from livefitd.views.scene import compose
 from livefitd.views.slopes import part_fits

@@ -3,7 +3,7 @@
 from typing import Any
 
 from livefit import Client, Table
-from livefit.display import cell, printable, span_text
+from livefit.results.display import cell, printable, span_text
 from livefitd.views.wording import unit_of
 from livefitd.web.query import Query, number_of, span_of
 

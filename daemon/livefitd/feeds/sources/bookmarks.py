@@ -8,9 +8,9 @@ from typing import NamedTuple
 import msgpack
 
 from livefit import Client
-from livefit.batch import make_batch
 from livefit.calls import Cursor
 from livefit.errors import shown
+from livefit.values.batch import make_batch
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.rows import FeedError
 from livefitd.feeds.sources.disk import File, Prefix

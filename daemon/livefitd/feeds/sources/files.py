@@ -7,7 +7,7 @@ from threading import Event
 import numpy as np
 
 from livefit import Refused
-from livefit.display import counted
+from livefit.results.display import counted
 from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.rows import FeedError, Rows
 from livefitd.feeds.samples import Converter, Samples

@@ -10,8 +10,8 @@ from typing import Any
 import msgpack
 import zmq
 
+from livefit.delivery.socket import keep_alive
 from livefit.errors import shown
-from livefit.transport import keep_alive
 from livefitd.feeds.formats.records import UNDECODABLE
 from livefitd.feeds.rows import FeedError
 from livefitd.feeds.sources.messages import AT_ONCE, LARGEST_BYTES, POLL_SECONDS, Message, from_text

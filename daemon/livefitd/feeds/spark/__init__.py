@@ -11,12 +11,12 @@ from time import time_ns
 from typing import TYPE_CHECKING
 
 from livefit import Client, Receipt
-from livefit.adding import digest
+from livefit.delivery.adding import digest
 from livefit.errors import BadRequest, Refused, shown
-from livefit.frames import FrameMapping, Label, XColumns, YColumns
-from livefit.frames_columns import position_of
-from livefit.names import check_text
-from livefit.times import SECOND
+from livefit.frames.columns import position_of
+from livefit.frames.mapping import FrameMapping, Label, XColumns, YColumns
+from livefit.values.names import check_text
+from livefit.values.times import SECOND
 from livefitd.feeds.spark.delivery import Progress, deliver, settings_of
 from livefitd.feeds.spark.folding import SCHEMA, Folded, Folding, rows_of
 

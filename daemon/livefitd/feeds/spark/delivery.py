@@ -10,14 +10,16 @@ from collections import Counter
 
 import msgpack
 
-from livefit import Client, Receipt, limits
+from livefit import Client, Receipt
 from livefit.calls import Cursor
 from livefit.errors import Error, Refused, from_wire, shown
-from livefit.frames import UNNAMED_MESSAGE, FrameMapping
+from livefit.frames.mapping import UNNAMED_MESSAGE, FrameMapping
+from livefit.values import limits
+from livefitd.engine.settings import Settings
 from livefitd.feeds.spark.folding import FAILED, UNNAMED, Folded, groups_of
 from livefitd.stats.screen import REASONS
 from livefitd.streams import exchange
-from livefitd.streams.settings import Settings, parse_settings
+from livefitd.streams.settings import parse_settings
 
 log = logging.getLogger("livefit")
 

@@ -10,13 +10,13 @@ import msgpack
 import numpy as np
 import pyarrow as pa
 
-from livefit.batch import Batch
 from livefit.errors import Error, Refused, shown
-from livefit.frames import FrameMapping
+from livefit.frames.mapping import FrameMapping
+from livefit.values.batch import Batch
+from livefitd.engine.face import Slots
+from livefitd.engine.settings import Settings
+from livefitd.engine.template import Template, make_template
 from livefitd.streams.registry import Registry
-from livefitd.streams.settings import Settings
-from livefitd.streams.slots import Slots
-from livefitd.streams.template import Template, make_template
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from livefit.errors import shown
-from livefit.times import MISSING, SECOND
+from livefit.values.times import MISSING, SECOND
 from livefitd.feeds.rows import mask
 from livefitd.feeds.values.dates import Stamps
 from livefitd.feeds.values.zones import Zone

@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from livefit.errors import BadRequest, shown
-from livefit.floats import Ints
-from livefit.times import EARLIEST, LATEST, MISSING, SECOND
+from livefit.values.floats import Ints
+from livefit.values.times import EARLIEST, LATEST, MISSING, SECOND
 from livefitd.feeds.rows import mask
 
 _MONTH_NAMES = (

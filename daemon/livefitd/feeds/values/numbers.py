@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from livefit.errors import shown
-from livefit.floats import Floats
+from livefit.values.floats import Floats
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.rows import Column, Fault, Faults, FeedError, Rows, mask, trimmed
 

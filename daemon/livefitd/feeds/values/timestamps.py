@@ -5,10 +5,10 @@ import re
 import numpy as np
 import polars as pl
 
-from livefit.display import counted
 from livefit.errors import BadRequest, shown
-from livefit.floats import Floats, Ints
-from livefit.times import DAY, EARLIEST, LATEST, MISSING, SECOND
+from livefit.results.display import counted
+from livefit.values.floats import Floats, Ints
+from livefit.values.times import DAY, EARLIEST, LATEST, MISSING, SECOND
 from livefitd.feeds.mapping import TIME_UNITS, Mapping
 from livefitd.feeds.naming import Names
 from livefitd.feeds.rows import Column, Fault, Rows, mask, trimmed

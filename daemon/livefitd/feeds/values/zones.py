@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from livefit.errors import BadRequest, shown
-from livefit.floats import Ints
-from livefit.times import DAY, MISSING, SECOND
+from livefit.values.floats import Ints
+from livefit.values.times import DAY, MISSING, SECOND
 from livefitd.feeds.naming import Names
 
 OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?")

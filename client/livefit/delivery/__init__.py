@@ -1,0 +1,1 @@
+"""A sample passes through buffer, outbox, session, connection and socket, in that order."""

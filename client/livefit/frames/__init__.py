@@ -1,0 +1,1 @@
+"""Data frames as samples, and the template that names their streams."""

@@ -1,0 +1,1 @@
+"""What callers pass in, checked: numbers, times, names and batches, and their limits."""

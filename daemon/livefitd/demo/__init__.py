@@ -1,0 +1,1 @@
+"""The simulated sensors of `livefit demo`, and their scoreboard."""

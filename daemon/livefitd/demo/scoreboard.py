@@ -1,0 +1,37 @@
+"""The demo's table: each fit beside the truth."""
+
+from rich.console import Group
+from rich.text import Text
+
+from livefit import Fit
+from livefit.results.display import cell, span_text
+from livefitd.demo.simulation import PROBE, SENSORS, TANK
+from livefitd.views.terminal import terminal_table
+from livefitd.views.wording import forecast, slope_reach, unit_of
+
+
+def scoreboard(elapsed: float, fits: list[Fit], width: int) -> Group:
+    by_name = {fit.stream: fit for fit in fits}
+    rows, notes = [], []
+    for sensor in SENSORS:
+        if fit := by_name.get(sensor.stream):  # a visitor may just have dropped it
+            unit = unit_of(fit.trend, None)
+            miss = None if fit.slope is None else abs(fit.slope / sensor.slope - 1)
+            figures = [_fixed(fit.slope, unit.suffix), _fixed(slope_reach(fit), "")]
+            truth = [unit.text(sensor.slope), cell(None) if miss is None else f"{miss:7.2%}"]
+            rows.append([sensor.stream, f"{fit.n:5,}", *figures, *truth])
+    if tank := by_name.get(TANK.stream):
+        truly = span_text(float(TANK.level(elapsed)) / -TANK.slope)
+        notes.append(f"Tank empty: {forecast(tank, 0)[0]} (truly in {truly})")
+    if (probe := by_name.get(PROBE.stream)) and probe.slope is not None:
+        notes.append(
+            f"Calibration: reference = {probe.slope:.3f}·raw {probe.intercept:+.2f} "
+            f"(truly {PROBE.slope}·raw {PROBE.intercept:+})"
+        )
+    heading = [f"after {elapsed:.0f} s", "n", "fitted slope", "± (95%)", "true slope", "off by"]
+    return Group(terminal_table(heading, rows, width), Text("\n".join(["", *notes])))
+
+
+def _fixed(value: float | None, suffix: str) -> str:
+    """The same number of decimals each time, so that the columns hold still."""
+    return cell(None) if value is None else f"{value:.4f}{suffix}"

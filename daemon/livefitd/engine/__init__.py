@@ -1,0 +1,1 @@
+"""Compiled code for the memory of streams. Other packages call it through `face.Engine`."""

@@ -1,0 +1,145 @@
+"""History: sums of older samples, in time buckets that widen with age.
+
+A sample's bucket depends only on its time and on the stream's clock. The widths nest, so a bucket
+made earlier is always part of the one that is due later, and coarsening can wait for a query.
+"""
+
+from livefit.values.times import DAY, SECOND
+from livefitd.engine.layout import Pool, Stream, bucket, faded_history, reallocate
+from livefitd.native.jit import kernel
+from livefitd.native.memory import address_of, copy_bytes, ints_at, release, resize
+from livefitd.stats import sums
+from livefitd.stats.accumulate import add_rows, tiles_at
+from livefitd.stats.columns import Rows, part
+from livefitd.stats.fading import add_fading_rows
+from livefitd.stats.order import count_before
+from livefitd.stats.sums import Sums, sums_at
+
+WIDTHS = (
+    DAY,
+    *(minutes * 60 * SECOND for minutes in (360, 180, 60, 30, 15, 5, 1)),
+    *(seconds * SECOND for seconds in (30, 15, 5, 1)),
+    *(milliseconds * 10**6 for milliseconds in (500, 100, 20, 5, 1)),
+)
+AGE_PER_WIDTH = 20
+
+
+@kernel
+def cell_end(stream: Stream, time: int) -> int:
+    """Where the widest bucket ends that may hold this time."""
+    for width in WIDTHS:
+        age = AGE_PER_WIDTH * width
+        if width > stream.resolution:
+            age = max(age, stream.retain)
+        if stream.clock - time > age and stream.clock - (time // width + 1) * width >= age:
+            return (time // width + 1) * width
+    return (time // WIDTHS[-1] + 1) * WIDTHS[-1]
+
+
+@kernel
+def fold(pool: Pool, stream: Stream, rows: Rows) -> None:
+    """Move rows, which are in time order, into history."""
+    if rows.size == 0:
+        return
+    tiles, earlier, capacity = tiles_at(pool.tiles), stream.bucket_count, stream.bucket_capacity
+    start = 0
+    while start < rows.size:
+        rest = part(rows, start, rows.size)
+        size = count_before(rest.time, rest.size, cell_end(stream, ints_at(rest.time)[0]))
+        add_rows(new_bucket(pool, stream), part(rest, 0, size), tiles)
+        start += size
+    if stream.half_life:
+        add_fading_rows(faded_history(stream), rows, stream.half_life, tiles)
+    stream.horizon = max(stream.horizon, ints_at(rows.time)[rows.size - 1])
+    place_new_buckets(stream, earlier)
+    if stream.bucket_capacity > capacity:
+        coarsen(pool, stream)
+
+
+@kernel
+def new_bucket(pool: Pool, stream: Stream) -> Sums:
+    """An empty bucket after the others. `place_new_buckets` must follow."""
+    if stream.bucket_count == stream.bucket_capacity:
+        _set_capacity(pool, stream, _roomy(stream.bucket_count))
+    stream.bucket_count += 1
+    added = bucket(stream, stream.bucket_count - 1)
+    sums.clear(added, stream.shape)
+    return added
+
+
+@kernel
+def place_new_buckets(stream: Stream, earlier: int) -> None:
+    """Sort the buckets after the first `earlier` in among those, and join the ones that meet."""
+    added, size = stream.bucket_count - earlier, sums.size_bytes(stream.shape)
+    if added and earlier and bucket(stream, earlier).first < bucket(stream, earlier - 1).first:
+        waiting = resize(0, added * size)
+        copy_bytes(waiting, address_of(bucket(stream, earlier)), added * size)
+        for left in range(added, 0, -1):
+            incoming, later = sums_at(waiting + (left - 1) * size), earlier
+            while earlier and bucket(stream, earlier - 1).first > incoming.first:
+                earlier -= 1
+            _move(stream, earlier + left, earlier, later - earlier)
+            sums.copy(bucket(stream, earlier + left - 1), incoming)
+        release(waiting)
+    _join_from(stream, max(earlier - 1, 0))
+
+
+@kernel
+def coarsen(pool: Pool, stream: Stream) -> None:
+    if stream.coarsened != stream.clock:
+        stream.coarsened = stream.clock
+        _join_from(stream, 0)
+    if stream.bucket_capacity > _roomy(stream.bucket_count) + stream.bucket_count // 16:
+        _set_capacity(pool, stream, _roomy(stream.bucket_count))
+
+
+@kernel
+def remove_buckets(stream: Stream, start: int, stop: int) -> None:
+    _move(stream, start, stop, stream.bucket_count - stop)
+    stream.bucket_count -= stop - start
+
+
+@kernel
+def buckets_ending_before(stream: Stream, time: int) -> int:
+    low, high = 0, stream.bucket_count
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if bucket(stream, middle).last < time else (low, middle)
+    return low
+
+
+@kernel
+def _join_from(stream: Stream, start: int) -> None:
+    kept, limit = start, sums.NO_TIME
+    for at in range(start, stream.bucket_count):
+        incoming = bucket(stream, at)
+        if incoming.first < limit:
+            sums.merge(bucket(stream, kept - 1), incoming)
+        else:
+            limit = cell_end(stream, incoming.first)
+            _move(stream, kept, at, 1)
+            kept += 1
+        # A bucket that was made under coarser settings reaches past its cell.
+        limit = max(limit, bucket(stream, kept - 1).last + 1)
+    stream.bucket_count = kept
+
+
+@kernel
+def _move(stream: Stream, target: int, source: int, count: int) -> None:
+    if target != source:
+        size = count * sums.size_bytes(stream.shape)
+        copy_bytes(address_of(bucket(stream, target)), address_of(bucket(stream, source)), size)
+
+
+@kernel
+def _roomy(count: int) -> int:
+    return count + count // 8 + 4
+
+
+@kernel
+def _set_capacity(pool: Pool, stream: Stream, capacity: int) -> None:
+    size = sums.size_bytes(stream.shape)
+    stream.buckets = reallocate(
+        pool, stream.buckets, stream.bucket_capacity * size, capacity * size
+    )
+    stream.bucket_capacity = capacity

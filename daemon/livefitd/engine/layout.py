@@ -1,0 +1,173 @@
+"""How streams lie in memory: one pooled array of headers, each pointing at its own blocks."""
+
+from typing import Annotated
+
+from livefit.values.floats import Ints
+from livefitd.native.jit import kernel
+from livefitd.native.memory import WORD, ints_at, layout, release, resize, struct_at
+from livefitd.stats import fading, sums
+from livefitd.stats.columns import Rows
+from livefitd.stats.fading import Fading, fading_at
+from livefitd.stats.screen import REASON_COUNT
+from livefitd.stats.sums import Sums, sums_at
+
+NO_SLOT = -1
+REPORTED_SKIPS = 5
+
+
+class Stream:
+    """The fields that every arriving row touches come first, to share a cache line."""
+
+    rows: int
+    """Columns of `capacity` values: time, the inputs unless it is a trend, y, perhaps weight."""
+    capacity: int
+    end: int
+    """Rows from `head` to `settled` are in time order and in the totals; the rest just came."""
+    shape: int
+    """As in `Sums`. 0 marks a free slot."""
+    rules: int
+    twin: int
+    """The slot that keeps this stream's own samples apart from merged ones, if there are any."""
+    changed: int
+    """The number of the last change to it."""
+    trend: bool
+    weighted: bool
+    saved: int
+    """The number of the last change that its stored state includes."""
+    head: int
+    settled: int
+    buckets: int
+    bucket_count: int
+    bucket_capacity: int
+    horizon: int
+    """Rows lie at or after this time, and buckets at or before. It never moves back."""
+    clock: int
+    """The newest time ever seen, from which ages count."""
+    coarsened: int
+    """The clock when all the buckets last had the widths that their ages call for."""
+    totals: int
+    """The sums of all samples; with a half-life, then a `Fading` of all and one of the folded."""
+    keep: int
+    resolution: int
+    retain: int
+    half_life: int
+    family: int
+    """The hash of its input names."""
+    source: int
+    """A random number that stays with these samples through exports and merges."""
+    exported: int
+    """For a merged part: when its source exported it, by the source's clock."""
+    skipped: Annotated[Ints, REASON_COUNT]
+
+
+class Pool:
+    """What the kernels of one daemon share. All but the counts are addresses."""
+
+    streams: int
+    allocated_bytes: int
+    tiles: int
+    solution: int
+    refit: int
+    plain: int
+    blocks: int
+    total: int
+    spare: int
+    window: int
+    skips: Annotated[Ints, REASON_COUNT]
+    """Of the latest batch."""
+    skipped_rows: Annotated[Ints, (REASON_COUNT, REPORTED_SKIPS)]
+
+
+pool_at = struct_at(Pool)
+_stream_at = struct_at(Stream)
+_STREAM_BYTES = layout(Stream).itemsize
+
+
+@kernel
+def stream_in(pool: Pool, slot: int) -> Stream:
+    return _stream_at(pool.streams + slot * _STREAM_BYTES)
+
+
+@kernel
+def reallocate(pool: Pool, address: int, old_bytes: int, new_bytes: int) -> int:
+    """Resize or free a stream's block, and keep count."""
+    pool.allocated_bytes += new_bytes - old_bytes
+    if new_bytes:
+        return resize(address, new_bytes)
+    release(address)
+    return 0
+
+
+@kernel
+def x_columns(stream: Stream) -> int:
+    return 0 if stream.trend else sums.inputs_of(stream.shape)
+
+
+@kernel
+def row_columns(stream: Stream) -> int:
+    return 2 + x_columns(stream) + stream.weighted
+
+
+@kernel
+def column_rows(address: int, stride: int, size: int, inputs: int, weighted: bool) -> Rows:
+    """Rows laid out as a stream's are."""
+    y = address + (1 + inputs) * stride
+    return Rows(
+        size, address, address + stride if inputs else 0, stride, y, y + stride if weighted else 0
+    )
+
+
+@kernel
+def rows_between(stream: Stream, start: int, stop: int) -> Rows:
+    stride = stream.capacity * WORD
+    return column_rows(
+        stream.rows + start * WORD, stride, stop - start, x_columns(stream), stream.weighted
+    )
+
+
+@kernel
+def row_time(stream: Stream, at: int) -> int:
+    return ints_at(stream.rows)[at]  # type: ignore[no-any-return]
+
+
+@kernel
+def bucket(stream: Stream, at: int) -> Sums:
+    return sums_at(stream.buckets + at * sums.size_bytes(stream.shape))
+
+
+@kernel
+def total_of(stream: Stream) -> Sums:
+    return sums_at(stream.totals)
+
+
+@kernel
+def fading_bytes(shape: int) -> int:
+    return fading.HEADER_BYTES + sums.size_bytes(shape)
+
+
+@kernel
+def faded_total(stream: Stream) -> Fading:
+    return fading_at(stream.totals + sums.size_bytes(stream.shape))
+
+
+@kernel
+def faded_history(stream: Stream) -> Fading:
+    return fading_at(stream.totals + sums.size_bytes(stream.shape) + fading_bytes(stream.shape))
+
+
+@kernel
+def totals_bytes(stream: Stream) -> int:
+    return sums.size_bytes(stream.shape) + (
+        2 * fading_bytes(stream.shape) if stream.half_life else 0
+    )
+
+
+@kernel
+def memory_bytes(stream: Stream) -> int:
+    rows = stream.capacity * row_columns(stream) * WORD
+    return (
+        _STREAM_BYTES
+        + rows
+        + stream.bucket_capacity * sums.size_bytes(stream.shape)
+        + totals_bytes(stream)
+    )

@@ -1,0 +1,129 @@
+"""Finds the slots of thousands of joined names without making a Python string of each.
+
+It is a cache in front of the registry's dict: a hash table over the names' bytes.
+"""
+
+import secrets
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
+
+from livefit.values.names import SEPARATOR, JoinedNames, join_names
+from livefitd.engine.layout import NO_SLOT
+from livefitd.native.jit import entry, kernel
+from livefitd.native.memory import WORD, address_of, ints_at, layout, new_block, prefetch, struct_at
+
+Bytes = NDArray[np.uint8]
+
+_SEPARATOR = ord(SEPARATOR)
+_PADDING = SEPARATOR.encode() * WORD  # names are read a word at a time
+_MIX = 0x2545F4914F6CDD1D
+
+
+class _Cell:
+    start: int
+    """Where the name begins among the known bytes. 0 marks an empty cell."""
+    slot: int
+
+
+_cell_at = struct_at(_Cell)
+_CELL = layout(_Cell)
+_CELL_BYTES = _CELL.itemsize
+
+
+class NameCache:
+    def __init__(self) -> None:
+        self._seed = secrets.randbits(63)
+        self.misses = 0
+        """Since it was last filled."""
+        self.fill({})
+
+    def fill(self, slot_of: dict[str, int]) -> None:
+        self._known = np.frombuffer(b"*" + join_names(list(slot_of)) + _PADDING, np.uint8)
+        self._mask = (1 << (2 * len(slot_of)).bit_length()) - 1
+        self._cells = new_block(_CELL, self._mask + 1)
+        slots = np.fromiter(slot_of.values(), np.int32, len(slot_of))
+        _insert(self._cells.address, self._mask, self._seed, self._known, slots)
+        self.misses = 0
+
+    def find(self, names: JoinedNames) -> NDArray[np.int64]:
+        """NO_SLOT for a name that is not in the cache."""
+        found = new_block(np.int64, len(names))
+        wanted = np.frombuffer(names.data + _PADDING, np.uint8)
+        _find(
+            self._cells.address,
+            self._mask,
+            self._seed,
+            self._known,
+            wanted,
+            found.address,
+            len(names),
+        )
+        return found.array
+
+
+@kernel
+def _word(address: int) -> tuple[int, int]:
+    """Up to eight bytes of a name, with zeros from the separator on, and how many they are."""
+    word = ints_at(address)[0]
+    # The lowest high bit that this leaves set is in the first byte that equals the separator.
+    differs = word ^ (_SEPARATOR * 0x0101010101010101)
+    marks = (differs - 0x0101010101010101) & ~differs & -0x7F7F7F7F7F7F7F80
+    if marks == 0:
+        return word, WORD
+    size = trailing_zeros(marks) >> 3
+    return word & ((1 << 8 * size) - 1), size
+
+
+@kernel
+def _hash(address: int, seed: int) -> tuple[int, int]:
+    """The hash and the length of the name at an address."""
+    value, length, size = seed, 0, WORD
+    while size == WORD:
+        word, size = _word(address + length)
+        value = (value ^ word) * _MIX
+        value, length = value ^ ((value >> 32) & 0xFFFFFFFF), length + size
+    return (value * _MIX) >> 32, length
+
+
+@kernel
+def _same(a: int, b: int) -> bool:
+    while _word(a) == _word(b):
+        if _word(a)[1] < WORD:
+            return True
+        a, b = a + WORD, b + WORD
+    return False
+
+
+@entry
+def _insert(cells: int, mask: int, seed: int, known: Bytes, slots: NDArray[np.int32]) -> None:
+    start = 1
+    for slot in slots:
+        at, length = _hash(address_of(known) + start, seed)
+        while _cell_at(cells + (at & mask) * _CELL_BYTES).start:
+            at += 1
+        cell = _cell_at(cells + (at & mask) * _CELL_BYTES)
+        cell.start, cell.slot, start = start, slot, start + length + 1
+
+
+@entry
+def _find(
+    cells: int, mask: int, seed: int, known: Bytes, wanted: Bytes, found: int, count: int
+) -> None:
+    # Hashing first lets the cells, which are seldom in cache, load side by side.
+    name = address_of(wanted)
+    for row in range(count):
+        at, length = _hash(name, seed)
+        ints_at(found)[row], name = length << 32 | at & mask, name + length + 1
+    name = address_of(wanted)
+    for row in range(count):
+        prefetch(cells + (ints_at(found)[min(row + 16, count - 1)] & mask) * _CELL_BYTES)
+        ahead = _cell_at(cells + (ints_at(found)[min(row + 8, count - 1)] & mask) * _CELL_BYTES)
+        prefetch(address_of(known) + ahead.start)
+        at, length = ints_at(found)[row] & mask, ints_at(found)[row] >> 32
+        cell = _cell_at(cells + at * _CELL_BYTES)
+        while cell.start and not _same(name, address_of(known) + cell.start):
+            at += 1
+            cell = _cell_at(cells + (at & mask) * _CELL_BYTES)
+        ints_at(found)[row], name = cell.slot if cell.start else NO_SLOT, name + length + 1

@@ -1,0 +1,141 @@
+"""Kept rows. Arriving rows are only appended; `settle` does the rest, for many at once."""
+
+from livefitd.engine.buckets import fold
+from livefitd.engine.layout import (
+    Pool,
+    Stream,
+    faded_total,
+    reallocate,
+    row_columns,
+    row_time,
+    rows_between,
+    total_of,
+    x_columns,
+)
+from livefitd.engine.sorting import interleave_new_rows, sort_new_rows
+from livefitd.native.jit import kernel
+from livefitd.native.memory import WORD, copy_bytes, floats_at, ints_at
+from livefitd.stats.accumulate import add_rows, tiles_at
+from livefitd.stats.columns import Rows, part
+from livefitd.stats.fading import add_fading_rows
+from livefitd.stats.order import count_before
+
+_SMALLEST_CAPACITY = 8
+_LEAST_SLACK = 256
+_LARGEST_BURST = 16_384
+
+
+@kernel
+def add_to_totals(pool: Pool, stream: Stream, rows: Rows) -> None:
+    """Count rows that are in time order."""
+    if rows.size:
+        stream.clock = max(stream.clock, ints_at(rows.time)[rows.size - 1])
+        add_rows(total_of(stream), rows, tiles_at(pool.tiles))
+        if stream.half_life:
+            add_fading_rows(faded_total(stream), rows, stream.half_life, tiles_at(pool.tiles))
+
+
+@kernel
+def settle(pool: Pool, stream: Stream) -> None:
+    """Bring the totals up to date, order the rows, and fold all but the newest `keep`."""
+    if stream.end > stream.settled:
+        sort_new_rows(stream)
+        add_to_totals(pool, stream, rows_between(stream, stream.settled, stream.end))
+        interleave_new_rows(stream)
+        stream.settled = stream.end
+    size = stream.end - stream.head
+    if size > stream.keep or (size and row_time(stream, stream.head) < stream.horizon):
+        too_old = count_before(stream.rows + stream.head * WORD, size, stream.horizon)
+        fold_oldest(pool, stream, max(size - stream.keep, too_old))
+
+
+@kernel
+def fold_oldest(pool: Pool, stream: Stream, count: int) -> None:
+    fold(pool, stream, rows_between(stream, stream.head, stream.head + count))
+    stream.head += count
+
+
+@kernel
+def append_row(stream: Stream, rows: Rows, at: int) -> None:
+    """There must be room for it."""
+    target, stride = stream.rows + stream.end * WORD, stream.capacity * WORD
+    ints_at(target)[0] = ints_at(rows.time)[at]
+    for column in range(x_columns(stream)):
+        target += stride
+        floats_at(target)[0] = floats_at(rows.x + column * rows.stride)[at]
+    floats_at(target + stride)[0] = floats_at(rows.y)[at]
+    if stream.weighted:
+        floats_at(target + 2 * stride)[0] = floats_at(rows.weight)[at] if rows.weight else 1.0
+    stream.end += 1
+
+
+@kernel
+def has_room(stream: Stream, rows: Rows) -> bool:
+    return stream.end < stream.capacity and (stream.weighted or not rows.weight)
+
+
+@kernel
+def append_rows(pool: Pool, stream: Stream, rows: Rows) -> None:
+    # Late rows are far cheaper to sort and fold many at a time, so a burst borrows room.
+    done, burst = 0, min(rows.size, _LARGEST_BURST)
+    slack = max(_slack(stream), burst if burst > 4 * _slack(stream) else 0)
+    while done < rows.size:
+        if not has_room(stream, rows):
+            _make_room(pool, stream, rows.size - done, rows.weight != 0, slack)
+        source = part(rows, done, stream.capacity - stream.end)
+        target, size = rows_between(stream, stream.end, stream.capacity), source.size * WORD
+        copy_bytes(target.time, source.time, size)
+        copy_bytes(target.y, source.y, size)
+        for column in range(x_columns(stream)):
+            copy_bytes(target.x + column * target.stride, source.x + column * source.stride, size)
+        if source.weight:
+            copy_bytes(target.weight, source.weight, size)
+        elif target.weight:
+            _fill_ones(target.weight, source.size)
+        stream.end += source.size
+        done += source.size
+    if stream.capacity > stream.keep + _slack(stream):
+        _make_room(pool, stream, 0, False, _slack(stream))
+
+
+@kernel
+def _slack(stream: Stream) -> int:
+    """How many rows may wait beyond `keep`."""
+    return max(stream.keep // 2, _LEAST_SLACK)
+
+
+@kernel
+def remove_rows(stream: Stream, start: int, stop: int) -> None:
+    """Of a settled stream. The caller mends the totals."""
+    for column in range(row_columns(stream)):
+        values = stream.rows + column * stream.capacity * WORD
+        copy_bytes(values + start * WORD, values + stop * WORD, (stream.end - stop) * WORD)
+    stream.end = stream.settled = stream.end - (stop - start)
+
+
+@kernel
+def _make_room(pool: Pool, stream: Stream, wanted: int, weighted: bool, slack: int) -> None:
+    settle(pool, stream)
+    size, columns = stream.end - stream.head, row_columns(stream)
+    largest = stream.keep + slack
+    capacity = min(max(2 * size, size + wanted, stream.capacity, _SMALLEST_CAPACITY), largest)
+    adds_weights = weighted and not stream.weighted
+    target = stream.rows
+    if capacity != stream.capacity or adds_weights:
+        target = reallocate(pool, 0, 0, capacity * (columns + adds_weights) * WORD)
+    for column in range(columns):
+        source = stream.rows + (column * stream.capacity + stream.head) * WORD
+        copy_bytes(target + column * capacity * WORD, source, size * WORD)
+    if adds_weights:
+        _fill_ones(target + columns * capacity * WORD, size)
+        stream.weighted = True
+    if target != stream.rows:
+        reallocate(pool, stream.rows, stream.capacity * columns * WORD, 0)
+    stream.rows, stream.capacity, stream.head = target, capacity, 0
+    stream.end = stream.settled = size
+
+
+@kernel
+def _fill_ones(values: int, size: int) -> None:
+    for at in range(size):
+        floats_at(values)[at] = 1.0

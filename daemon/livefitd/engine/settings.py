@@ -1,0 +1,37 @@
+"""The settings of one stream. It imports no kernel, so the daemon can check its file at once."""
+
+import math
+from typing import Any, NamedTuple
+
+from livefit.values.times import DAY, SECOND, duration_text
+
+ByColumn = tuple[tuple[str, tuple[float, ...]], ...]
+ALL_COLUMNS = ""
+
+
+class Settings(NamedTuple):
+    """Durations are nanoseconds."""
+
+    keep: int = 1024
+    resolution: int = 3600 * SECOND
+    retain: int = 90 * DAY
+    degree: int = 1
+    half_life: int = 0
+    missing: ByColumn = ()
+    valid: ByColumn = ()
+
+    def to_wire(self) -> dict[str, Any]:
+        """In the form that `configure` takes."""
+        missing = {name: list(values) for name, values in self.missing}
+        return {
+            "keep": self.keep,
+            "resolution": duration_text(self.resolution),
+            "retain": duration_text(self.retain),
+            "degree": self.degree,
+            "half_life": duration_text(self.half_life) if self.half_life else None,
+            "missing": missing.get(ALL_COLUMNS, missing or None),
+            "valid": {
+                name: [v if math.isfinite(v) else None for v in pair] for name, pair in self.valid
+            }
+            or None,
+        }

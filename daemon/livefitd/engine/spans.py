@@ -1,0 +1,104 @@
+"""Finds the buckets and rows that lie inside a span."""
+
+from livefitd.engine.buckets import buckets_ending_before
+from livefitd.engine.layout import Stream, bucket, total_of
+from livefitd.native.jit import kernel
+from livefitd.native.memory import WORD, struct_at
+from livefitd.stats.order import count_before
+from livefitd.stats.sums import NO_TIME
+
+OPEN_START = NO_TIME + 1
+OPEN_END = 2**63 - 1
+AFTER_NEWEST = OPEN_END - 1
+
+ANSWERED, STRADDLED, PAST_KEEP, NEEDS_ROWS = range(4)
+_MOST_LOST = 0.1
+
+
+class Span:
+    """A span as it was asked for."""
+
+    start: int
+    end: int
+    duration: int
+    """If not 0, the start is this long before the end."""
+    count: int
+    """If not 0, only the newest so many samples."""
+    run: bool
+    whole: bool
+    """No span was given."""
+
+
+class Selection:
+    """A span as it falls on one stream."""
+
+    refusal: int
+    first_bucket: int
+    stop_bucket: int
+    first_row: int
+    stop_row: int
+    omitted: int
+    start: int
+    end: int
+    wider_start: int
+    """The nearest span around it that splits no bucket."""
+    wider_end: int
+    newest: int
+    skipped: int
+    discounted: int
+
+
+span_at = struct_at(Span)
+selection_at = struct_at(Selection)
+
+
+@kernel
+def select(stream: Stream, span: Span, found: Selection) -> None:
+    """For a stream that is settled and coarsened. It does not look for a run."""
+    total = total_of(stream)
+    end = span.end
+    if end == AFTER_NEWEST:
+        end = total.last + 1 if total.count else 0
+    start = max(end, OPEN_START + span.duration) - span.duration if span.duration else span.start
+    end = max(start, end)
+    found.refusal, found.omitted, found.discounted, found.newest = ANSWERED, 0, 0, total.last
+    found.start = found.wider_start = start
+    found.end = found.wider_end = end
+    found.skipped = 0
+    for skipped in stream.skipped:
+        found.skipped += skipped
+    if span.whole:
+        found.first_row, found.stop_row = stream.head, stream.end
+        found.first_bucket, found.stop_bucket = 0, stream.bucket_count
+        return
+    times, size = stream.rows + stream.head * WORD, stream.end - stream.head
+    found.first_row = stream.head + count_before(times, size, start)
+    found.stop_row = stream.head + count_before(times, size, end)
+    lost = _select_buckets(stream, found)
+    if span.count:
+        reaches_history = found.stop_bucket > found.first_bucket or found.omitted > 0
+        if found.stop_row - found.first_row < span.count and reaches_history:
+            found.refusal = PAST_KEEP
+        found.first_row = max(found.first_row, found.stop_row - span.count)
+        found.first_bucket, found.omitted = found.stop_bucket, 0
+    elif found.omitted and lost > _MOST_LOST * (min(end, total.last + 1) - max(start, total.first)):
+        found.refusal = STRADDLED
+
+
+@kernel
+def _select_buckets(stream: Stream, found: Selection) -> int:
+    """Returns how much of the span lies in buckets that straddle its edges."""
+    start, end = found.start, found.end
+    first, stop = buckets_ending_before(stream, start), buckets_ending_before(stream, end)
+    found.first_bucket, found.stop_bucket = first, stop
+    lost = 0
+    for at in (first, stop if stop > first else stream.bucket_count):
+        if at < stream.bucket_count and start < end:
+            edge = bucket(stream, at)
+            if edge.first < start or edge.first < end <= edge.last:
+                lost += min(edge.last + 1, end) - max(edge.first, start)
+                found.omitted += edge.count
+                found.wider_start = min(found.wider_start, edge.first)
+                found.wider_end = max(found.wider_end, edge.last + 1)
+                found.first_bucket += at < stop
+    return lost

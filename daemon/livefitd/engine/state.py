@@ -1,0 +1,233 @@
+"""A stream's state as bytes. Checkpoints, exports, Spark and changes of settings all use it.
+
+The layout, in little-endian words: a `Header`; the columns of the kept rows; the buckets; and,
+with a half-life, the `Fading` of the folded samples. Totals are summed afresh when it is read.
+"""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livefit.values import limits
+from livefit.values.floats import Ints
+from livefit.values.times import EARLIEST, LATEST, LONGEST
+from livefitd.engine.buckets import new_bucket, place_new_buckets
+from livefitd.engine.layout import (
+    column_rows,
+    faded_history,
+    faded_total,
+    fading_bytes,
+    pool_at,
+    row_columns,
+    stream_in,
+    total_of,
+)
+from livefitd.engine.rows import append_rows
+from livefitd.engine.sorting import in_order
+from livefitd.engine.summing import add_stored
+from livefitd.native.jit import entry, kernel
+from livefitd.native.memory import WORD, address_of, copy_bytes, ints_at, layout, struct_at
+from livefitd.stats import fading, screen, sums
+from livefitd.stats.columns import Rows
+from livefitd.stats.fading import fading_at
+from livefitd.stats.screen import REASON_COUNT
+from livefitd.stats.sums import NO_TIME, Sums, sums_at
+
+Bytes = NDArray[np.uint8]
+
+_MOST_SAMPLES = 2**53
+_LARGEST_MEAN_SQUARE = (2**limits.DEGREE * limits.LARGEST_TERM) ** 2
+_TINY = 1e-290
+_TERMS, _DEGREE, _LARGEST_WEIGHT = limits.TERMS, limits.DEGREE, limits.LARGEST_WEIGHT
+
+
+class Header:
+    shape: int
+    trend: int
+    weighted: int
+    half_life: int
+    horizon: int
+    clock: int
+    rows: int
+    buckets: int
+    skipped: Annotated[Ints, REASON_COUNT]
+
+
+HEADER = layout(Header)
+_HEADER_BYTES = HEADER.itemsize
+_header_at = struct_at(Header)
+
+
+@entry
+def state_bytes(pool_address: int, slot: int) -> int:
+    stream = stream_in(pool_at(pool_address), slot)
+    rows = (stream.end - stream.head) * row_columns(stream) * WORD
+    faded = fading_bytes(stream.shape) if stream.half_life else 0
+    return _HEADER_BYTES + rows + stream.bucket_count * sums.size_bytes(stream.shape) + faded
+
+
+@entry
+def write_state(pool_address: int, slot: int, out: Bytes) -> None:
+    """Of a settled stream, into `state_bytes` bytes."""
+    stream, header = stream_in(pool_at(pool_address), slot), _header_at(address_of(out))
+    header.shape, header.trend, header.weighted = stream.shape, stream.trend, stream.weighted
+    header.half_life, header.horizon, header.clock = stream.half_life, stream.horizon, stream.clock
+    header.rows, header.buckets = stream.end - stream.head, stream.bucket_count
+    for reason in range(REASON_COUNT):
+        header.skipped[reason] = stream.skipped[reason]
+    for column in range(row_columns(stream)):
+        source = stream.rows + (column * stream.capacity + stream.head) * WORD
+        copy_bytes(_rows(header).time + column * header.rows * WORD, source, header.rows * WORD)
+    copy_bytes(_bucket(header, 0), stream.buckets, header.buckets * sums.size_bytes(stream.shape))
+    if stream.half_life:
+        copy_bytes(
+            _bucket(header, header.buckets),
+            address_of(faded_history(stream)),
+            fading_bytes(stream.shape),
+        )
+
+
+@entry
+def absorb_state(pool_address: int, slot: int, state: Bytes) -> None:
+    """Add a sound state to a stream with the same inputs.
+
+    If the state has buckets, the stream's degree must be no higher, and its half-life the same
+    or none.
+    """
+    pool, header = pool_at(pool_address), _header_at(address_of(state))
+    stream = stream_in(pool, slot)
+    stream.clock = max(stream.clock, header.clock)
+    stream.horizon = max(stream.horizon, header.horizon)
+    for reason in range(REASON_COUNT):
+        stream.skipped[reason] += header.skipped[reason]
+    earlier = stream.bucket_count
+    for at in range(header.buckets):
+        added = new_bucket(pool, stream)
+        sums.project(added, sums_at(_bucket(header, at)), sums.degree_of(stream.shape))
+        add_stored(pool, total_of(stream), added, 1.0)
+    place_new_buckets(stream, earlier)
+    stream.coarsened = NO_TIME
+    if stream.half_life and header.buckets:
+        stored = fading_at(_bucket(header, header.buckets))
+        for target in (faded_history(stream), faded_total(stream)):
+            spare = fading_at(pool.spare)
+            copy_bytes(pool.spare, address_of(stored), fading.HEADER_BYTES)
+            sums.project(
+                fading.sums_of(spare), fading.sums_of(stored), sums.degree_of(stream.shape)
+            )
+            fading.merge(target, spare)
+    append_rows(pool, stream, _rows(header))
+
+
+@entry
+def is_sound(state: Bytes, degree: int) -> bool:
+    """Whether bytes from outside are safe to absorb at `degree`; 0 means their own."""
+    header = _header_at(address_of(state))
+    if len(state) < _HEADER_BYTES or not _header_is_sound(header, len(state)):
+        return False
+    rows, shape = _rows(header), header.shape
+    if not screen.all_usable(
+        rows, sums.shape_of(sums.inputs_of(shape), degree) if degree else shape
+    ):
+        return False
+    times = ints_at(rows.time)
+    if rows.size and not (
+        max(header.horizon, EARLIEST) <= times[0] and times[rows.size - 1] <= header.clock
+    ):
+        return False
+    previous, folded = EARLIEST - 1, 0
+    for at in range(header.buckets):
+        stored = sums_at(_bucket(header, at))
+        if not (
+            _sums_are_sound(stored, shape)
+            and sums.weight(stored) > 0
+            and previous < stored.first <= stored.last <= header.horizon
+        ):
+            return False
+        previous, folded = stored.last, folded + stored.count
+        if folded > _MOST_SAMPLES:
+            return False
+    if header.half_life and header.buckets:
+        return in_order(rows.time, rows.size) and _fading_is_sound(header, folded, previous)
+    return in_order(rows.time, rows.size)
+
+
+@kernel
+def _rows(header: Header) -> Rows:
+    inputs = 0 if header.trend else sums.inputs_of(header.shape)
+    return column_rows(
+        address_of(header) + _HEADER_BYTES,
+        header.rows * WORD,
+        header.rows,
+        inputs,
+        header.weighted != 0,
+    )
+
+
+@kernel
+def _bucket(header: Header, at: int) -> int:
+    return (
+        _rows(header).y
+        + (1 + header.weighted) * header.rows * WORD
+        + at * sums.size_bytes(header.shape)
+    )
+
+
+@kernel
+def _header_is_sound(header: Header, size: int) -> bool:
+    inputs, degree = sums.inputs_of(header.shape), sums.degree_of(header.shape)
+    sound = 1 <= inputs <= _TERMS and 1 <= degree <= _DEGREE and inputs * degree <= _TERMS
+    sound &= 0 <= header.trend <= (inputs == 1) and 0 <= header.weighted <= 1
+    sound &= (
+        0 <= header.half_life <= LONGEST
+        and 0 <= header.rows <= size
+        and 0 <= header.buckets <= size
+    )
+    for time in (header.horizon, header.clock):
+        sound &= time == NO_TIME or EARLIEST <= time <= LATEST
+    for skipped in header.skipped:
+        sound &= 0 <= skipped <= _MOST_SAMPLES
+    faded = fading_bytes(header.shape) if header.half_life else 0
+    return (
+        sound
+        and header.horizon <= header.clock
+        and _bucket(header, header.buckets) + faded - address_of(header) == size
+    )
+
+
+@kernel
+def _sums_are_sound(stored: Sums, shape: int) -> bool:
+    if stored.shape != shape or not 0 < stored.count <= _MOST_SAMPLES:
+        return False
+    for variable in range(sums.inputs_of(shape) + 1):
+        if not abs(sums.origin(stored, variable)) <= 2 * screen.largest_value(shape, variable):
+            return False
+    weight = sums.weight(stored)
+    for i in range(sums.columns_of(shape)):
+        squares = sums.product(stored, i, i)[0]
+        if not 0 <= squares <= weight * _LARGEST_MEAN_SQUARE:
+            return False
+        for j in range(i + 1):
+            # Cauchy and Schwarz, with room for squares that underflowed.
+            bound = math.sqrt(squares + _TINY) * math.sqrt(sums.product(stored, j, j)[0] + _TINY)
+            high, low = sums.product(stored, i, j)
+            if not abs(low) <= abs(high) <= 2 * bound:
+                return False
+    return weight <= 2 * _LARGEST_WEIGHT * stored.count
+
+
+@kernel
+def _fading_is_sound(header: Header, folded: int, last: int) -> bool:
+    stored = fading_at(_bucket(header, header.buckets))
+    summed = fading.sums_of(stored)
+    sound = _sums_are_sound(summed, header.shape) and stored.period == last // header.half_life
+    sound &= (
+        summed.count == folded
+        and summed.first == sums_at(_bucket(header, 0)).first
+        and summed.last == last
+    )
+    for at in range(0, 4, 2):
+        sound &= abs(stored.masses[at + 1]) < 0.25 <= stored.masses[at] <= 4.0 * folded
+    return sound

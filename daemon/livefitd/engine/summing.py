@@ -1,0 +1,89 @@
+"""Sums a selection of buckets and rows, whole or as contiguous blocks."""
+
+import math
+
+from livefitd.engine.layout import Pool, Stream, bucket, faded_total
+from livefitd.engine.spans import Selection
+from livefitd.native.jit import kernel
+from livefitd.native.memory import WORD, address_of, floats_at
+from livefitd.stats import fading, sums
+from livefitd.stats.accumulate import CHUNK_ROWS, Tiles, add_rows, tiles_at
+from livefitd.stats.columns import Rows, part
+from livefitd.stats.estimate import BLOCK_COUNT
+from livefitd.stats.jackknife import block, blocks_at
+from livefitd.stats.sums import Sums, sums_at
+
+
+@kernel
+def add_stored(pool: Pool, target: Sums, stored: Sums, factor: float) -> None:
+    spare = sums_at(pool.spare)
+    sums.copy(spare, stored)
+    if factor != 1:
+        sums.scale(spare, factor)
+    sums.merge(target, spare)
+
+
+@kernel
+def selected_count(stream: Stream, found: Selection) -> int:
+    count = found.stop_row - found.first_row
+    for at in range(found.first_bucket, found.stop_bucket):
+        count += bucket(stream, at).count
+    return count
+
+
+@kernel
+def sum_blocks(
+    pool: Pool, stream: Stream, found: Selection, rows: Rows, block_count: int, fades: bool
+) -> None:
+    """Fill the pool's blocks with equal shares of the samples, or of their faded weight.
+
+    A bucket is never split. If it fades, it does so as one, which is close enough for errors.
+    """
+    blocks, tiles, faded = blocks_at(pool.blocks), tiles_at(pool.tiles), faded_total(stream)
+    for at in range(BLOCK_COUNT):
+        sums.clear(block(blocks, at), stream.shape)
+    share = (fading.mass(faded) if fades else selected_count(stream, found)) / block_count
+    newest = fading.factor(faded, fading.sums_of(faded).last, stream.half_life) if fades else 1.0
+    filled = 0.0
+    for at in range(found.first_bucket, found.stop_bucket):
+        stored = bucket(stream, at)
+        middle = stored.first + (stored.last - stored.first) // 2
+        factor = fading.factor(faded, middle, stream.half_life) if fades else 1.0
+        index = _block_at(filled + factor * stored.count / 2, share, block_count)
+        add_stored(pool, block(blocks, index), stored, factor)
+        filled += factor * stored.count
+    for start in range(0, rows.size, CHUNK_ROWS):
+        chunk, done = part(rows, start, CHUNK_ROWS), 0
+        if fades:
+            fading.write_factors(faded, chunk, stream.half_life, tiles.weights)
+        while done < chunk.size:
+            index = _block_at(filled + 1e-9 * share, share, block_count)
+            room = (index + 1) * share - filled if index < block_count - 1 else math.inf
+            size, taken = _rows_that_fill(tiles, done, chunk.size, room, fades)
+            piece = part(chunk, done, size)
+            if fades:
+                piece = fading.apply_weights(
+                    piece, floats_at(address_of(tiles.weights) + done * WORD)
+                )
+            add_rows(block(blocks, index), piece, tiles)
+            filled, done = filled + taken, done + size
+    for at in range(block_count if fades else 0):
+        sums.scale(block(blocks, at), 1 / newest)
+
+
+@kernel
+def _block_at(filled: float, share: float, block_count: int) -> int:
+    return min(max(int(filled / share), 0), block_count - 1)
+
+
+@kernel
+def _rows_that_fill(
+    tiles: Tiles, start: int, stop: int, room: float, fades: bool
+) -> tuple[int, float]:
+    if not fades:
+        size = max(math.ceil(min(room - 1e-6, stop - start)), 1)
+        return size, float(size)
+    at, taken = start + 1, tiles.weights[start]
+    while at < stop and taken < room:
+        at, taken = at + 1, taken + tiles.weights[at]
+    return at - start, taken

@@ -1,0 +1,1 @@
+"""The answers to questions about streams, one module for each kind."""

@@ -1,0 +1,136 @@
+"""Fits one stream against others, on their means in each clock-aligned interval."""
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livefit.errors import Refused, over_limit, shown
+from livefit.values import limits
+from livefit.values.batch import Batch
+from livefit.values.floats import Floats, Ints
+from livefit.values.names import checked_inputs
+from livefit.values.times import EARLIEST, LATEST, LONGEST, duration_text, time_text
+from livefitd.engine.face import Slots, slot_array
+from livefitd.engine.settings import Settings
+from livefitd.engine.spans import AFTER_NEWEST, OPEN_END, OPEN_START
+from livefitd.engine.template import make_template
+from livefitd.queries.fit import Fitter
+from livefitd.stats.choices import Choices
+from livefitd.streams.spans import WHOLE, Extent, read_buckets, read_rows, remedy, select_one
+
+
+class Relation(NamedTuple):
+    y: str
+    x: tuple[str, ...]
+    every: int
+    shifts: tuple[int, ...]
+    """Of y, then of each x."""
+    min_samples: int
+
+
+class _Means(NamedTuple):
+    """Interval k covers the shifted times from k × every up to (k + 1) × every."""
+
+    interval: Ints
+    n: Ints
+    mean: Floats
+
+
+def relate(
+    fitter: Fitter, relation: Relation, extent: Extent, choices: Choices, now: int
+) -> dict[str, Any]:
+    registry, every = fitter.registry, relation.every
+    names = (relation.y, *checked_inputs(relation.x))
+    streams = list(zip(map(registry.find, names), relation.shifts, strict=True))
+    if (choices.degree or 1) > limits.DEGREE:
+        raise over_limit("degree", limits.DEGREE)
+    first, stop = _intervals_inside(registry.slots, streams, extent, every)
+    first = _first_resolved(fitter, streams, first, stop, every)
+    means = [
+        _interval_means(registry.slots, slot, shift, first, stop, every) for slot, shift in streams
+    ]
+    usable = [each.interval[each.n >= relation.min_samples] for each in means]
+    paired = reduce(lambda a, b: np.intersect1d(a, b, assume_unique=True), usable)
+    y, *x = (each.mean[np.searchsorted(each.interval, paired)] for each in means)
+    batch = Batch([], None, relation.x, x, y, None, paired * every)
+    template = make_template(relation.x, Settings(keep=len(y), degree=choices.degree or 1))
+    with registry.slots.temporary(template) as slot:
+        registry.slots.add(
+            slot_array([slot]), (batch.flat_times(), *batch.flat_values()), OPEN_END, 1
+        )
+        among_pairs = (
+            Extent(newest=extent.newest, run=extent.run) if extent.newest or extent.run else WHOLE
+        )
+        fields = fitter.fit(slot, relation.y, among_pairs, choices, now)
+    seen = np.unique(np.concatenate([each.interval for each in means]))
+    if among_pairs is not WHOLE and fields["n"]:
+        seen = seen[seen >= paired[-fields["n"]]]
+    fields["pairing"] = {
+        "start": int(seen[0]) * every / 10**9 if len(seen) else None,
+        "end": (int(seen[-1]) + 1) * every / 10**9 if len(seen) else None,
+        "every": every / 10**9,
+        "paired": fields["n"],
+        "unpaired": len(seen) - fields["n"],
+    }
+    return fields
+
+
+def _intervals_inside(
+    slots: Slots, streams: list[tuple[int, int]], extent: Extent, every: int
+) -> tuple[int | None, int]:
+    """The first interval wholly inside the span, if it has a start, and the one after the last."""
+    start, end = extent.start, extent.end
+    stop = min(end, LATEST) // every
+    if end == AFTER_NEWEST:
+        newest = [int(select_one(slots, slot, WHOLE)["newest"]) + shift for slot, shift in streams]
+        stop = max(*newest, EARLIEST) // every + 1
+        end = stop * every
+    if extent.duration:
+        start = max(end - extent.duration, EARLIEST)
+    return None if start == OPEN_START else -(-start // every), stop
+
+
+def _first_resolved(
+    fitter: Fitter, streams: list[tuple[int, int]], asked: int | None, stop: int, every: int
+) -> int:
+    """The first interval after every bucket that lies in more than one."""
+    slots = fitter.registry.slots
+    first, coarsest = (EARLIEST - LONGEST) // every, None
+    for slot, shift in streams:
+        buckets = read_buckets(slots, slot, 0, select_one(slots, slot, WHOLE)["stop_bucket"])
+        begins, ends = (buckets.first + shift) // every, (buckets.last + shift) // every
+        split = ends[(begins != ends) & (begins < stop)]
+        if len(split) and split[-1] >= first:
+            first, coarsest = int(split[-1]) + 1, slot
+    if coarsest is not None and (first >= stop if asked is None else asked < first):
+        since = {"wider_start": OPEN_START if asked is None else asked * every}
+        raise Refused(
+            f"before {time_text(first * every)}, {shown(fitter.registry.name_of[coarsest])} has "
+            "history "
+            f"buckets that straddle intervals of {duration_text(every)}; start there, use a longer "
+            f"interval, or {remedy(slots, coarsest, since, every)}",
+            "span",
+        )
+    return first if asked is None else asked
+
+
+def _interval_means(
+    slots: Slots, slot: int, shift: int, first: int, stop: int, every: int
+) -> _Means:
+    start, end = (min(max(edge * every - shift, EARLIEST), LATEST) for edge in (first, stop))
+    found = select_one(slots, slot, Extent(start, end))
+    buckets = read_buckets(slots, slot, found["first_bucket"], found["stop_bucket"])
+    rows = read_rows(slots, slot, found["first_row"], found["stop_row"])
+    interval = (np.concatenate([buckets.first, rows.time]) + shift) // every
+    if len(interval) == 0:
+        return _Means(interval, interval, np.empty(0))
+    n = np.concatenate([buckets.n, np.ones(len(rows.y), np.int64)])
+    weight = np.concatenate([buckets.weight, rows.weight])
+    y = np.concatenate([buckets.means[:, -1], rows.y])
+    starts = np.flatnonzero(np.diff(interval, prepend=interval[0] - 1))
+    total, lengths = np.add.reduceat(weight, starts), np.diff(starts, append=len(y))
+    rough = np.add.reduceat(weight * y, starts) / total
+    # A second pass over what is left removes the rounding of the first.
+    mean = rough + np.add.reduceat(weight * (y - np.repeat(rough, lengths)), starts) / total
+    return _Means(interval[starts], np.add.reduceat(n, starts), mean)
