@@ -129,7 +129,7 @@ def _seeded_core():
 
 def _state(core):
     registry = core.registry
-    states = {slot: bytes(registry.slots.state(slot)) for slot in registry.slots.templates}
+    states = {slot: bytes(registry.engine.state(slot)) for slot in registry.engine.blueprints}
     return states, dict(registry.slot_of), registry.patterns, dict(core._cursors._by_key)
 
 

@@ -126,9 +126,9 @@ def test_exactly_the_samples_sent_are_kept(tmp_path, monkeypatch, seed):
     machine.crash()
     registry, kept = machine.core.registry, {}
     for name, slot in registry.slot_of.items():
-        registry.slots.state(slot)
-        header = registry.slots.headers[slot]
-        kept[name] = read_rows(registry.slots, slot, header["head"], header["end"]).y.tolist()
+        registry.engine.state(slot)
+        header = registry.engine.headers[slot]
+        kept[name] = read_rows(registry.engine, slot, header["head"], header["end"]).y.tolist()
     assert kept == expected
     assert all(change.error.code == "bad_request" for change in refusals)
     assert set(machine.crashes) == {"idle", "cut", "torn", "written"} and machine.trims

@@ -10,9 +10,9 @@ from livefitd.native.jit import kernel
 from livefitd.native.memory import address_of, copy_bytes, ints_at, release, resize
 from livefitd.stats import sums
 from livefitd.stats.accumulate import add_rows, tiles_at
-from livefitd.stats.columns import Rows, part
 from livefitd.stats.fading import add_fading_rows
 from livefitd.stats.order import count_before
+from livefitd.stats.rows import Rows, part
 from livefitd.stats.sums import Sums, sums_at
 
 WIDTHS = (

@@ -5,6 +5,14 @@ from numpy.typing import NDArray
 
 from livefit.values.floats import Floats, Ints
 from livefitd.engine.buckets import fold
+from livefitd.engine.kept_rows import (
+    add_to_totals,
+    append_row,
+    append_rows,
+    fold_oldest,
+    has_room,
+    settle,
+)
 from livefitd.engine.layout import (
     NO_SLOT,
     REPORTED_SKIPS,
@@ -14,19 +22,11 @@ from livefitd.engine.layout import (
     row_columns,
     stream_in,
 )
-from livefitd.engine.rows import (
-    add_to_totals,
-    append_row,
-    append_rows,
-    fold_oldest,
-    has_room,
-    settle,
-)
 from livefitd.engine.sorting import in_order
 from livefitd.native.jit import entry, kernel
 from livefitd.native.memory import WORD, address_of, ints_at, prefetch
 from livefitd.stats import screen
-from livefitd.stats.columns import Rows, part, rows_of
+from livefitd.stats.rows import Rows, part, rows_of
 from livefitd.stats.screen import ACCEPTED, REASON_COUNT
 
 _LONG_RUN = 16

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from livefit.values.floats import Ints
 from livefitd.native.jit import kernel
-from livefitd.native.memory import WORD, ints_at, layout, release, resize, struct_at
+from livefitd.native.memory import WORD, dtype_of, ints_at, release, resize, struct_at
 from livefitd.stats import fading, sums
-from livefitd.stats.columns import Rows
 from livefitd.stats.fading import Fading, fading_at
+from livefitd.stats.rows import Rows
 from livefitd.stats.screen import REASON_COUNT
 from livefitd.stats.sums import Sums, sums_at
 
@@ -80,7 +80,7 @@ class Pool:
 
 pool_at = struct_at(Pool)
 _stream_at = struct_at(Stream)
-_STREAM_BYTES = layout(Stream).itemsize
+_STREAM_BYTES = dtype_of(Stream).itemsize
 
 
 @kernel

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from livefit.values.names import SEPARATOR, JoinedNames, join_names
 from livefitd.engine.layout import NO_SLOT
 from livefitd.native.jit import entry, kernel
-from livefitd.native.memory import WORD, address_of, ints_at, layout, new_block, prefetch, struct_at
+from livefitd.native.memory import (
+    WORD,
+    address_of,
+    allocate,
+    dtype_of,
+    ints_at,
+    prefetch,
+    struct_at,
+)
 
 Bytes = NDArray[np.uint8]
 
@@ -28,7 +36,7 @@ class _Cell:
 
 
 _cell_at = struct_at(_Cell)
-_CELL = layout(_Cell)
+_CELL = dtype_of(_Cell)
 _CELL_BYTES = _CELL.itemsize
 
 
@@ -42,14 +50,14 @@ class NameCache:
     def fill(self, slot_of: dict[str, int]) -> None:
         self._known = np.frombuffer(b"*" + join_names(list(slot_of)) + _PADDING, np.uint8)
         self._mask = (1 << (2 * len(slot_of)).bit_length()) - 1
-        self._cells = new_block(_CELL, self._mask + 1)
+        self._cells = allocate(_CELL, self._mask + 1)
         slots = np.fromiter(slot_of.values(), np.int32, len(slot_of))
         _insert(self._cells.address, self._mask, self._seed, self._known, slots)
         self.misses = 0
 
     def find(self, names: JoinedNames) -> NDArray[np.int64]:
         """NO_SLOT for a name that is not in the cache."""
-        found = new_block(np.int64, len(names))
+        found = allocate(np.int64, len(names))
         wanted = np.frombuffer(names.data + _PADDING, np.uint8)
         _find(
             self._cells.address,

@@ -7,7 +7,7 @@ from livefitd.engine.spans import Selection
 from livefitd.native.jit import kernel
 from livefitd.native.memory import floats_at
 from livefitd.stats import sums
-from livefitd.stats.columns import split_time
+from livefitd.stats.rows import split_time
 
 
 @kernel

@@ -19,10 +19,9 @@ from livefitd.engine.runs import narrow_to_run
 from livefitd.engine.spans import ANSWERED, NEEDS_ROWS, Selection, select, selection_at, span_at
 from livefitd.engine.summing import add_stored, selected_count, sum_blocks
 from livefitd.native.jit import entry, kernel
-from livefitd.native.memory import WORD, copy_bytes, layout, release, resize
+from livefitd.native.memory import WORD, copy_bytes, dtype_of, release, resize
 from livefitd.stats import fading, huber, sums
 from livefitd.stats.accumulate import tiles_at
-from livefitd.stats.columns import reweighted
 from livefitd.stats.estimate import (
     BLOCK_COUNT,
     REFUSED,
@@ -34,11 +33,12 @@ from livefitd.stats.estimate import (
 )
 from livefitd.stats.huber import Huber
 from livefitd.stats.jackknife import ENOUGH_SAMPLES, block, block_errors, blocks_at
+from livefitd.stats.rows import reweighted
 from livefitd.stats.solve import AUTOMATIC, BLOCKS, Model, model_at, solution_at, solve
 from livefitd.stats.sums import sums_at
 
-_SELECTION_BYTES = layout(Selection).itemsize
-_RESULT_BYTES = layout(Result).itemsize
+_SELECTION_BYTES = dtype_of(Selection).itemsize
+_RESULT_BYTES = dtype_of(Result).itemsize
 
 
 @entry

@@ -14,6 +14,7 @@ from livefit.values import limits
 from livefit.values.floats import Ints
 from livefit.values.times import EARLIEST, LATEST, LONGEST
 from livefitd.engine.buckets import new_bucket, place_new_buckets
+from livefitd.engine.kept_rows import append_rows
 from livefitd.engine.layout import (
     column_rows,
     faded_history,
@@ -24,14 +25,13 @@ from livefitd.engine.layout import (
     stream_in,
     total_of,
 )
-from livefitd.engine.rows import append_rows
 from livefitd.engine.sorting import in_order
 from livefitd.engine.summing import add_stored
 from livefitd.native.jit import entry, kernel
-from livefitd.native.memory import WORD, address_of, copy_bytes, ints_at, layout, struct_at
+from livefitd.native.memory import WORD, address_of, copy_bytes, dtype_of, ints_at, struct_at
 from livefitd.stats import fading, screen, sums
-from livefitd.stats.columns import Rows
 from livefitd.stats.fading import fading_at
+from livefitd.stats.rows import Rows
 from livefitd.stats.screen import REASON_COUNT
 from livefitd.stats.sums import NO_TIME, Sums, sums_at
 
@@ -55,7 +55,7 @@ class Header:
     skipped: Annotated[Ints, REASON_COUNT]
 
 
-HEADER = layout(Header)
+HEADER = dtype_of(Header)
 _HEADER_BYTES = HEADER.itemsize
 _header_at = struct_at(Header)
 

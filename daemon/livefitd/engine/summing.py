@@ -8,9 +8,9 @@ from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, address_of, floats_at
 from livefitd.stats import fading, sums
 from livefitd.stats.accumulate import CHUNK_ROWS, Tiles, add_rows, tiles_at
-from livefitd.stats.columns import Rows, part
 from livefitd.stats.estimate import BLOCK_COUNT
 from livefitd.stats.jackknife import block, blocks_at
+from livefitd.stats.rows import Rows, part
 from livefitd.stats.sums import Sums, sums_at
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livefitd.engine.buckets import coarsen, remove_buckets
+from livefitd.engine.kept_rows import add_to_totals, remove_rows, settle
 from livefitd.engine.layout import (
     NO_SLOT,
     Stream,
@@ -20,7 +21,6 @@ from livefitd.engine.layout import (
     total_of,
     totals_bytes,
 )
-from livefitd.engine.rows import add_to_totals, remove_rows, settle
 from livefitd.engine.spans import selection_at
 from livefitd.engine.summing import add_stored
 from livefitd.native.jit import entry
@@ -28,8 +28,8 @@ from livefitd.native.memory import (
     WORD,
     address_of,
     copy_bytes,
+    dtype_of,
     floats_at,
-    layout,
     struct_at,
     zero_words,
 )
@@ -47,17 +47,17 @@ class Size:
 
 
 _size_at = struct_at(Size)
-_SIZE_BYTES = layout(Size).itemsize
-_STREAM_BYTES = layout(Stream).itemsize
+_SIZE_BYTES = dtype_of(Size).itemsize
+_STREAM_BYTES = dtype_of(Stream).itemsize
 
 
 @entry
-def open_streams(pool_address: int, slots: NDArray[np.int32], template: int) -> None:
-    """Start empty streams with the settings in `template`, a `Stream` that has nothing else."""
+def open_streams(pool_address: int, slots: NDArray[np.int32], blueprint: int) -> None:
+    """Start empty streams with the settings in `blueprint`, a `Stream` that has nothing else."""
     pool = pool_at(pool_address)
     for slot in slots:
         stream = stream_in(pool, slot)
-        copy_bytes(address_of(stream), template, _STREAM_BYTES)
+        copy_bytes(address_of(stream), blueprint, _STREAM_BYTES)
         stream.twin = NO_SLOT
         stream.horizon = stream.clock = stream.coarsened = NO_TIME
         stream.totals = reallocate(pool, 0, 0, totals_bytes(stream))

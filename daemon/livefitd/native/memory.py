@@ -26,7 +26,7 @@ WORD = 8
 _DTYPES = {int: np.int64, float: np.float64, bool: np.bool_, Floats: np.float64, Ints: np.int64}
 
 
-def layout(struct: type) -> np.dtype[np.void]:
+def dtype_of(struct: type) -> np.dtype[np.void]:
     """The C layout of a class of annotations. An array is `Annotated[Floats, shape]`."""
     fields: list[Any] = []
     for name, annotation in inspect.get_annotations(struct).items():
@@ -48,7 +48,7 @@ def _pointer_to(target: Any) -> Any:
 
 def struct_at(struct: type[T]) -> Callable[[int], T]:
     """The kernel that sees an address as this struct."""
-    return cast(Callable[[int], T], _pointer_to(numba.from_dtype(layout(struct))))
+    return cast(Callable[[int], T], _pointer_to(numba.from_dtype(dtype_of(struct))))
 
 
 floats_at: Callable[[int], Floats] = _pointer_to(types.CPointer(types.float64))
@@ -113,14 +113,14 @@ def zero_words(address: int, count: int) -> None:
         words[at] = 0
 
 
-class Block(NamedTuple):
+class Allocation(NamedTuple):
     """Zeroed structs or numbers that Python owns and kernels reach by address."""
 
     array: NDArray[Any]
     address: int
 
 
-def new_block(dtype: Any, count: int = 1, *, aligned: bool = False) -> Block:
+def allocate(dtype: Any, count: int = 1, *, aligned: bool = False) -> Allocation:
     """`aligned` starts the block on a cache line, so that no vector load straddles two."""
     if aligned:
         size = np.dtype(dtype).itemsize * count
@@ -128,4 +128,4 @@ def new_block(dtype: Any, count: int = 1, *, aligned: bool = False) -> Block:
         array = spare[-spare.ctypes.data % 64 :][:size].view(dtype)
     else:
         array = np.zeros(count, dtype)
-    return Block(array, array.ctypes.data)
+    return Allocation(array, array.ctypes.data)

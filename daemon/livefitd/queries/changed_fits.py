@@ -14,11 +14,11 @@ def changed_since(
     registry: Registry, matches: Matches, number: int, old_start: int, start: int
 ) -> Matches:
     """Those touched from change `number` on, or whose samples slipped out of a moving span."""
-    changed = registry.slots.headers["changed"][matches.slots] >= min(number, registry.number)
+    changed = registry.engine.headers["changed"][matches.slots] >= min(number, registry.number)
     if old_start < start:
         edges = ["first_row", "first_bucket", "omitted"]
         before, after = (
-            select(registry.slots, matches.slots, Extent(at)).array[edges]
+            select(registry.engine, matches.slots, Extent(at)).array[edges]
             for at in (old_start, start)
         )
         changed |= before != after

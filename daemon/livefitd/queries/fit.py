@@ -11,7 +11,7 @@ from livefit.values.floats import Floats
 from livefit.values.times import to_seconds
 from livefitd.engine.face import SlotArray
 from livefitd.engine.solving import answer, locate
-from livefitd.native.memory import WORD, layout, new_block
+from livefitd.native.memory import WORD, allocate, dtype_of
 from livefitd.stats.choices import Choices, Plan, make_plan
 from livefitd.stats.estimate import REFUSED, Result
 from livefitd.stats.inference import describe
@@ -19,7 +19,7 @@ from livefitd.stats.sums import MAX_COLUMNS, NO_TIME
 from livefitd.streams.registry import Registry
 from livefitd.streams.spans import SELECTION, WHOLE, Extent, read_rows, refusal, select
 
-_RESULT = layout(Result)
+_RESULT = dtype_of(Result)
 _WHOLE_SPAN = WHOLE.block()
 _LISTED_OUTLIERS = 1000
 _STREAMS_AT_ONCE = 16_384
@@ -44,22 +44,22 @@ class Fitter:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
         self._slot = np.zeros(1, np.int32)
-        self._selection, self._result = new_block(SELECTION), new_block(_RESULT)
-        self._details = new_block(np.float64, 2 * MAX_COLUMNS**2)
+        self._selection, self._result = allocate(SELECTION), allocate(_RESULT)
+        self._details = allocate(np.float64, 2 * MAX_COLUMNS**2)
 
     def fit(
         self, slot: int, name: str, extent: Extent, choices: Choices, now: int
     ) -> dict[str, Any]:
-        slots, chosen, selection = self.registry.slots, self._slot, self._selection
-        template = slots.templates[slot]
-        plan = make_plan(choices, template.inputs, template.settings.degree)
+        slots, chosen, selection = self.registry.engine, self._slot, self._selection
+        blueprint = slots.blueprints[slot]
+        plan = make_plan(choices, blueprint.inputs, blueprint.settings.degree)
         span = _WHOLE_SPAN if extent is WHOLE else extent.block()
         chosen[0] = slot
         slots.settle(chosen, with_buckets=_reads_buckets(plan, extent))
         locate(slots.address, chosen, span.address, selection.address)
         weights = None
         if choices.robust:
-            weights = new_block(
+            weights = allocate(
                 np.float64, selection.array[0]["stop_row"] - selection.array[0]["first_row"]
             )
         answer(
@@ -84,7 +84,7 @@ class Fitter:
 
     def _outliers(self, slot: int, weights: Floats) -> dict[str, list[float]]:
         found = self._selection.array[0]
-        rows = read_rows(self.registry.slots, slot, found["first_row"], found["stop_row"])
+        rows = read_rows(self.registry.engine, slot, found["first_row"], found["stop_row"])
         shares = weights / rows.weight
         worst = np.argsort(shares, kind="stable")[: min(found["discounted"], _LISTED_OUTLIERS)]
         return {
@@ -119,17 +119,17 @@ def answer_many(
     Streams that the choices do not suit are left out, and those that cannot answer the span are
     marked. If that leaves none and the caller insists, the first refusal is raised at the end.
     """
-    slots, first_refusal, answered = registry.slots, None, False
+    slots, first_refusal, answered = registry.engine, None, False
     for positions in _by_shape(slots.headers, chosen):
         some = chosen[positions]
-        template = slots.templates[int(some[0])]
+        blueprint = slots.blueprints[int(some[0])]
         try:
-            plan = make_plan(choices, template.inputs, template.settings.degree)
+            plan = make_plan(choices, blueprint.inputs, blueprint.settings.degree)
         except Refused as error:
             first_refusal = first_refusal or error
             continue
         selections = select(slots, some, extent, _reads_buckets(plan, extent))
-        results = new_block(_RESULT, len(some))
+        results = allocate(_RESULT, len(some))
         details = np.empty((len(some), plan.detail_rows, len(plan.terms)))
         addresses = plan.model.address, selections.address, results.address, details.ctypes.data
         answer(slots.address, some, extent.whole, *addresses, details[0].size * WORD, 0)

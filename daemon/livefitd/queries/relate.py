@@ -11,10 +11,10 @@ from livefit.values.batch import Batch
 from livefit.values.floats import Floats, Ints
 from livefit.values.names import checked_inputs
 from livefit.values.times import EARLIEST, LATEST, LONGEST, duration_text, time_text
-from livefitd.engine.face import Slots, slot_array
+from livefitd.engine.blueprint import make_blueprint
+from livefitd.engine.face import Engine, slot_array
 from livefitd.engine.settings import Settings
 from livefitd.engine.spans import AFTER_NEWEST, OPEN_END, OPEN_START
-from livefitd.engine.template import make_template
 from livefitd.queries.fit import Fitter
 from livefitd.stats.choices import Choices
 from livefitd.streams.spans import WHOLE, Extent, read_buckets, read_rows, remedy, select_one
@@ -45,18 +45,18 @@ def relate(
     streams = list(zip(map(registry.find, names), relation.shifts, strict=True))
     if (choices.degree or 1) > limits.DEGREE:
         raise over_limit("degree", limits.DEGREE)
-    first, stop = _intervals_inside(registry.slots, streams, extent, every)
+    first, stop = _intervals_inside(registry.engine, streams, extent, every)
     first = _first_resolved(fitter, streams, first, stop, every)
     means = [
-        _interval_means(registry.slots, slot, shift, first, stop, every) for slot, shift in streams
+        _interval_means(registry.engine, slot, shift, first, stop, every) for slot, shift in streams
     ]
     usable = [each.interval[each.n >= relation.min_samples] for each in means]
     paired = reduce(lambda a, b: np.intersect1d(a, b, assume_unique=True), usable)
     y, *x = (each.mean[np.searchsorted(each.interval, paired)] for each in means)
     batch = Batch([], None, relation.x, x, y, None, paired * every)
-    template = make_template(relation.x, Settings(keep=len(y), degree=choices.degree or 1))
-    with registry.slots.temporary(template) as slot:
-        registry.slots.add(
+    blueprint = make_blueprint(relation.x, Settings(keep=len(y), degree=choices.degree or 1))
+    with registry.engine.temporary(blueprint) as slot:
+        registry.engine.add(
             slot_array([slot]), (batch.flat_times(), *batch.flat_values()), OPEN_END, 1
         )
         among_pairs = (
@@ -77,7 +77,7 @@ def relate(
 
 
 def _intervals_inside(
-    slots: Slots, streams: list[tuple[int, int]], extent: Extent, every: int
+    slots: Engine, streams: list[tuple[int, int]], extent: Extent, every: int
 ) -> tuple[int | None, int]:
     """The first interval wholly inside the span, if it has a start, and the one after the last."""
     start, end = extent.start, extent.end
@@ -95,7 +95,7 @@ def _first_resolved(
     fitter: Fitter, streams: list[tuple[int, int]], asked: int | None, stop: int, every: int
 ) -> int:
     """The first interval after every bucket that lies in more than one."""
-    slots = fitter.registry.slots
+    slots = fitter.registry.engine
     first, coarsest = (EARLIEST - LONGEST) // every, None
     for slot, shift in streams:
         buckets = read_buckets(slots, slot, 0, select_one(slots, slot, WHOLE)["stop_bucket"])
@@ -116,7 +116,7 @@ def _first_resolved(
 
 
 def _interval_means(
-    slots: Slots, slot: int, shift: int, first: int, stop: int, every: int
+    slots: Engine, slot: int, shift: int, first: int, stop: int, every: int
 ) -> _Means:
     start, end = (min(max(edge * every - shift, EARLIEST), LATEST) for edge in (first, stop))
     found = select_one(slots, slot, Extent(start, end))

@@ -19,13 +19,13 @@ from livefit.values import limits
 from livefit.values.names import PLAIN, TREND
 from livefit.values.times import to_time
 from livefitd.decoding import decode, field
-from livefitd.server.changes import Changes
+from livefitd.server.change_handlers import ChangeHandlers
 from livefitd.server.cursors import Cursors
 from livefitd.server.producers import Producers
-from livefitd.server.queries import Queries
+from livefitd.server.query_handlers import QueryHandlers
 from livefitd.server.roles import ADMIN, LOCAL, READ, ROLES, WRITE, Caller
 from livefitd.stats.choices import Choices
-from livefitd.storage.commit import Commit, Source
+from livefitd.storage.commit import Commit, Records
 from livefitd.storage.journal import Journal
 from livefitd.streams.editing import apply_patterns
 from livefitd.streams.registry import Registry
@@ -66,14 +66,14 @@ class Core:
         """Of the latest change."""
         self.disk_failure = ""
         self._producers, self._cursors = Producers(), Cursors(registry)
-        self._changes = changes = Changes(registry, self.journal, self._cursors)
+        self._changes = changes = ChangeHandlers(registry, self.journal, self._cursors)
         self._started, self._facts = now, facts
         self._singles: list[Any] = []
         self._requests = 0
         self._refusals: Counter[str] = Counter()
         self._logged_codes: set[str] = set()
         self._caller = LOCAL
-        queries = Queries(registry, self._cursors)
+        queries = QueryHandlers(registry, self._cursors)
         self._operations = {
             "fit": _operation(queries.fit, READ, f"stream {_FIT}"),
             "fits": _operation(queries.fits, READ, f"pattern crossing sort limit {_FIT}"),
@@ -97,7 +97,7 @@ class Core:
             "drop": _operation(changes.drop, ADMIN, "pattern"),
         }
 
-    def restore(self, source: Source) -> None:
+    def restore(self, source: Records) -> None:
         self.number = self.journal.restore(source)
         self.registry.number = self.number + 1
         self._producers.restore(source)
@@ -164,7 +164,7 @@ class Core:
             or self.disk_failure
         ):
             return False
-        inputs = self.registry.slots.templates[slot].inputs
+        inputs = self.registry.engine.blueprints[slot].inputs
         if not (
             _is_exact(y) and (inputs == TREND if x is None else inputs == PLAIN and _is_exact(x))
         ):

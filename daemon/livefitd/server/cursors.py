@@ -15,7 +15,7 @@ from livefit.values import limits
 from livefit.values.times import DAY
 from livefitd.decoding import field
 from livefitd.engine.face import SlotArray
-from livefitd.storage.commit import CURSOR, FED, Record, Source
+from livefitd.storage.commit import CURSOR, FED, Record, Records
 from livefitd.streams.registry import Registry
 
 _LONGEST_KEY = 8192
@@ -52,7 +52,7 @@ class Cursors:
         """The value, and how many of the streams that it fed have been dropped."""
         if (stored := self._by_key.get(key)) is None:
             return None, 0
-        fed, headers = np.frombuffer(self._sets[stored.fed], _FED), self._registry.slots.headers
+        fed, headers = np.frombuffer(self._sets[stored.fed], _FED), self._registry.engine.headers
         present = headers["source"][np.minimum(fed["slot"], len(headers) - 1)]
         dropped = int((present != fed["source"]).sum())
         return (None, 0) if dropped and dropped == len(fed) else (stored.value, dropped)
@@ -74,7 +74,7 @@ class Cursors:
     def move(self, move: Move, fed: list[SlotArray], now: int) -> None:
         slots = np.concatenate([*fed, np.empty(0, np.int32)])
         streams = np.empty(len(slots), _FED)
-        streams["slot"], streams["source"] = slots, self._registry.slots.headers["source"][slots]
+        streams["slot"], streams["source"] = slots, self._registry.engine.headers["source"][slots]
         if self.get(move.key)[0] is not None:
             streams = np.r_[streams, np.frombuffer(self._sets[self._by_key[move.key].fed], _FED)]
         members = streams[np.unique(streams["slot"], return_index=True)[1]].tobytes()
@@ -135,7 +135,7 @@ class Cursors:
         self._changed, self._changed_sets = set(), set()
         return records
 
-    def restore(self, source: Source) -> None:
+    def restore(self, source: Records) -> None:
         sets = {record.key: record.value for record in source.read(FED)}
         stored = [(str(record.key), _Stored(*record.value)) for record in source.read(CURSOR)]
         for key, each in sorted(stored, key=lambda item: item[1].used):

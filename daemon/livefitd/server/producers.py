@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from livefit.delivery.session import Message
 from livefit.errors import BadRequest, Refused
 from livefit.values import limits
-from livefitd.storage.commit import PRODUCER, Record, Source
+from livefitd.storage.commit import PRODUCER, Record, Records
 
 
 @dataclass(slots=True)
@@ -84,6 +84,6 @@ class Producers:
             for key, each in producers
         ]
 
-    def restore(self, source: Source) -> None:
+    def restore(self, source: Records) -> None:
         stored = {record.key: Producer(*record.value) for record in source.read(PRODUCER)}
         self._by_id = dict(sorted(stored.items(), key=lambda item: item[1].used))  # type: ignore[arg-type]

@@ -9,8 +9,8 @@ from livefitd.native.jit import kernel
 from livefitd.native.lanes import LANES, Lanes, fma
 from livefitd.native.memory import WORD, address_of, floats_at, ints_at, struct_at
 from livefitd.stats import dd, sums
-from livefitd.stats.columns import Rows, part, split_time, time_range
 from livefitd.stats.dd import Pair
+from livefitd.stats.rows import Rows, part, split_time, time_range
 from livefitd.stats.sums import MAX_COLUMNS, MAX_WORDS, Sums, sums_at
 
 CHUNK_ROWS = 8192

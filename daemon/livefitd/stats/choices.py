@@ -9,7 +9,7 @@ from livefit.values import limits
 from livefit.values.floats import to_float
 from livefit.values.names import Inputs
 from livefitd.decoding import field
-from livefitd.native.memory import Block, layout, new_block
+from livefitd.native.memory import Allocation, allocate, dtype_of
 from livefitd.stats.estimate import detail_rows
 from livefitd.stats.solve import Model
 from livefitd.stats.sums import shape_of
@@ -17,7 +17,7 @@ from livefitd.stats.sums import shape_of
 ERRORS = (None, "classic", "blocks")
 """In the order of AUTOMATIC, CLASSIC and BLOCKS."""
 
-_MODEL = layout(Model)
+_MODEL = dtype_of(Model)
 
 
 class Choices(NamedTuple):
@@ -70,7 +70,7 @@ class Plan:
     terms: tuple[str, ...]
     """The parameters' names. The intercept is first, even if it is not fitted."""
     detail_rows: int
-    model: Block
+    model: Allocation
 
 
 def checked_shape(inputs: Inputs, degree: int) -> int:
@@ -95,7 +95,7 @@ def make_plan(choices: Choices, inputs: Inputs, degree: int) -> Plan:
             f"the sums hold powers up to {degree}; set degree={used} before adding samples",
             "degree",
         )
-    model = new_block(_MODEL)
+    model = allocate(_MODEL)
     fields = model.array[0]
     fields["input_count"], fields["degree"], fields["trend"] = len(chosen), used, not inputs
     fields["inputs"][: len(chosen)] = [present.index(name) for name in chosen]

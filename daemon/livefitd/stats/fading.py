@@ -15,16 +15,16 @@ from livefitd.native.lanes import LANES, fma
 from livefitd.native.memory import (
     WORD,
     address_of,
+    dtype_of,
     floats_at,
     ints_at,
-    layout,
     struct_at,
     zero_words,
 )
 from livefitd.stats import dd, sums
 from livefitd.stats.accumulate import CHUNK_ROWS, Tiles, add_rows, add_to_biased
-from livefitd.stats.columns import Rows, part, reweighted
 from livefitd.stats.order import count_before
+from livefitd.stats.rows import Rows, part, reweighted
 from livefitd.stats.solve import get, put
 from livefitd.stats.sums import Sums, sums_at
 
@@ -42,7 +42,7 @@ class Fading:
 
 
 fading_at = struct_at(Fading)
-HEADER_BYTES = layout(Fading).itemsize
+HEADER_BYTES = dtype_of(Fading).itemsize
 
 
 @kernel

@@ -12,8 +12,8 @@ from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, address_of, floats_at, ints_at
 from livefitd.stats import sums
 from livefitd.stats.accumulate import Tiles, add_rows
-from livefitd.stats.columns import Rows, reweighted, split_time
 from livefitd.stats.order import MAD_TO_SIGMA, median
+from livefitd.stats.rows import Rows, reweighted, split_time
 from livefitd.stats.solve import Model, Solution, basis_of, get, solve
 from livefitd.stats.sums import Sums
 

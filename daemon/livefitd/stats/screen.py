@@ -6,9 +6,9 @@ from typing import Annotated
 from livefit.values import limits
 from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
-from livefitd.native.memory import floats_at, ints_at, layout, struct_at
+from livefitd.native.memory import dtype_of, floats_at, ints_at, struct_at
 from livefitd.stats import sums
-from livefitd.stats.columns import Rows, part, time_range
+from livefitd.stats.rows import Rows, part, time_range
 from livefitd.stats.sums import NO_TIME
 
 REASONS = {
@@ -36,7 +36,7 @@ class Rule:
 
 
 rule_at = struct_at(Rule)
-RULE_BYTES = layout(Rule).itemsize
+RULE_BYTES = dtype_of(Rule).itemsize
 
 
 @kernel

@@ -14,20 +14,20 @@ from livefit.values.floats import Floats, Ints
 from livefit.values.names import PLAIN, Inputs, inputs_text
 from livefit.values.times import LATEST, to_times
 from livefitd.native.jit import compile_entries, entry
-from livefitd.native.memory import WORD, address_of, floats_at, layout, new_block
+from livefitd.native.memory import WORD, address_of, allocate, dtype_of, floats_at
 from livefitd.stats import screen, sums
 from livefitd.stats.accumulate import Tiles, add_rows, tiles_at
 from livefitd.stats.choices import Choices, checked_shape, make_plan
-from livefitd.stats.columns import part, rows_of
 from livefitd.stats.estimate import Result, classic_errors, estimate, result_at
 from livefitd.stats.inference import describe
+from livefitd.stats.rows import part, rows_of
 from livefitd.stats.solve import Solution, model_at, solution_at
 from livefitd.stats.sums import NO_TIME, sums_at
 
 # Kernels hold the GIL and leave nothing in these, so all threads can share them.
-_TILES = new_block(layout(Tiles), aligned=True)
-_SOLUTION = new_block(layout(Solution))
-_RESULT = layout(Result)
+_TILES = allocate(dtype_of(Tiles), aligned=True)
+_SOLUTION = allocate(dtype_of(Solution))
+_RESULT = dtype_of(Result)
 _TRANSPOSED_ROWS = 128
 _NO_FLOATS, _NO_TIMES = np.empty(0), np.empty(0, np.int64)
 
@@ -90,7 +90,7 @@ class Summary:
         }
         names = PLAIN if self._inputs is None else self._inputs
         plan = make_plan(Choices.parse(options), names, self.degree)
-        result, details = new_block(_RESULT), np.empty(plan.detail_rows * len(plan.terms))
+        result, details = allocate(_RESULT), np.empty(plan.detail_rows * len(plan.terms))
         total = self._empty_sums(names) if self._inputs is None else self._sums
         _fit(total, plan.model.address, _SOLUTION.address, result.address, details)
         fields = describe(plan, result.array.item(), details.tolist())

@@ -9,7 +9,7 @@ from typing import Annotated
 from livefit.values import limits
 from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
-from livefitd.native.memory import WORD, address_of, copy_bytes, layout, struct_at, zero_words
+from livefitd.native.memory import WORD, address_of, copy_bytes, dtype_of, struct_at, zero_words
 from livefitd.stats import dd
 from livefitd.stats.dd import Pair
 
@@ -34,9 +34,9 @@ class Sums:
 
 
 sums_at = struct_at(Sums)
-MAX_BYTES = layout(Sums).itemsize
+MAX_BYTES = dtype_of(Sums).itemsize
 MAX_WORDS = MAX_BYTES // WORD
-HEADER_WORDS: int = MAX_WORDS - layout(Sums)["cells"].shape[0]
+HEADER_WORDS: int = MAX_WORDS - dtype_of(Sums)["cells"].shape[0]
 
 
 @kernel

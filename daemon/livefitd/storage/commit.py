@@ -33,7 +33,7 @@ class Commit:
     """The streams' stored states include every log entry up to this number."""
 
 
-class Source(Protocol):
+class Records(Protocol):
     def read(self, kind: int) -> Iterable[Record]:
         """In order of key."""
         ...

@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 
-from livefitd.storage.commit import LOG, META, PATTERN, STREAM, Commit, Damaged, Record, Source
+from livefitd.storage.commit import LOG, META, PATTERN, STREAM, Commit, Damaged, Record, Records
 from livefitd.streams.exchange import header_of
 from livefitd.streams.registry import Addition, Registry
 from livefitd.streams.settings import Patterns
@@ -54,7 +54,7 @@ class Journal:
         saving |= self._next_slice(commit, max(_SLICE_BYTES, 2 * logged_bytes))
         # A stream and the part that mirrors it skip the same log entries only if saved together.
         saving |= {
-            int(registry.slots.headers["twin"][slot]) for slot in saving & registry.parts.keys()
+            int(registry.engine.headers["twin"][slot]) for slot in saving & registry.parts.keys()
         }
         commit.records += [self._stream_record(slot, number) for slot in sorted(saving)]
         commit.records += self._pattern_records()
@@ -66,15 +66,15 @@ class Journal:
         for _, addition in additions:
             if len(addition.slots) == 1:
                 received[int(addition.slots[0])] += _cost(addition) - _ITEM_COST_BYTES
-        slots = self._registry.slots
+        slots = self._registry.engine
         return {
             slot
             for slot, size in received.items()
-            if slot in slots.templates and slots.state_bytes(slot) < size
+            if slot in slots.blueprints and slots.state_bytes(slot) < size
         }
 
     def _next_slice(self, commit: Commit, budget: int) -> set[int]:
-        slots, chosen = self._registry.slots, set()
+        slots, chosen = self._registry.engine, set()
         if not self.sweeping:
             if self._log_bytes < max(SMALLEST_SWEPT_LOG_BYTES, slots.memory_bytes):
                 return set()
@@ -83,7 +83,7 @@ class Journal:
             ].tolist()
             self._sweep_number, self._log_bytes = commit.number, 0
         while self._sweep and budget > 0:
-            if (slot := self._sweep.pop()) in slots.templates:
+            if (slot := self._sweep.pop()) in slots.blueprints:
                 chosen.add(slot)
                 budget -= slots.state_bytes(slot) + 4 * _ITEM_COST_BYTES
         if not self._sweep:
@@ -91,14 +91,14 @@ class Journal:
         return chosen
 
     def _stream_record(self, slot: int, number: int) -> Record:
-        registry, slots = self._registry, self._registry.slots
+        registry, slots = self._registry, self._registry.engine
         if (name := registry.name_of.get(slot)) is None:
             return Record(STREAM, slot, None)
         header = slots.headers[slot]
         header["saved"] = number
         identity = [
             name,
-            slots.templates[slot].inputs,
+            slots.blueprints[slot].inputs,
             registry.slot_of[name],
             int(header["source"]),
         ]
@@ -117,9 +117,9 @@ class Journal:
         records = [Record(PATTERN, pattern, new.configured.get(pattern)) for pattern in changed]
         return [*records, Record(META, "patterns", [new.from_file, new.rank])]
 
-    def restore(self, source: Source) -> int:
+    def restore(self, source: Records) -> int:
         """Rebuild the streams in an empty registry. Returns the last change's number."""
-        registry, slots = self._registry, self._registry.slots
+        registry, slots = self._registry, self._registry.engine
         meta = {record.key: record.value for record in source.read(META)}
         number, stream_count = meta.get("progress", (0, 0))
         from_file, rank = meta.get("patterns", ({}, 0))
@@ -127,10 +127,10 @@ class Journal:
         self._stored_patterns = registry.patterns = Patterns(from_file, configured, rank)
         parts = []
         for _, key, (name, inputs, whole, origin, exported, saved, state) in source.read(STREAM):
-            slot, template = int(key), registry.template_for(name, inputs)
-            if header_of(state)["shape"] != template.shape:
+            slot, blueprint = int(key), registry.blueprint_for(name, inputs)
+            if header_of(state)["shape"] != blueprint.shape:
                 raise Damaged(f"the state of {name!r} does not match its settings")
-            slots.reopen(slot, template)
+            slots.reopen(slot, blueprint)
             slots.absorb(slot, state)
             header = slots.headers[slot]
             header["source"], header["exported"] = origin, exported
@@ -139,9 +139,9 @@ class Journal:
                 registry.slot_of[name], registry.name_of[slot] = slot, name
             else:
                 parts.append((whole, slot))
-        if len(slots.templates) != stream_count:
+        if len(slots.blueprints) != stream_count:
             raise Damaged(
-                f"it should hold {stream_count:,} streams, but holds {len(slots.templates):,}"
+                f"it should hold {stream_count:,} streams, but holds {len(slots.blueprints):,}"
             )
         for whole, slot in parts:
             registry.link_part(whole, slot)
@@ -158,8 +158,8 @@ class Journal:
         x, y, weight = map(np.frombuffer, values)
         times = np.full(len(y), time) if isinstance(time, int) else np.frombuffer(time, np.int64)
         addition = Addition(np.frombuffer(chosen, np.int32), (times, x, y, weight), latest)
-        self._registry.slots.reserve(int(addition.slots.max()))  # it may name a slot since dropped
-        self._registry.slots.add(*addition, number)
+        self._registry.engine.reserve(int(addition.slots.max()))  # it may name a slot since dropped
+        self._registry.engine.add(*addition, number)
         self._log_bytes += _cost(addition)
 
 

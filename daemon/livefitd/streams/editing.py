@@ -1,13 +1,13 @@
-"""Changes to what streams already hold: deleting a span, and applying new settings."""
+"""ChangeHandlers to what streams already hold: deleting a span, and applying new settings."""
 
 import numpy as np
 
 from livefit.errors import Refused, shown
 from livefit.values.times import time_text
-from livefitd.engine.face import Slots, slot_array
+from livefitd.engine.blueprint import make_blueprint
+from livefitd.engine.face import Engine, slot_array
 from livefitd.engine.settings import Settings
 from livefitd.engine.state import is_sound
-from livefitd.engine.template import make_template
 from livefitd.engine.upkeep import remove_selection
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import Patterns
@@ -16,7 +16,7 @@ from livefitd.streams.spans import Extent, select, wider_span
 
 def delete(registry: Registry, name: str, extent: Extent) -> int:
     """Remove every sample in the span and none outside it, or refuse. Returns how many."""
-    slots, members = registry.slots, registry.with_parts(registry.find(name))
+    slots, members = registry.engine, registry.with_parts(registry.find(name))
     chosen = slot_array(members)
     whole = select(slots, chosen[:1], extent).array[0]
     selections = select(slots, chosen, Extent(whole["start"], whole["end"]))
@@ -30,7 +30,7 @@ def delete(registry: Registry, name: str, extent: Extent) -> int:
                 "span",
             )
         if (
-            slots.templates[slot].settings.half_life
+            slots.blueprints[slot].settings.half_life
             and found["stop_bucket"] > found["first_bucket"]
         ):
             raise Refused(
@@ -51,19 +51,19 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
 
     Each is rebuilt beside the original, which shows what the change would cost. Returns how many.
     """
-    slots, rebuilt, ruled, changed = registry.slots, {}, {}, 0
+    slots, rebuilt, ruled, changed = registry.engine, {}, {}, 0
     try:
         for name, slot in zip(*registry.match(scope), strict=True):
-            old, settings = slots.templates[slot], patterns.settings(name)
+            old, settings = slots.blueprints[slot], patterns.settings(name)
             if settings != old.settings:
                 changed += 1
                 try:
-                    template = make_template(old.inputs, settings)
+                    blueprint = make_blueprint(old.inputs, settings)
                     for member in registry.with_parts(int(slot)):
                         if _only_rules_differ(settings, old.settings):
-                            ruled[member] = template
+                            ruled[member] = blueprint
                         else:
-                            (rebuilt[member],) = slots.open(template)
+                            (rebuilt[member],) = slots.open(blueprint)
                             _rebuild(slots, member, rebuilt[member], force)
                 except Refused as error:
                     raise Refused(
@@ -74,8 +74,8 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
         raise
     for slot, replacement in rebuilt.items():
         slots.replace(slot, replacement)
-    for slot, template in ruled.items():
-        slots.set_rules(slot, template)
+    for slot, blueprint in ruled.items():
+        slots.set_rules(slot, blueprint)
     registry.patterns = patterns
     registry.mark_rewritten([*rebuilt, *ruled])
     return changed
@@ -85,9 +85,9 @@ def _only_rules_differ(new: Settings, old: Settings) -> bool:
     return new._replace(missing=old.missing, valid=old.valid) == old
 
 
-def _rebuild(slots: Slots, slot: int, target: int, force: bool) -> None:
-    old = slots.templates[slot].settings
-    new = slots.templates[target].settings
+def _rebuild(slots: Engine, slot: int, target: int, force: bool) -> None:
+    old = slots.blueprints[slot].settings
+    new = slots.blueprints[target].settings
     state = slots.state(slot)
     has_history = slots.headers["bucket_count"][slot] > 0
     if has_history and new.degree > old.degree:

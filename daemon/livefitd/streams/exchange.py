@@ -12,8 +12,8 @@ from livefit.values import limits
 from livefit.values.names import Inputs, check_stream_name, checked_inputs, inputs_text
 from livefit.values.times import SECOND, duration_text
 from livefitd.decoding import decode, field
+from livefitd.engine.blueprint import Blueprint, make_blueprint
 from livefitd.engine.state import HEADER, is_sound
-from livefitd.engine.template import Template, make_template
 from livefitd.stats.sums import degree_of, inputs_of
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import Patterns
@@ -40,7 +40,7 @@ class Part(NamedTuple):
 
 
 def export(registry: Registry, pattern: str, now: int) -> bytes:
-    slots, (names, chosen) = registry.slots, registry.match(pattern)
+    slots, (names, chosen) = registry.engine, registry.match(pattern)
     members = [
         (name, member)
         for name, slot in zip(names, chosen.tolist(), strict=True)
@@ -60,7 +60,7 @@ def export(registry: Registry, pattern: str, now: int) -> bytes:
         [
             Part(
                 name,
-                slots.templates[at].inputs,
+                slots.blueprints[at].inputs,
                 int(sources[at]),
                 slots.state(at),
                 int(times[at]) or now,
@@ -147,12 +147,12 @@ def merge(registry: Registry, parts: list[Part], replace: bool, now: int) -> int
     for part in parts:
         slot = registry.slot_of.get(part.name)
         _check_compatible(
-            part, new[part.name] if slot is None else registry.slots.templates[slot], now
+            part, new[part.name] if slot is None else registry.engine.blueprints[slot], now
         )
         sources = (
             set()
             if slot is None
-            else registry.parts.get(slot) or {registry.slots.headers["source"][slot]}
+            else registry.parts.get(slot) or {registry.engine.headers["source"][slot]}
         )
         if part.source in sources and not replace:
             raise Refused(
@@ -178,7 +178,7 @@ def merge(registry: Registry, parts: list[Part], replace: bool, now: int) -> int
 
 def _plan_new_streams(
     registry: Registry, parts: list[Part]
-) -> tuple[Patterns, dict[str, Template]]:
+) -> tuple[Patterns, dict[str, Blueprint]]:
     """A new stream takes its degree and half-life from the export, unless a pattern sets them."""
     firsts = {part.name: part for part in reversed(parts) if part.name not in registry.slot_of}
     adopted = {}
@@ -197,11 +197,11 @@ def _plan_new_streams(
             adopted[name] = differing
     patterns = registry.patterns.with_configured(adopted) if adopted else registry.patterns
     return patterns, {
-        name: make_template(part.inputs, patterns.settings(name)) for name, part in firsts.items()
+        name: make_blueprint(part.inputs, patterns.settings(name)) for name, part in firsts.items()
     }
 
 
-def _check_compatible(part: Part, template: Template, now: int) -> None:
+def _check_compatible(part: Part, blueprint: Blueprint, now: int) -> None:
     def differ(what: str, here: object, there: object) -> Refused:
         return Refused(
             f"nothing was merged: {shown(part.name)} has {what} {here} here, but {there} in the "
@@ -209,10 +209,10 @@ def _check_compatible(part: Part, template: Template, now: int) -> None:
             what,
         )
 
-    header, settings = header_of(part.state), template.settings
-    if part.inputs != template.inputs:
-        raise differ("inputs", inputs_text(template.inputs), inputs_text(part.inputs))
-    if header["shape"] != template.shape:
+    header, settings = header_of(part.state), blueprint.settings
+    if part.inputs != blueprint.inputs:
+        raise differ("inputs", inputs_text(blueprint.inputs), inputs_text(part.inputs))
+    if header["shape"] != blueprint.shape:
         raise differ("degree", settings.degree, degree_of(header["shape"]))
     if header["half_life"] != settings.half_life:
         lives = (
@@ -230,7 +230,7 @@ def _check_compatible(part: Part, template: Template, now: int) -> None:
 
 def _absorb(registry: Registry, slot: int, part: Part) -> bool:
     """Returns whether it replaced a part, which leaves the stream to be rebuilt."""
-    slots, own = registry.slots, int(registry.slots.headers["source"][slot])
+    slots, own = registry.engine, int(registry.engine.headers["source"][slot])
     if part.source == own:
         return False  # an old copy of what this daemon still holds, with all that came since
     if part.source != NO_SOURCE and slot not in registry.parts:
@@ -240,7 +240,7 @@ def _absorb(registry: Registry, slot: int, part: Part) -> bool:
     if replaces and part.exported < slots.headers["exported"][members[part.source]]:
         return False  # it has come the long way round, and a newer one is here
     if replaces:
-        slots.replace(members[part.source], *slots.open(slots.templates[slot]))
+        slots.replace(members[part.source], *slots.open(slots.blueprints[slot]))
     else:
         slots.absorb(slot, part.state)
     changed = [slot]
@@ -254,7 +254,7 @@ def _absorb(registry: Registry, slot: int, part: Part) -> bool:
 
 
 def _rebuild_from_parts(registry: Registry, slot: int) -> None:
-    slots = registry.slots
-    slots.replace(slot, *slots.open(slots.templates[slot]))
+    slots = registry.engine
+    slots.replace(slot, *slots.open(slots.blueprints[slot]))
     for member in registry.parts[slot].values():
         slots.absorb(slot, slots.state(member))

@@ -18,10 +18,10 @@ from livefit.values import limits
 from livefit.values.batch import Batch
 from livefit.values.names import Inputs, JoinedNames, inputs_text
 from livefit.values.times import SECOND
-from livefitd.engine.face import Columns, SlotArray, Slots
+from livefitd.engine.blueprint import Blueprint, family_of, make_blueprint
+from livefitd.engine.face import Columns, Engine, SlotArray
 from livefitd.engine.layout import NO_SLOT, REPORTED_SKIPS
 from livefitd.engine.name_cache import NameCache
-from livefitd.engine.template import Template, family_of, make_template
 from livefitd.stats.screen import REASONS
 from livefitd.stats.sums import size_bytes
 from livefitd.streams.settings import Patterns, matcher
@@ -46,7 +46,7 @@ class Addition(NamedTuple):
 
 class Registry:
     def __init__(self, memory_limit: int = 2**62) -> None:
-        self.slots = Slots()
+        self.engine = Engine()
         self.memory_limit = memory_limit
         self.patterns = Patterns({}, {}, 0)
         self.slot_of: dict[str, int] = {}
@@ -66,7 +66,9 @@ class Registry:
 
     @property
     def memory_bytes(self) -> int:
-        return self.slots.memory_bytes + _NAME_OVERHEAD_BYTES * len(self.name_of) + self.other_bytes
+        return (
+            self.engine.memory_bytes + _NAME_OVERHEAD_BYTES * len(self.name_of) + self.other_bytes
+        )
 
     def find(self, name: str) -> int:
         if (slot := self.slot_of.get(name)) is None:
@@ -88,45 +90,45 @@ class Registry:
     def with_parts(self, slot: int) -> list[int]:
         return [slot, *self.parts.get(slot, {}).values()]
 
-    def template_for(self, name: str, inputs: Inputs) -> Template:
-        return make_template(inputs, self.patterns.settings(name))
+    def blueprint_for(self, name: str, inputs: Inputs) -> Blueprint:
+        return make_blueprint(inputs, self.patterns.settings(name))
 
-    def check_room(self, new: Iterable[Template], more_bytes: int = 0) -> None:
-        sizes = [size_bytes(template.shape) + 1024 for template in new]
+    def check_room(self, new: Iterable[Blueprint], more_bytes: int = 0) -> None:
+        sizes = [size_bytes(blueprint.shape) + 1024 for blueprint in new]
         if len(self.name_of) + len(sizes) > limits.STREAMS:
             raise over_limit("the number of streams", limits.STREAMS)
         if self.memory_bytes + sum(sizes) + more_bytes > self.memory_limit:
             raise over_limit("the streams' memory in bytes (memory_limit)", self.memory_limit)
 
-    def create(self, templates: dict[str, Template]) -> None:
-        names_by_template = defaultdict(list)
-        for name, template in templates.items():
-            names_by_template[template].append(name)
-        for template, names in names_by_template.items():
-            slots = self.slots.open(template, len(names))
+    def create(self, blueprints: dict[str, Blueprint]) -> None:
+        names_by_blueprint = defaultdict(list)
+        for name, blueprint in blueprints.items():
+            names_by_blueprint[blueprint].append(name)
+        for blueprint, names in names_by_blueprint.items():
+            slots = self.engine.open(blueprint, len(names))
             sources = np.frombuffer(secrets.token_bytes(8 * len(names)), np.int64)
-            self.slots.headers["source"][slots] = sources | 1  # 0 means no source
+            self.engine.headers["source"][slots] = sources | 1  # 0 means no source
             self.slot_of.update(zip(names, slots, strict=True))
             self.name_of.update(zip(slots, names, strict=True))
             self.mark_rewritten(slots)
             self._matches.clear()
 
     def add_part(self, slot: int, source: int) -> int:
-        (part,) = self.slots.open(self.slots.templates[slot])
-        self.slots.headers["source"][part] = source
+        (part,) = self.engine.open(self.engine.blueprints[slot])
+        self.engine.headers["source"][part] = source
         self.link_part(slot, part)
         self.mark_rewritten([part])
         return part
 
     def link_part(self, slot: int, part: int) -> None:
-        sources = self.slots.headers["source"]
+        sources = self.engine.headers["source"]
         self.parts.setdefault(slot, {})[int(sources[part])] = part
         self.name_of[part] = self.name_of[slot]
         if sources[part] == sources[slot]:
-            self.slots.headers["twin"][slot] = part
+            self.engine.headers["twin"][slot] = part
 
     def mark_rewritten(self, slots: list[int]) -> None:
-        self.slots.headers["changed"][slots] = self.number
+        self.engine.headers["changed"][slots] = self.number
         self.rewritten.update(slots)
 
     def drop(self, pattern: str) -> int:
@@ -135,7 +137,7 @@ class Registry:
         for slot in slots:
             del self.name_of[slot]
             self.parts.pop(slot, None)
-        self.slots.close(slots)
+        self.engine.close(slots)
         self.rewritten.update(slots)
         self.drops += len(names)
         self._name_cache.fill({})
@@ -153,11 +155,11 @@ class Registry:
         names, latest = batch.streams, now + limits.FUTURE_SECONDS * SECOND
         slots = self._slots_of(names)
         if len(names) == 1 and slots[0] != NO_SLOT:
-            plain = self.slots.templates[int(slots[0])].inputs == batch.inputs
+            plain = self.engine.blueprints[int(slots[0])].inputs == batch.inputs
         else:
             plain = (
                 slots.min() != NO_SLOT
-                and (self.slots.headers["family"][slots] == family_of(batch.inputs)).all()
+                and (self.engine.headers["family"][slots] == family_of(batch.inputs)).all()
             )
         if plain:
             return [_addition(batch, slots, latest)], []
@@ -167,12 +169,12 @@ class Registry:
 
     def add(self, addition: Addition) -> dict[str, dict[str, Any]]:
         """Returns the skipped rows, by reason."""
-        if not self.slots.add(*addition, self.number):
+        if not self.engine.add(*addition, self.number):
             return {}
         skips = {}
         for at, (reason, message) in enumerate(REASONS.items()):
-            if count := int(self.slots.pool["skips"][at]):
-                rows = self.slots.pool["skipped_rows"][at, : min(count, REPORTED_SKIPS)].tolist()
+            if count := int(self.engine.pool["skips"][at]):
+                rows = self.engine.pool["skipped_rows"][at, : min(count, REPORTED_SKIPS)].tolist()
                 slot = int(addition.slots[rows[0] if len(addition.slots) > 1 else 0])
                 skips[reason] = {
                     "count": count,
@@ -191,8 +193,8 @@ class Registry:
         for name in dict.fromkeys(batch.streams):
             try:
                 if (slot := self.slot_of.get(name)) is None:
-                    new[name] = self.template_for(name, batch.inputs)
-                elif (inputs := self.slots.templates[slot].inputs) != batch.inputs:
+                    new[name] = self.blueprint_for(name, batch.inputs)
+                elif (inputs := self.engine.blueprints[slot].inputs) != batch.inputs:
                     if set(inputs) != given:
                         message = (
                             f"its inputs are {inputs_text(inputs)}, not {inputs_text(batch.inputs)}"
@@ -214,7 +216,7 @@ class Registry:
         if batch.name_index is not None and len(slots) > 1:
             slots = slots[batch.name_index]
         batch = batch._replace(streams=[], name_index=None)
-        families = np.where(slots == NO_SLOT, 0, self.slots.headers["family"][slots])
+        families = np.where(slots == NO_SLOT, 0, self.engine.headers["family"][slots])
         additions = []
         for family, inputs in {family_of(batch.inputs): batch.inputs, **orders}.items():
             if (rows := families == family).all():

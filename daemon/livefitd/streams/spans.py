@@ -20,7 +20,7 @@ from livefit.values.times import (
     to_time,
 )
 from livefitd.engine.buckets import AGE_PER_WIDTH, WIDTHS
-from livefitd.engine.face import SlotArray, Slots, slot_array
+from livefitd.engine.face import Engine, SlotArray, slot_array
 from livefitd.engine.solving import locate
 from livefitd.engine.spans import (
     AFTER_NEWEST,
@@ -32,12 +32,12 @@ from livefitd.engine.spans import (
     Span,
 )
 from livefitd.engine.upkeep import bucket_means
-from livefitd.native.memory import WORD, Block, layout, new_block
+from livefitd.native.memory import WORD, Allocation, allocate, dtype_of
 from livefitd.stats import sums
 from livefitd.streams.registry import Registry
 
-SELECTION = layout(Selection)
-_SPAN = layout(Span)
+SELECTION = dtype_of(Selection)
+_SPAN = dtype_of(Span)
 
 
 class Extent(NamedTuple):
@@ -50,8 +50,8 @@ class Extent(NamedTuple):
     run: bool = False
     whole: bool = False
 
-    def block(self) -> Block:
-        block = new_block(_SPAN)
+    def block(self) -> Allocation:
+        block = allocate(_SPAN)
         block.array[0] = self
         return block
 
@@ -99,15 +99,17 @@ def _edge(value: Any, what: str) -> int:
     return time
 
 
-def select(slots: Slots, chosen: SlotArray, extent: Extent, with_buckets: bool = True) -> Block:
+def select(
+    slots: Engine, chosen: SlotArray, extent: Extent, with_buckets: bool = True
+) -> Allocation:
     """A `Selection` for each chosen stream."""
-    span, selections = extent.block(), new_block(SELECTION, len(chosen))
+    span, selections = extent.block(), allocate(SELECTION, len(chosen))
     slots.settle(chosen, with_buckets=with_buckets)
     locate(slots.address, chosen, span.address, selections.address)
     return selections
 
 
-def select_one(slots: Slots, slot: int, extent: Extent) -> Any:
+def select_one(slots: Engine, slot: int, extent: Extent) -> Any:
     return select(slots, slot_array([slot]), extent).array[0]
 
 
@@ -118,8 +120,8 @@ class KeptRows(NamedTuple):
     weight: Floats
 
 
-def read_rows(slots: Slots, slot: int, first: int, stop: int) -> KeptRows:
-    header, inputs = slots.headers[slot], len(slots.templates[slot].inputs)
+def read_rows(slots: Engine, slot: int, first: int, stop: int) -> KeptRows:
+    header, inputs = slots.headers[slot], len(slots.blueprints[slot].inputs)
     starts = [
         header["rows"] + (at * header["capacity"] + first) * WORD
         for at in range(inputs + 2 + header["weighted"])
@@ -140,12 +142,12 @@ class Buckets(NamedTuple):
     """One column for each input, then y."""
 
 
-def read_buckets(slots: Slots, slot: int, first: int, stop: int) -> Buckets:
-    shape, count = slots.templates[slot].shape, int(stop - first)
+def read_buckets(slots: Engine, slot: int, first: int, stop: int) -> Buckets:
+    shape, count = slots.blueprints[slot].shape, int(stop - first)
     size, width = sums.size_bytes(shape), sums.inputs_of(shape) + 2
     data = ctypes.string_at(int(slots.headers[slot]["buckets"] + first * size), count * size)
     words: NDArray[Any] = np.frombuffer(data, np.int64).reshape(count, size // WORD)
-    means = new_block(np.float64, count * width)
+    means = allocate(np.float64, count * width)
     bucket_means(slots.address, slot, first, stop, means.address)
     table = means.array.reshape(count, width)
     n, earliest, latest = words.T[:3]  # the first fields of `Sums`
@@ -154,8 +156,8 @@ def read_buckets(slots: Slots, slot: int, first: int, stop: int) -> Buckets:
 
 def refusal(registry: Registry, slot: int, extent: Extent, found: Any) -> Refused:
     """Why a selection cannot be answered, and what would allow it."""
-    name, slots = shown(registry.name_of[slot]), registry.slots
-    header, keep = slots.headers[slot], slots.templates[slot].settings.keep
+    name, slots = shown(registry.name_of[slot]), registry.engine
+    header, keep = slots.headers[slot], slots.blueprints[slot].settings.keep
     if found["refusal"] == PAST_KEEP:
         rows = found["stop_row"] - found["first_row"]
         return Refused(
@@ -188,9 +190,9 @@ def wider_span(found: Any) -> str:
     )
 
 
-def remedy(slots: Slots, slot: int, found: Any, width: int | None) -> str:
+def remedy(slots: Engine, slot: int, found: Any, width: int | None) -> str:
     """The settings that would have kept the detail, given the widest bucket that would do."""
-    header, settings = slots.headers[slot], slots.templates[slot].settings
+    header, settings = slots.headers[slot], slots.blueprints[slot].settings
     buckets = read_buckets(slots, slot, 0, header["bucket_count"])
     since = buckets.last >= found["wider_start"]
     options = []

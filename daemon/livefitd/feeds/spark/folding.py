@@ -13,9 +13,9 @@ import pyarrow as pa
 from livefit.errors import Error, Refused, shown
 from livefit.frames.mapping import FrameMapping
 from livefit.values.batch import Batch
-from livefitd.engine.face import Slots
+from livefitd.engine.blueprint import Blueprint, make_blueprint
+from livefitd.engine.face import Engine
 from livefitd.engine.settings import Settings
-from livefitd.engine.template import Template, make_template
 from livefitd.streams.registry import Registry
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class Folding:
 
     def merge(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """From states in order of name to one for each name."""
-        slots = Slots()
+        slots = Engine()
         by_name = groupby(rows_of(batches), lambda row: row.name)
         return _batches_of(self._merged(slots, name, rows) for name, rows in by_name)
 
@@ -86,37 +86,37 @@ class Folding:
     def _add(self, registry: Registry, batch: Batch) -> dict[str, int]:
         """Returns how many samples each stream was given."""
         new = [name for name in batch.streams if name not in registry.slot_of]
-        registry.create({name: self._template(name) for name in new})
+        registry.create({name: self._blueprint(name) for name in new})
         for addition in registry.resolve(batch, self.daemon_clock, partial=False)[0]:
             registry.add(addition)
         index = batch.name_index
         counts = [len(batch.y)] if index is None else np.bincount(index).tolist()
         return dict(zip(batch.streams, counts, strict=True))
 
-    def _merged(self, slots: Slots, name: str, rows: Iterator[Folded]) -> Folded:
+    def _merged(self, slots: Engine, name: str, rows: Iterator[Folded]) -> Folded:
         if name == FAILED:
             return next(rows)
         if name == UNNAMED:
             return Folded(name, sum(row.samples for row in rows), b"")
-        with slots.temporary(self._template(name)) as slot:
+        with slots.temporary(self._blueprint(name)) as slot:
             samples = 0
             for row in rows:
                 slots.absorb(slot, row.state)
                 samples += row.samples
             return Folded(name, samples, bytes(slots.state(slot)))
 
-    def _template(self, name: str) -> Template:
+    def _blueprint(self, name: str) -> Blueprint:
         if name not in self.settings:
             raise Refused(
                 f"the stream {shown(name)} was not in the frame when it was first read; "
                 "persist a frame that changes between readings"
             )
-        return make_template(self.mapping.inputs, self.settings[name])
+        return make_blueprint(self.mapping.inputs, self.settings[name])
 
 
 def _states(registry: Registry, counts: Counter[str]) -> Iterator[Folded]:
     for name, slot in registry.slot_of.items():
-        yield Folded(name, counts[name], bytes(registry.slots.state(slot)))
+        yield Folded(name, counts[name], bytes(registry.engine.state(slot)))
 
 
 def groups_of(items: Iterable[T], size: Callable[[T], int], limit: int) -> Iterator[list[T]]:

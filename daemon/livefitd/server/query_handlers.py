@@ -14,7 +14,7 @@ from livefitd.queries import contents, fleet
 from livefitd.queries.changed_fits import changed_since, each_fit
 from livefitd.queries.fit import Fitter
 from livefitd.queries.relate import Relation, relate
-from livefitd.server.changes import pattern_of
+from livefitd.server.change_handlers import pattern_of
 from livefitd.server.cursors import Cursors
 from livefitd.stats.choices import Choices
 from livefitd.streams import exchange
@@ -25,7 +25,7 @@ _DEFAULT_CHOICES = Choices()
 _CHOICE_FIELDS = frozenset(Choices._fields)
 
 
-class Queries:
+class QueryHandlers:
     def __init__(self, registry: Registry, cursors: Cursors) -> None:
         self._registry, self._cursors = registry, cursors
         self._fitter = Fitter(registry)
@@ -97,7 +97,9 @@ class Queries:
 
     def history(self, request: Message, now: int) -> Message:
         return _table(
-            contents.history_columns(self._registry, self._slot(request), parse_extent(request, now))
+            contents.history_columns(
+                self._registry, self._slot(request), parse_extent(request, now)
+            )
         )
 
     def streams(self, request: Message, now: int) -> Message:

@@ -16,9 +16,9 @@ from livefitd.engine.sorting import interleave_new_rows, sort_new_rows
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, copy_bytes, floats_at, ints_at
 from livefitd.stats.accumulate import add_rows, tiles_at
-from livefitd.stats.columns import Rows, part
 from livefitd.stats.fading import add_fading_rows
 from livefitd.stats.order import count_before
+from livefitd.stats.rows import Rows, part
 
 _SMALLEST_CAPACITY = 8
 _LEAST_SLACK = 256

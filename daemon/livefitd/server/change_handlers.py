@@ -22,7 +22,7 @@ from livefitd.streams.spans import parse_extent
 log = logging.getLogger("livefitd")
 
 
-class Changes:
+class ChangeHandlers:
     def __init__(self, registry: Registry, journal: Journal, cursors: Cursors) -> None:
         self._registry, self._journal, self._cursors = registry, journal, cursors
         self.added = 0
@@ -99,7 +99,7 @@ class Changes:
             stream = JoinedNames(stream)
         if x is None and "x" in request and type(stream) is str:
             slot = self._registry.slot_of.get(stream)
-            if slot is not None and (inputs := self._registry.slots.templates[slot].inputs):
+            if slot is not None and (inputs := self._registry.engine.blueprints[slot].inputs):
                 x = dict.fromkeys(inputs)  # a sensor's missing reading, not a trend
         index = (
             from_bytes(field(request, "index", bytes), "<i4", "index")
