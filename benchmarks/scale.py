@@ -37,7 +37,7 @@ def history(days):
     answered = [span for span in spans if ask(op="fit", stream="s", **span)["ok"]]
     assert all(ask(op="fit", stream="s", **span)["fit"]["slope"] == 2 for span in answered)
     slowest = max(seconds(lambda span=span: ask(op="fit", stream="s", **span)) for span in answered)
-    size = core.registry.engine.sizes(core.registry.match("s").slots)["bytes"][0]
+    size = core.registry.engine.inventory(core.registry.find("s")).bytes
     row(
         f"{days:,} days of one sample a second",
         f"{size / 1e3:.0f} kB",

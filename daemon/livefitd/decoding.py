@@ -1,8 +1,9 @@
-"""Decodes msgpack from outside, within limits, and reads its fields by type."""
+"""Decodes msgpack from outside, within limits, into typed structs."""
 
-from typing import Any, TypeVar
+import functools
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
-import msgpack
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,7 +12,7 @@ from livefit.values import limits
 from livefitd.native.jit import entry
 from livefitd.native.memory import ints_at, release, resize
 
-T = TypeVar("T")
+S = TypeVar("S", bound=msgspec.Struct)
 
 _HARMLESS_BYTES = 128
 _NESTING = limits.MESSAGE_NESTING
@@ -32,41 +33,68 @@ _KIND_NAMES = {
     int: "a whole number",
     str: "text",
     bool: "true or false",
-    dict: "a map",
+    bytes: "bytes",
     list: "a list",
 }
 
+UNDECODABLE = (msgspec.DecodeError, ValueError, TypeError, OverflowError)
 
-def decode(data: bytes | memoryview, what: str) -> dict[str, Any]:
-    """One msgpack map. Its shape is measured first: a megabyte of empty maps decodes to 72."""
+
+def check_limits(data: bytes | memoryview, what: str) -> None:
+    """Call this before decoding: a megabyte of empty maps decodes to 72."""
     if len(data) > _HARMLESS_BYTES:
         if len(data) > limits.MESSAGE_BYTES:
             raise over_limit(f"{what} of {len(data):,} bytes", limits.MESSAGE_BYTES)
         if (passed := _limit_passed(np.frombuffer(data, np.uint8))) != _WITHIN_LIMITS:
             raise over_limit(f"{_LIMITS[passed][0]} in {what}", _LIMITS[passed][1])
+
+
+def to_map(data: bytes | memoryview, what: str) -> dict[str, Any]:
     try:
-        value = msgpack.unpackb(data, timestamp=3)
-    except (ValueError, OverflowError):
-        value = None
-    if type(value) is not dict:
-        raise BadRequest(f"{what} must be one msgpack map with text keys")
-    return value
+        return msgspec.msgpack.decode(data, type=dict[str, Any])
+    except UNDECODABLE:
+        raise BadRequest(f"{what} must be one msgpack map with text keys") from None
 
 
-def field(message: dict[str, Any], name: str, kind: type[T], default: T | None = None) -> T:
-    """A field that must have this type. With no default it must be present."""
-    value = message.get(name)
-    if value is None and default is not None:
-        return default
-    if type(value) is not kind:
-        found = "is missing" if value is None else f"is {shown(value)}"
-        raise BadRequest(f"{name} must be {_KIND_NAMES.get(kind, kind.__name__)}, but {found}")
-    return value
+def to_struct(values: dict[str, Any], struct: type[S], what: str) -> S:
+    """Check a field at a time, so that a refusal can say what its field must be."""
+    fields, checked = _fields_of(struct), {}
+    for name in (
+        values.keys() - fields.keys() if struct.__struct_config__.forbid_unknown_fields else ()
+    ):
+        raise BadRequest(f"{what} has no field {shown(name)}")
+    for name, field in fields.items():
+        value = values.get(name)
+        if field.type is Any and name in values:
+            checked[name] = value
+        elif value is not None or field.required:
+            checked[name] = _checked(name, value, field.type)
+    return struct(**checked)
+
+
+@functools.cache
+def _fields_of(struct: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.name: field for field in msgspec.structs.fields(struct)}
+
+
+def _checked(name: str, value: Any, kind: Any) -> Any:
+    """The `description` of an annotated type completes the sentence "… must be"."""
+    kind = get_args(kind)[0] if type(None) in get_args(kind) else kind
+    if isinstance(kind, msgspec.StructMeta) and type(value) is dict:
+        return to_struct(value, kind, name)  # type: ignore[arg-type]
+    if value is None:
+        raise BadRequest(f"{name} is missing")
+    try:
+        return msgspec.convert(value, kind, builtin_types=(bytes,))
+    except msgspec.ValidationError:
+        described = get_origin(kind) is Annotated and get_args(kind)[-1].description
+        wanted = described or _KIND_NAMES.get(get_origin(kind) or kind, "a map")
+        raise BadRequest(f"{name} must be {wanted}, not {shown(value)}") from None
 
 
 @entry
 def _limit_passed(data: NDArray[np.uint8]) -> int:
-    """Which of `_LIMITS` the data pass first. Malformed data are left for msgpack to refuse."""
+    """Which of `_LIMITS` the data pass first. Malformed data are left for the decoder to refuse."""
     awaited = resize(0, 8 * (_NESTING + 2))  # how many more values each open container holds
     ints_at(awaited)[0] = 1
     at = depth = values = containers = 0

@@ -11,6 +11,7 @@ from direct_feed import MAPPING, T, add_directly, assert_same_streams, configure
 from pipelines_page import blocks
 
 import livefit
+from livefitd.engine.state import header_of
 from livefitd.feeds import spark as feed
 from livefitd.streams import exchange
 
@@ -107,7 +108,7 @@ def test_only_the_kept_rows_reach_the_driver(client, spark, monkeypatch):
 
     monkeypatch.setattr(client, "merge", spy)
     assert feed.add_frame(client, frame, "{key}", x="x", y="y", time="ts").added == rows
-    assert [exchange.header_of(part.state)["rows"] for part in parts] == [1024, 1024]
+    assert [header_of(part.state).rows for part in parts] == [1024, 1024]
     assert client.fits()["n"].tolist() == [rows // 2] * 2
     assert client.fits()["slope"] == pytest.approx([3, 3], rel=1e-14)
 

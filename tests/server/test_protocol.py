@@ -111,6 +111,35 @@ def test_a_bad_request_gets_a_code_and_changes_nothing(client, wire, request_, c
     assert whole_state(client) == before
 
 
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"op": "fit"}, "stream is missing"),
+        ({"op": "fit", "stream": 7}, "stream must be text, not 7"),
+        ({"op": "fit", "stream": "s", "lats": 3}, "fit has no field 'lats'"),
+        ({"op": "fit", "stream": "s", "last": 0}, "last must be a count above 0, a duration"),
+        ({"op": "fit", "stream": "s", "degree": True}, "degree must be a whole number"),
+        ({"op": "fit", "stream": "s", "level": 95}, "level must be between 0 and 1"),
+        ({"op": "fit", "stream": "s", "errors": "hac"}, '"classic" or "blocks", not \'hac\''),
+        ({"op": "fits", "crossing": float("nan")}, "crossing must be a finite number, not nan"),
+        ({"op": "merge", "data": "bGl2ZWZpdA=="}, "data must be bytes"),
+        ({"op": "add", "stream": "s", "y": 1, "once": {"key": "k"}}, "digest is missing"),
+        ({"op": "add", "stream": "s", "y": 1, "seq": "1"}, "seq must be a whole number"),
+    ],
+)
+def test_a_wrong_field_is_named_in_a_reply_that_has_the_id(wire, fields, message):
+    reply = wire.ask({"id": 5, **fields})
+    assert (reply["id"], reply["error"]["code"]) == (5, "bad_request")
+    assert message in reply["error"]["message"]
+
+
+def test_nil_means_the_default(wire):
+    add = {"op": "add", "stream": "s", "x": [0, 1], "y": [1, 3], "partial": None, "reply": None}
+    assert wire.ask(add)["added"] == 2
+    fit = wire.ask({"op": "fit", "stream": "s", "intercept": None, "robust": None})["fit"]
+    assert fit["coef"] == {"intercept": 1, "x": 2}
+
+
 def test_a_message_over_the_limit_gets_a_reply(wire):
     error = wire.ask(bytes(limits.MESSAGE_BYTES + 1))["error"]
     assert error["code"] == "limit" and f"{limits.MESSAGE_BYTES:,}" in error["message"]
@@ -125,10 +154,11 @@ def test_too_many_frames(wire):
     )
 
 
-def test_only_the_next_number_is_applied_and_a_refusal_is_repeated(wire):
+@pytest.mark.parametrize("wrong", [{"y": "bad"}, {"y": 1, "partial": 3}, {"y": 1, "why": 1}])
+def test_only_the_next_number_is_applied_and_a_refusal_is_repeated(wire, wrong):
     add = {"op": "add", "stream": "s", "producer": wire.ask({"op": "hello"})["producer"]}
     assert wire.ask({**add, "seq": 2, "y": 1})["error"]["code"] == "out_of_order"
-    refusal = wire.ask({**add, "seq": 1, "y": "bad"})
+    refusal = wire.ask({**add, "seq": 1, **wrong})
     assert wire.ask({**add, "seq": 2, "y": 1})["added"] == 1
     assert wire.ask({**add, "seq": 1, "y": 1}) == refusal and not refusal["ok"]
 

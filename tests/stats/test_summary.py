@@ -120,3 +120,10 @@ def test_a_trend():
     summary = Summary()
     summary.add(y=[1, 3, 5], time=[T, T + 1, T + 2])
     assert (summary.fit().coef["time"], summary.fit().predict(T + 10)) == (2, 21)
+
+
+def test_the_degree_cannot_be_changed():
+    summary = Summary(degree=2)
+    with pytest.raises(AttributeError):
+        summary.degree = 3
+    assert pickle.loads(pickle.dumps(summary)).degree == 2

@@ -21,12 +21,17 @@ class SpanOptions(TypedDict, total=False):
     """Exclusive, or "latest" for just after the stream's newest sample."""
 
 
-class FitOptions(SpanOptions, total=False):
+class SumsOptions(TypedDict, total=False):
+    """The options of a fit that need nothing but sums."""
+
     inputs: Sequence[str] | None
     intercept: bool
     degree: int | None
     ridge: float
     level: float
+
+
+class FitOptions(SpanOptions, SumsOptions, total=False):
     errors: Literal["classic", "blocks"] | None
     robust: bool
 

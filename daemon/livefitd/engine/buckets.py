@@ -126,7 +126,7 @@ def _join_from(stream: Stream, start: int) -> None:
 
 @kernel
 def _move(stream: Stream, target: int, source: int, count: int) -> None:
-    if target != source:
+    if count and target != source:
         size = count * sums.size_bytes(stream.shape)
         copy_bytes(address_of(bucket(stream, target)), address_of(bucket(stream, source)), size)
 

@@ -1,36 +1,41 @@
-"""The typed face of the stream kernels. Here a stream is only a slot in the pool."""
+"""The typed face of the compiled code. Here a stream is only a slot in the pool."""
 
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from livefit.errors import Error
+from livefit.values.batch import Batch
 from livefit.values.floats import Floats, Ints
-from livefitd.engine import state, upkeep
+from livefitd.engine import solving, state, upkeep
 from livefitd.engine.blueprint import STREAM, Blueprint
 from livefitd.engine.ingest import ingest
 from livefitd.engine.jumps import Window
-from livefitd.engine.layout import Pool
+from livefitd.engine.layout import NO_SLOT as NO_SLOT
+from livefitd.engine.layout import REPORTED_SKIPS, Pool
+from livefitd.engine.spans import WHOLE, Selection, Span
+from livefitd.engine.upkeep import Inventory
 from livefitd.native.jit import compile_entries
-from livefitd.native.memory import allocate, dtype_of
+from livefitd.native.memory import WORD, Allocation, allocate, dtype_of, packed
 from livefitd.stats import fading, sums
 from livefitd.stats.accumulate import Tiles
+from livefitd.stats.choices import Plan
+from livefitd.stats.estimate import Result
 from livefitd.stats.jackknife import Blocks
+from livefitd.stats.screen import REASONS
 from livefitd.stats.solve import Solution
 
-SlotArray = NDArray[np.int32]
-Columns = tuple[Ints, Floats, Floats, Floats]
-"""Time, x, y and weight, as `ingest` takes them."""
+Slots = NDArray[np.int32]
 
-_SIZE = dtype_of(upkeep.Size)
+_INVENTORY, _SELECTION, _RESULT = map(dtype_of, (Inventory, Selection, Result))
+_WHOLE_SPAN = packed(WHOLE)
 _SCRATCH = {
     "tiles": dtype_of(Tiles),
-    "solution": dtype_of(Solution),
-    "refit": dtype_of(Solution),
-    "plain": dtype_of(Solution),
+    **dict.fromkeys(("solution", "refit", "plain"), dtype_of(Solution)),
     "blocks": dtype_of(Blocks),
     "total": dtype_of(sums.Sums),
     "spare": np.dtype(f"V{fading.HEADER_BYTES + sums.MAX_BYTES}"),
@@ -38,33 +43,96 @@ _SCRATCH = {
 }
 
 
-def slot_array(slots: Sequence[int]) -> SlotArray:
+class HalfApplied(Error):
+    """Memory may hold part of a change, so nothing more may be answered or committed."""
+
+    code = "internal"
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(f"stopped, so that a change which failed is not stored in part: {cause!r}")
+
+
+class Addition(NamedTuple):
+    """Samples with their streams resolved, ready to apply or to log."""
+
+    slots: Slots
+    """One for all the samples, or one for each."""
+    time: Ints
+    x: Floats
+    y: Floats
+    weight: Floats
+    latest: int
+    """A later time is in the future."""
+
+    @classmethod
+    def of(cls, batch: Batch, slots: Slots, latest: int) -> "Addition":
+        slots = slots if batch.name_index is None or len(slots) == 1 else slots[batch.name_index]
+        return cls(slots, batch.flat_times(), *batch.flat_values(), latest)
+
+
+class KeptRows(NamedTuple):
+    time: Ints
+    x: list[Floats]
+    y: Floats
+    weight: Floats
+
+
+class Buckets(NamedTuple):
+    n: Ints
+    first: Ints
+    last: Ints
+    weight: Floats
+    means: list[Floats]
+    """Of each input, then of y."""
+
+
+class Fitted(NamedTuple):
+    """For each of some streams: a `Selection`, a `Result` and the rows of its details."""
+
+    selections: NDArray[Any]
+    results: NDArray[Any]
+    details: Floats
+
+
+def slot_array(slots: Sequence[int]) -> Slots:
     return np.array(slots, np.int32)
 
 
 class Engine:
+    # Views of the fields of `Stream` that callers need, by slot. `open` may replace them.
+    source: Ints
+    exported: Ints
+    changed: Ints
+    saved: Ints
+    twin: Ints
+    family: Ints
+    shape: Ints
+
     def __init__(self) -> None:
         compile_entries()
-        self._blocks = {name: allocate(dtype, aligned=True) for name, dtype in _SCRATCH.items()}
-        self._blocks["pool"] = allocate(dtype_of(Pool))
-        self.address = self._blocks["pool"].address
-        self.pool: Any = self._blocks["pool"].array[0]
+        self._memory = {name: allocate(dtype, aligned=True) for name, dtype in _SCRATCH.items()}
+        self._memory["pool"] = allocate(dtype_of(Pool))
+        self._pool, self._address = self._memory["pool"].array[0], self._memory["pool"].address
         for name in _SCRATCH:
-            self.pool[name] = self._blocks[name].address
+            self._pool[name] = self._memory[name].address
         self.blueprints: dict[int, Blueprint] = {}
         """Of the slots in use."""
-        self.headers: NDArray[Any] = np.empty(0, STREAM)
+        self._headers: NDArray[Any] = np.empty(0, STREAM)
         self._free: list[int] = []
         self._grow(64)
-        weakref.finalize(self, _free_all, self._blocks, self.blueprints).atexit = False
+        # Single fits are asked for too often to allocate these each time.
+        self._slot = np.zeros(1, np.int32)
+        self._selection, self._result = allocate(_SELECTION), allocate(_RESULT)
+        self._details = allocate(np.float64, 2 * sums.MAX_COLUMNS**2)
+        weakref.finalize(self, _free_all, self._memory, self.blueprints).atexit = False
 
     @property
     def memory_bytes(self) -> int:
-        return int(self.pool["allocated_bytes"]) + self.headers.nbytes
+        return int(self._pool["allocated_bytes"]) + self._headers.nbytes
 
     def open(self, blueprint: Blueprint, count: int = 1) -> list[int]:
         if len(self._free) < count:
-            self._grow(len(self.headers) * 5 // 4 + count)
+            self._grow(len(self._headers) * 5 // 4 + count)
         slots = [self._free.pop() for _ in range(count)]
         self._open(blueprint, slots)
         return slots
@@ -75,14 +143,14 @@ class Engine:
         self._open(blueprint, [slot])
 
     def reserve(self, slot: int) -> None:
-        if slot >= len(self.headers):
+        if slot >= len(self._headers):
             self._grow(slot * 5 // 4 + 1)
 
     def find_free(self) -> None:
-        self._free = np.flatnonzero(self.headers["shape"] == 0)[::-1].tolist()
+        self._free = np.flatnonzero(self._headers["shape"] == 0)[::-1].tolist()
 
     def close(self, slots: Sequence[int]) -> None:
-        upkeep.close_streams(self.address, slot_array(slots))
+        upkeep.close_streams(self._address, slot_array(slots))
         for slot in slots:
             del self.blueprints[slot]
         self._free += slots
@@ -97,55 +165,124 @@ class Engine:
 
     def replace(self, slot: int, by: int) -> None:
         """Give `slot` the samples and settings of `by`, which is closed."""
-        for identity in ("twin", "source", "exported", "changed", "saved"):
-            self.headers[identity][by] = self.headers[identity][slot]
-        self.headers[[slot, by]] = self.headers[[by, slot]]
+        for identity in (self.twin, self.source, self.exported, self.changed, self.saved):
+            identity[by] = identity[slot]
+        self._headers[[slot, by]] = self._headers[[by, slot]]
         self.blueprints[slot] = self.blueprints[by]
         self.close([by])
 
     def set_rules(self, slot: int, blueprint: Blueprint) -> None:
         """For a blueprint that differs only in `missing` and `valid`."""
-        self.headers["rules"][slot] = blueprint.rules.address if blueprint.rules else 0
+        self._headers["rules"][slot] = blueprint.rules.address if blueprint.rules else 0
         self.blueprints[slot] = blueprint
 
-    def add(self, slots: SlotArray, columns: Columns, latest: int, number: int) -> int:
-        return ingest(self.address, slots, *columns, latest, number)
+    def add(self, addition: Addition, number: int) -> dict[str, tuple[int, list[int]]]:
+        """Apply change `number`. Returns, by reason, how many rows were skipped and the first."""
+        if not ingest(self._address, *addition, number):
+            return {}
+        skips = zip(REASONS, self._pool["skips"].tolist(), self._pool["skipped_rows"], strict=True)
+        return {why: (n, rows[: min(n, REPORTED_SKIPS)].tolist()) for why, n, rows in skips if n}
 
-    def settle(self, slots: SlotArray, *, with_buckets: bool = True) -> None:
-        upkeep.settle_streams(self.address, slots, with_buckets)
+    def absorb(self, slot: int, data: bytes | memoryview) -> None:
+        state.absorb_state(self._address, slot, np.frombuffer(data, np.uint8))
 
-    def sizes(self, slots: SlotArray) -> NDArray[Any]:
-        """An `upkeep.Size` for each."""
+    def remove(self, slot: int, found: Selection) -> None:
+        edges = found.first_bucket, found.stop_bucket, found.first_row, found.stop_row
+        upkeep.remove_samples(self._address, slot, *edges)
+
+    def settle(self, slots: Slots, with_buckets: bool = True) -> None:
+        """Do the work that adds put off. It is the only way in which a query changes a stream."""
+        try:
+            upkeep.settle_streams(self._address, slots, with_buckets)
+        except Exception as error:
+            raise HalfApplied(error) from error
+
+    def inventories(self, slots: Slots) -> NDArray[Any]:
         self.settle(slots)
-        sizes = allocate(_SIZE, len(slots))
-        upkeep.measure_streams(self.address, slots, sizes.address)
-        return sizes.array
+        inventories = allocate(_INVENTORY, len(slots))
+        upkeep.take_inventories(self._address, slots, inventories.address)
+        return inventories.array
+
+    def inventory(self, slot: int) -> Inventory:
+        return Inventory(*self.inventories(slot_array([slot])).item())
 
     def state_bytes(self, slot: int) -> int:
         """Exact once the stream is settled."""
-        return state.state_bytes(self.address, slot)
+        return state.state_bytes(self._address, slot)
 
     def state(self, slot: int) -> memoryview:
         self.settle(slot_array([slot]))
-        out = np.zeros(self.state_bytes(slot), np.uint8)
-        state.write_state(self.address, slot, out)
-        return out.data
+        out = bytearray(self.state_bytes(slot))
+        state.write_state(self._address, slot, np.frombuffer(out, np.uint8))
+        return memoryview(out)
 
-    def absorb(self, slot: int, data: bytes | memoryview) -> None:
-        state.absorb_state(self.address, slot, np.frombuffer(data, np.uint8))
+    def selections(self, slots: Slots, span: Span) -> NDArray[Any]:
+        selections = allocate(_SELECTION, len(slots))
+        self._select(slots, span, selections, True)
+        return selections.array
+
+    def select(self, slot: int, span: Span) -> Selection:
+        return Selection(*self.selections(slot_array([slot]), span).item())
+
+    def rows(self, slot: int, found: Selection) -> KeptRows:
+        inputs, size = len(self.blueprints[slot].inputs), found.stop_row - found.first_row
+        out = allocate(np.float64, (inputs + 3, size))
+        upkeep.read_rows(self._address, slot, found.first_row, found.stop_row, out.address)
+        time, *x, y, weight = out.array
+        return KeptRows(time.view(np.int64), x, y, weight)
+
+    def buckets(self, slot: int, found: Selection) -> Buckets:
+        first, stop = found.first_bucket, found.stop_bucket
+        out = allocate(np.float64, (sums.inputs_of(self.blueprints[slot].shape) + 5, stop - first))
+        upkeep.read_buckets(self._address, slot, first, stop, out.address)
+        n, earliest, latest = out.array[:3].view(np.int64)
+        return Buckets(n, earliest, latest, out.array[3], list(out.array[4:]))
+
+    def fit(
+        self, slot: int, span: Span, plan: Plan
+    ) -> tuple[Selection, Result, list[float], Floats | None]:
+        """Returns the details row by row too, and the weights of a robust fit."""
+        self._slot[0] = slot
+        self._select(self._slot, span, self._selection, plan.uses_blocks)
+        weights = None
+        if plan.choices.robust:
+            rows = Selection(*self._selection.array.item())
+            weights = allocate(np.float64, rows.stop_row - rows.first_row)
+        out = self._selection.address, self._result.address, self._details.address
+        arguments = self._address, self._slot, span.whole, plan.model.address, *out
+        solving.fit_selections(*arguments, 0, weights.address if weights else 0)
+        details = self._details.array[: plan.detail_rows * len(plan.terms)].tolist()
+        found, result = Selection(*self._selection.array.item()), Result(*self._result.array.item())
+        return found, result, details, weights.array if weights else None
+
+    def fit_many(self, slots: Slots, span: Span, plan: Plan) -> Fitted:
+        """For streams of one shape."""
+        selections, results = allocate(_SELECTION, len(slots)), allocate(_RESULT, len(slots))
+        details = allocate(np.float64, (len(slots), plan.detail_rows, len(plan.terms)))
+        self._select(slots, span, selections, plan.uses_blocks)
+        out = selections.address, results.address, details.address
+        arguments = self._address, slots, span.whole, plan.model.address, *out
+        solving.fit_selections(*arguments, plan.detail_rows * len(plan.terms) * WORD, 0)
+        return Fitted(selections.array, results.array, details.array)
+
+    def _select(self, slots: Slots, span: Span, out: Allocation, with_buckets: bool) -> None:
+        self.settle(slots, with_buckets or not span.whole)
+        in_memory = _WHOLE_SPAN if span is WHOLE else packed(span)
+        solving.select_spans(self._address, slots, in_memory.address, out.address)
 
     def _open(self, blueprint: Blueprint, slots: list[int]) -> None:
-        upkeep.open_streams(self.address, slot_array(slots), blueprint.header.address)
+        upkeep.open_streams(self._address, slot_array(slots), blueprint.header.address)
         self.blueprints.update(dict.fromkeys(slots, blueprint))
 
     def _grow(self, capacity: int) -> None:
-        block, used = allocate(STREAM, capacity, aligned=True), len(self.headers)
-        block.array[:used] = self.headers
-        self._blocks["streams"] = block
-        self.headers = block.array
-        self.pool["streams"] = block.address
+        grown, used = allocate(STREAM, capacity, aligned=True), len(self._headers)
+        grown.array[:used] = self._headers
+        self._memory["streams"], self._headers = grown, grown.array
+        self._pool["streams"], self._pool["capacity"] = grown.address, capacity
+        for name in Engine.__annotations__:
+            setattr(self, name, grown.array[name])
         self._free += range(capacity - 1, used - 1, -1)
 
 
-def _free_all(blocks: dict[str, Any], blueprints: dict[int, Blueprint]) -> None:
-    upkeep.close_streams(blocks["pool"].address, slot_array(list(blueprints)))
+def _free_all(memory: dict[str, Allocation], blueprints: dict[int, Blueprint]) -> None:
+    upkeep.close_streams(memory["pool"].address, slot_array(list(blueprints)))

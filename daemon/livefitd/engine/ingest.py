@@ -21,6 +21,7 @@ from livefitd.engine.layout import (
     pool_at,
     row_columns,
     stream_in,
+    x_columns,
 )
 from livefitd.engine.sorting import in_order
 from livefitd.native.jit import entry, kernel
@@ -49,6 +50,7 @@ def ingest(
     There is one slot for all rows or one for each. A time after `latest` is in the future.
     """
     pool, rows, size = pool_at(pool_address), rows_of(time, x, y, weight), len(y)
+    assert len(time) == size and len(weight) in (0, size) and len(slots) in (1, size)
     for reason in range(REASON_COUNT):
         pool.skips[reason] = 0
     start = skipped = 0
@@ -64,6 +66,7 @@ def ingest(
             if stream.shape == 0:
                 break  # in a replay, a stream that was dropped later
             if stream.saved < number:
+                assert len(x) == x_columns(stream) * size
                 stream.changed = number
                 # Rows are taken in stretches without a skip; a long stretch is copied whole.
                 at = start

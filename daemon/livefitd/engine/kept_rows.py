@@ -4,6 +4,7 @@ from livefitd.engine.buckets import fold
 from livefitd.engine.layout import (
     Pool,
     Stream,
+    column_rows,
     faded_total,
     reallocate,
     row_columns,
@@ -14,11 +15,11 @@ from livefitd.engine.layout import (
 )
 from livefitd.engine.sorting import interleave_new_rows, sort_new_rows
 from livefitd.native.jit import kernel
-from livefitd.native.memory import WORD, copy_bytes, floats_at, ints_at
+from livefitd.native.memory import WORD, floats_at, ints_at
 from livefitd.stats.accumulate import add_rows, tiles_at
 from livefitd.stats.fading import add_fading_rows
 from livefitd.stats.order import count_before
-from livefitd.stats.rows import Rows, part
+from livefitd.stats.rows import Rows, copy_rows, part
 
 _SMALLEST_CAPACITY = 8
 _LEAST_SLACK = 256
@@ -57,7 +58,7 @@ def fold_oldest(pool: Pool, stream: Stream, count: int) -> None:
 
 @kernel
 def append_row(stream: Stream, rows: Rows, at: int) -> None:
-    """There must be room for it."""
+    assert has_room(stream, rows) and 0 <= at < rows.size
     target, stride = stream.rows + stream.end * WORD, stream.capacity * WORD
     ints_at(target)[0] = ints_at(rows.time)[at]
     for column in range(x_columns(stream)):
@@ -83,15 +84,7 @@ def append_rows(pool: Pool, stream: Stream, rows: Rows) -> None:
         if not has_room(stream, rows):
             _make_room(pool, stream, rows.size - done, rows.weight != 0, slack)
         source = part(rows, done, stream.capacity - stream.end)
-        target, size = rows_between(stream, stream.end, stream.capacity), source.size * WORD
-        copy_bytes(target.time, source.time, size)
-        copy_bytes(target.y, source.y, size)
-        for column in range(x_columns(stream)):
-            copy_bytes(target.x + column * target.stride, source.x + column * source.stride, size)
-        if source.weight:
-            copy_bytes(target.weight, source.weight, size)
-        elif target.weight:
-            _fill_ones(target.weight, source.size)
+        copy_rows(rows_between(stream, stream.end, stream.capacity), source, x_columns(stream))
         stream.end += source.size
         done += source.size
     if stream.capacity > stream.keep + _slack(stream):
@@ -107,9 +100,8 @@ def _slack(stream: Stream) -> int:
 @kernel
 def remove_rows(stream: Stream, start: int, stop: int) -> None:
     """Of a settled stream. The caller mends the totals."""
-    for column in range(row_columns(stream)):
-        values = stream.rows + column * stream.capacity * WORD
-        copy_bytes(values + start * WORD, values + stop * WORD, (stream.end - stop) * WORD)
+    later = rows_between(stream, stop, stream.end)
+    copy_rows(rows_between(stream, start, stream.end), later, x_columns(stream))
     stream.end = stream.settled = stream.end - (stop - start)
 
 
@@ -123,19 +115,10 @@ def _make_room(pool: Pool, stream: Stream, wanted: int, weighted: bool, slack: i
     target = stream.rows
     if capacity != stream.capacity or adds_weights:
         target = reallocate(pool, 0, 0, capacity * (columns + adds_weights) * WORD)
-    for column in range(columns):
-        source = stream.rows + (column * stream.capacity + stream.head) * WORD
-        copy_bytes(target + column * capacity * WORD, source, size * WORD)
-    if adds_weights:
-        _fill_ones(target + columns * capacity * WORD, size)
-        stream.weighted = True
+    inputs, kept = x_columns(stream), rows_between(stream, stream.head, stream.end)
+    stream.weighted |= weighted
+    copy_rows(column_rows(target, capacity * WORD, capacity, inputs, stream.weighted), kept, inputs)
     if target != stream.rows:
         reallocate(pool, stream.rows, stream.capacity * columns * WORD, 0)
     stream.rows, stream.capacity, stream.head = target, capacity, 0
     stream.end = stream.settled = size
-
-
-@kernel
-def _fill_ones(values: int, size: int) -> None:
-    for at in range(size):
-        floats_at(values)[at] = 1.0

@@ -1,4 +1,7 @@
-"""How streams lie in memory: one pooled array of headers, each pointing at its own blocks."""
+"""How streams lie in memory: one pooled array of headers, each pointing at its own memory.
+
+Nothing checks a raw pointer, so each accessor asserts that it stays inside what was allocated.
+"""
 
 from typing import Annotated
 
@@ -64,6 +67,8 @@ class Pool:
     """What the kernels of one daemon share. All but the counts are addresses."""
 
     streams: int
+    capacity: int
+    """How many headers there are."""
     allocated_bytes: int
     tiles: int
     solution: int
@@ -80,22 +85,23 @@ class Pool:
 
 pool_at = struct_at(Pool)
 _stream_at = struct_at(Stream)
-_STREAM_BYTES = dtype_of(Stream).itemsize
+STREAM_BYTES = dtype_of(Stream).itemsize
 
 
 @kernel
 def stream_in(pool: Pool, slot: int) -> Stream:
-    return _stream_at(pool.streams + slot * _STREAM_BYTES)
+    assert 0 <= slot < pool.capacity
+    return _stream_at(pool.streams + slot * STREAM_BYTES)
 
 
 @kernel
 def reallocate(pool: Pool, address: int, old_bytes: int, new_bytes: int) -> int:
-    """Resize or free a stream's block, and keep count."""
+    """Resize or free a stream's memory, and keep count."""
+    moved = resize(address, new_bytes) if new_bytes else 0
+    if not new_bytes:
+        release(address)
     pool.allocated_bytes += new_bytes - old_bytes
-    if new_bytes:
-        return resize(address, new_bytes)
-    release(address)
-    return 0
+    return moved
 
 
 @kernel
@@ -119,6 +125,7 @@ def column_rows(address: int, stride: int, size: int, inputs: int, weighted: boo
 
 @kernel
 def rows_between(stream: Stream, start: int, stop: int) -> Rows:
+    assert 0 <= start <= stop <= stream.capacity
     stride = stream.capacity * WORD
     return column_rows(
         stream.rows + start * WORD, stride, stop - start, x_columns(stream), stream.weighted
@@ -127,16 +134,19 @@ def rows_between(stream: Stream, start: int, stop: int) -> Rows:
 
 @kernel
 def row_time(stream: Stream, at: int) -> int:
+    assert stream.head <= at < stream.end
     return ints_at(stream.rows)[at]  # type: ignore[no-any-return]
 
 
 @kernel
 def bucket(stream: Stream, at: int) -> Sums:
+    assert 0 <= at < stream.bucket_count <= stream.bucket_capacity
     return sums_at(stream.buckets + at * sums.size_bytes(stream.shape))
 
 
 @kernel
 def total_of(stream: Stream) -> Sums:
+    assert stream.totals
     return sums_at(stream.totals)
 
 
@@ -147,11 +157,13 @@ def fading_bytes(shape: int) -> int:
 
 @kernel
 def faded_total(stream: Stream) -> Fading:
+    assert stream.half_life
     return fading_at(stream.totals + sums.size_bytes(stream.shape))
 
 
 @kernel
 def faded_history(stream: Stream) -> Fading:
+    assert stream.half_life
     return fading_at(stream.totals + sums.size_bytes(stream.shape) + fading_bytes(stream.shape))
 
 
@@ -165,9 +177,5 @@ def totals_bytes(stream: Stream) -> int:
 @kernel
 def memory_bytes(stream: Stream) -> int:
     rows = stream.capacity * row_columns(stream) * WORD
-    return (
-        _STREAM_BYTES
-        + rows
-        + stream.bucket_capacity * sums.size_bytes(stream.shape)
-        + totals_bytes(stream)
-    )
+    buckets = stream.bucket_capacity * sums.size_bytes(stream.shape)
+    return STREAM_BYTES + rows + buckets + totals_bytes(stream)

@@ -44,7 +44,7 @@ class NameCache:
     def __init__(self) -> None:
         self._seed = secrets.randbits(63)
         self.misses = 0
-        """Since it was last filled."""
+        """How many names were looked up in vain since the cache was last filled."""
         self.fill({})
 
     def fill(self, slot_of: dict[str, int]) -> None:
@@ -59,15 +59,8 @@ class NameCache:
         """NO_SLOT for a name that is not in the cache."""
         found = allocate(np.int64, len(names))
         wanted = np.frombuffer(names.data + _PADDING, np.uint8)
-        _find(
-            self._cells.address,
-            self._mask,
-            self._seed,
-            self._known,
-            wanted,
-            found.address,
-            len(names),
-        )
+        table = self._cells.address, self._mask, self._seed, self._known
+        _find(*table, wanted, found.address, len(names))
         return found.array
 
 

@@ -1,4 +1,4 @@
-"""The one path of every query: span → rows and buckets → sums → solution → result."""
+"""The one path of every fit: span → rows and buckets → sums → solution → result."""
 
 import math
 
@@ -42,7 +42,9 @@ _RESULT_BYTES = dtype_of(Result).itemsize
 
 
 @entry
-def locate(pool_address: int, slots: NDArray[np.int32], span_address: int, selections: int) -> None:
+def select_spans(
+    pool_address: int, slots: NDArray[np.int32], span_address: int, selections: int
+) -> None:
     """Where a span falls on each of these settled streams."""
     pool, span = pool_at(pool_address), span_at(span_address)
     for at in range(len(slots)):
@@ -53,7 +55,7 @@ def locate(pool_address: int, slots: NDArray[np.int32], span_address: int, selec
 
 
 @entry
-def answer(
+def fit_selections(
     pool_address: int,
     slots: NDArray[np.int32],
     whole: bool,
@@ -64,7 +66,7 @@ def answer(
     detail_bytes: int,
     weights: int,
 ) -> None:
-    """Fit what `locate` selected. A robust fit copies its weights to `weights`, if given."""
+    """Fit what `select_spans` found. A robust fit copies its weights to `weights`, if given."""
     pool, model = pool_at(pool_address), model_at(model_address)
     solution = solution_at(pool.solution)
     for at in range(len(slots)):

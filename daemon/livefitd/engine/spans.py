@@ -1,5 +1,9 @@
 """Finds the buckets and rows that lie inside a span."""
 
+from typing import NamedTuple
+
+from msgspec import Struct
+
 from livefitd.engine.buckets import buckets_ending_before
 from livefitd.engine.layout import Stream, bucket, total_of
 from livefitd.native.jit import kernel
@@ -15,21 +19,24 @@ ANSWERED, STRADDLED, PAST_KEEP, NEEDS_ROWS = range(4)
 _MOST_LOST = 0.1
 
 
-class Span:
+class Span(NamedTuple):
     """A span as it was asked for."""
 
-    start: int
-    end: int
-    duration: int
+    start: int = OPEN_START
+    end: int = OPEN_END
+    duration: int = 0
     """If not 0, the start is this long before the end."""
-    count: int
+    newest: int = 0
     """If not 0, only the newest so many samples."""
-    run: bool
-    whole: bool
+    run: bool = False
+    whole: bool = False
     """No span was given."""
 
 
-class Selection:
+WHOLE = Span(whole=True)
+
+
+class Selection(Struct):
     """A span as it falls on one stream."""
 
     refusal: int
@@ -44,6 +51,7 @@ class Selection:
     """The nearest span around it that splits no bucket."""
     wider_end: int
     newest: int
+    """The time of the stream's newest sample, inside the span or not."""
     skipped: int
     discounted: int
 
@@ -75,11 +83,11 @@ def select(stream: Stream, span: Span, found: Selection) -> None:
     found.first_row = stream.head + count_before(times, size, start)
     found.stop_row = stream.head + count_before(times, size, end)
     lost = _select_buckets(stream, found)
-    if span.count:
+    if span.newest:
         reaches_history = found.stop_bucket > found.first_bucket or found.omitted > 0
-        if found.stop_row - found.first_row < span.count and reaches_history:
+        if found.stop_row - found.first_row < span.newest and reaches_history:
             found.refusal = PAST_KEEP
-        found.first_row = max(found.first_row, found.stop_row - span.count)
+        found.first_row = max(found.first_row, found.stop_row - span.newest)
         found.first_bucket, found.omitted = found.stop_bucket, 0
     elif found.omitted and lost > _MOST_LOST * (min(end, total.last + 1) - max(start, total.first)):
         found.refusal = STRADDLED

@@ -1,13 +1,13 @@
 """A stream's state as bytes. Checkpoints, exports, Spark and changes of settings all use it.
 
-The layout, in little-endian words: a `Header`; the columns of the kept rows; the buckets; and,
-with a half-life, the `Fading` of the folded samples. Totals are summed afresh when it is read.
+docs/formats.md gives the layout. Totals are not stored, but summed afresh when a state is read.
 """
 
 import math
 from typing import Annotated
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from livefit.values import limits
@@ -16,14 +16,17 @@ from livefit.values.times import EARLIEST, LATEST, LONGEST
 from livefitd.engine.buckets import new_bucket, place_new_buckets
 from livefitd.engine.kept_rows import append_rows
 from livefitd.engine.layout import (
+    Stream,
     column_rows,
     faded_history,
     faded_total,
     fading_bytes,
     pool_at,
     row_columns,
+    rows_between,
     stream_in,
     total_of,
+    x_columns,
 )
 from livefitd.engine.sorting import in_order
 from livefitd.engine.summing import add_stored
@@ -31,7 +34,7 @@ from livefitd.native.jit import entry, kernel
 from livefitd.native.memory import WORD, address_of, copy_bytes, dtype_of, ints_at, struct_at
 from livefitd.stats import fading, screen, sums
 from livefitd.stats.fading import fading_at
-from livefitd.stats.rows import Rows
+from livefitd.stats.rows import Rows, copy_rows
 from livefitd.stats.screen import REASON_COUNT
 from livefitd.stats.sums import NO_TIME, Sums, sums_at
 
@@ -43,7 +46,7 @@ _TINY = 1e-290
 _TERMS, _DEGREE, _LARGEST_WEIGHT = limits.TERMS, limits.DEGREE, limits.LARGEST_WEIGHT
 
 
-class Header:
+class Header(Struct):
     shape: int
     trend: int
     weighted: int
@@ -55,14 +58,27 @@ class Header:
     skipped: Annotated[Ints, REASON_COUNT]
 
 
-HEADER = dtype_of(Header)
-_HEADER_BYTES = HEADER.itemsize
+_HEADER = dtype_of(Header)
+_HEADER_BYTES = _HEADER.itemsize
 _header_at = struct_at(Header)
+
+
+def header_of(state: bytes | memoryview) -> Header:
+    return Header(*np.frombuffer(state, _HEADER, 1).item())
+
+
+def is_sound(state: bytes | memoryview, degree: int = 0) -> bool:
+    """Whether bytes from outside are safe to absorb, at their own degree or at this one."""
+    return _is_sound(np.frombuffer(state, np.uint8), degree)
 
 
 @entry
 def state_bytes(pool_address: int, slot: int) -> int:
-    stream = stream_in(pool_at(pool_address), slot)
+    return _state_bytes(stream_in(pool_at(pool_address), slot))
+
+
+@kernel
+def _state_bytes(stream: Stream) -> int:
     rows = (stream.end - stream.head) * row_columns(stream) * WORD
     faded = fading_bytes(stream.shape) if stream.half_life else 0
     return _HEADER_BYTES + rows + stream.bucket_count * sums.size_bytes(stream.shape) + faded
@@ -70,23 +86,19 @@ def state_bytes(pool_address: int, slot: int) -> int:
 
 @entry
 def write_state(pool_address: int, slot: int, out: Bytes) -> None:
-    """Of a settled stream, into `state_bytes` bytes."""
+    """Of a settled stream."""
     stream, header = stream_in(pool_at(pool_address), slot), _header_at(address_of(out))
+    assert len(out) == _state_bytes(stream)
     header.shape, header.trend, header.weighted = stream.shape, stream.trend, stream.weighted
     header.half_life, header.horizon, header.clock = stream.half_life, stream.horizon, stream.clock
     header.rows, header.buckets = stream.end - stream.head, stream.bucket_count
     for reason in range(REASON_COUNT):
         header.skipped[reason] = stream.skipped[reason]
-    for column in range(row_columns(stream)):
-        source = stream.rows + (column * stream.capacity + stream.head) * WORD
-        copy_bytes(_rows(header).time + column * header.rows * WORD, source, header.rows * WORD)
+    copy_rows(_rows(header), rows_between(stream, stream.head, stream.end), x_columns(stream))
     copy_bytes(_bucket(header, 0), stream.buckets, header.buckets * sums.size_bytes(stream.shape))
     if stream.half_life:
-        copy_bytes(
-            _bucket(header, header.buckets),
-            address_of(faded_history(stream)),
-            fading_bytes(stream.shape),
-        )
+        faded = address_of(faded_history(stream))
+        copy_bytes(_bucket(header, header.buckets), faded, fading_bytes(stream.shape))
 
 
 @entry
@@ -98,6 +110,7 @@ def absorb_state(pool_address: int, slot: int, state: Bytes) -> None:
     """
     pool, header = pool_at(pool_address), _header_at(address_of(state))
     stream = stream_in(pool, slot)
+    assert sums.inputs_of(header.shape) == sums.inputs_of(stream.shape)
     stream.clock = max(stream.clock, header.clock)
     stream.horizon = max(stream.horizon, header.horizon)
     for reason in range(REASON_COUNT):
@@ -122,8 +135,7 @@ def absorb_state(pool_address: int, slot: int, state: Bytes) -> None:
 
 
 @entry
-def is_sound(state: Bytes, degree: int) -> bool:
-    """Whether bytes from outside are safe to absorb at `degree`; 0 means their own."""
+def _is_sound(state: Bytes, degree: int) -> bool:
     header = _header_at(address_of(state))
     if len(state) < _HEADER_BYTES or not _header_is_sound(header, len(state)):
         return False

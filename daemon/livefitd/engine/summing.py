@@ -39,7 +39,8 @@ def sum_blocks(
 
     A bucket is never split. If it fades, it does so as one, which is close enough for errors.
     """
-    blocks, tiles, faded = blocks_at(pool.blocks), tiles_at(pool.tiles), faded_total(stream)
+    blocks, tiles = blocks_at(pool.blocks), tiles_at(pool.tiles)
+    faded = faded_total(stream) if fades else fading.fading_at(0)
     for at in range(BLOCK_COUNT):
         sums.clear(block(blocks, at), stream.shape)
     share = (fading.mass(faded) if fades else selected_count(stream, found)) / block_count

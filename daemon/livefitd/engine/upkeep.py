@@ -1,54 +1,42 @@
-"""The entries that open, settle, describe, trim and close streams."""
+"""The entries that open, settle, read, trim and close streams."""
+
+from typing import Annotated
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
+from livefit.values.floats import Ints
+from livefitd.engine import layout
 from livefitd.engine.buckets import coarsen, remove_buckets
 from livefitd.engine.kept_rows import add_to_totals, remove_rows, settle
-from livefitd.engine.layout import (
-    NO_SLOT,
-    Stream,
-    bucket,
-    faded_history,
-    faded_total,
-    fading_bytes,
-    memory_bytes,
-    pool_at,
-    reallocate,
-    row_columns,
-    rows_between,
-    stream_in,
-    total_of,
-    totals_bytes,
-)
-from livefitd.engine.spans import selection_at
+from livefitd.engine.layout import bucket, pool_at, reallocate, rows_between, stream_in, total_of
 from livefitd.engine.summing import add_stored
+from livefitd.native import memory
 from livefitd.native.jit import entry
-from livefitd.native.memory import (
-    WORD,
-    address_of,
-    copy_bytes,
-    dtype_of,
-    floats_at,
-    struct_at,
-    zero_words,
-)
+from livefitd.native.memory import WORD, address_of, copy_bytes, dtype_of, floats_at, ints_at
 from livefitd.stats import fading, sums
+from livefitd.stats.rows import copy_rows
+from livefitd.stats.screen import REASON_COUNT
 from livefitd.stats.sums import NO_TIME
 
 
-class Size:
+class Inventory(Struct):
+    """What a settled stream holds. `horizon` and `clock` are as in `Stream`."""
+
     n: int
     rows: int
     buckets: int
     first: int
     last: int
+    horizon: int
+    clock: int
     bytes: int
+    skipped: Annotated[Ints, REASON_COUNT]
 
 
-_size_at = struct_at(Size)
-_SIZE_BYTES = dtype_of(Size).itemsize
-_STREAM_BYTES = dtype_of(Stream).itemsize
+_inventory_at = memory.struct_at(Inventory)
+_INVENTORY_BYTES = dtype_of(Inventory).itemsize
 
 
 @entry
@@ -57,14 +45,14 @@ def open_streams(pool_address: int, slots: NDArray[np.int32], blueprint: int) ->
     pool = pool_at(pool_address)
     for slot in slots:
         stream = stream_in(pool, slot)
-        copy_bytes(address_of(stream), blueprint, _STREAM_BYTES)
-        stream.twin = NO_SLOT
+        copy_bytes(address_of(stream), blueprint, layout.STREAM_BYTES)
+        stream.twin = layout.NO_SLOT
         stream.horizon = stream.clock = stream.coarsened = NO_TIME
-        stream.totals = reallocate(pool, 0, 0, totals_bytes(stream))
+        stream.totals = reallocate(pool, 0, 0, layout.totals_bytes(stream))
         sums.clear(total_of(stream), stream.shape)
         if stream.half_life:
-            fading.clear(faded_total(stream), stream.shape)
-            fading.clear(faded_history(stream), stream.shape)
+            fading.clear(layout.faded_total(stream), stream.shape)
+            fading.clear(layout.faded_history(stream), stream.shape)
 
 
 @entry
@@ -72,10 +60,10 @@ def close_streams(pool_address: int, slots: NDArray[np.int32]) -> None:
     pool = pool_at(pool_address)
     for slot in slots:
         stream = stream_in(pool, slot)
-        reallocate(pool, stream.rows, stream.capacity * row_columns(stream) * WORD, 0)
+        reallocate(pool, stream.rows, stream.capacity * layout.row_columns(stream) * WORD, 0)
         reallocate(pool, stream.buckets, stream.bucket_capacity * sums.size_bytes(stream.shape), 0)
-        reallocate(pool, stream.totals, totals_bytes(stream), 0)
-        zero_words(address_of(stream), _STREAM_BYTES // WORD)
+        reallocate(pool, stream.totals, layout.totals_bytes(stream), 0)
+        memory.zero_words(address_of(stream), layout.STREAM_BYTES // WORD)
 
 
 @entry
@@ -90,44 +78,56 @@ def settle_streams(pool_address: int, slots: NDArray[np.int32], with_buckets: bo
 
 
 @entry
-def measure_streams(pool_address: int, slots: NDArray[np.int32], sizes: int) -> None:
+def take_inventories(pool_address: int, slots: NDArray[np.int32], out: int) -> None:
     for at in range(len(slots)):
         stream = stream_in(pool_at(pool_address), slots[at])
-        size = _size_at(sizes + at * _SIZE_BYTES)
-        size.n = total_of(stream).count
-        size.first = total_of(stream).first
-        size.last = total_of(stream).last
-        size.rows = stream.end - stream.head
-        size.buckets = stream.bucket_count
-        size.bytes = memory_bytes(stream)
+        held, total = _inventory_at(out + at * _INVENTORY_BYTES), total_of(stream)
+        held.n, held.first, held.last = total.count, total.first, total.last
+        held.rows, held.buckets = stream.end - stream.head, stream.bucket_count
+        held.horizon, held.clock, held.bytes = (
+            stream.horizon,
+            stream.clock,
+            layout.memory_bytes(stream),
+        )
+        copy_bytes(address_of(held.skipped), address_of(stream.skipped), REASON_COUNT * WORD)
 
 
 @entry
-def bucket_means(pool_address: int, slot: int, first: int, stop: int, out: int) -> None:
-    """For each bucket in the range: its weight, then the mean of each input and of y."""
-    stream = stream_in(pool_at(pool_address), slot)
-    variables = sums.inputs_of(stream.shape) + 1
-    for at in range(first, stop):
-        row = floats_at(out + (at - first) * (variables + 1) * WORD)
-        row[0] = sums.weight(bucket(stream, at))
-        for variable in range(variables):
-            row[variable + 1] = sums.mean(bucket(stream, at), variable)
+def read_rows(pool_address: int, slot: int, first: int, stop: int, out: int) -> None:
+    """Copy the rows' columns end to end, with weights of 1 if the stream has none."""
+    stream, size = stream_in(pool_at(pool_address), slot), stop - first
+    copied = layout.column_rows(out, size * WORD, size, layout.x_columns(stream), True)
+    copy_rows(copied, rows_between(stream, first, stop), layout.x_columns(stream))
 
 
 @entry
-def remove_selection(pool_address: int, slot: int, selection: int) -> None:
+def read_buckets(pool_address: int, slot: int, first: int, stop: int, out: int) -> None:
+    """Write columns end to end: count, first, last, weight, and the mean of each input and y."""
+    stream, size = stream_in(pool_at(pool_address), slot), stop - first
+    for at in range(size):
+        summed, words = bucket(stream, first + at), ints_at(out + at * WORD)
+        words[0], words[size], words[2 * size] = summed.count, summed.first, summed.last
+        floats_at(out)[3 * size + at] = sums.weight(summed)
+        for variable in range(sums.inputs_of(stream.shape) + 1):
+            floats_at(out)[(4 + variable) * size + at] = sums.mean(summed, variable)
+
+
+@entry
+def remove_samples(
+    pool_address: int, slot: int, first_bucket: int, stop_bucket: int, first_row: int, stop_row: int
+) -> None:
     """Remove whole buckets and rows, and sum what is left afresh: nothing is subtracted."""
-    pool, found = pool_at(pool_address), selection_at(selection)
+    pool = pool_at(pool_address)
     stream = stream_in(pool, slot)
-    remove_buckets(stream, found.first_bucket, found.stop_bucket)
-    remove_rows(stream, found.first_row, found.stop_row)
+    remove_buckets(stream, first_bucket, stop_bucket)
+    remove_rows(stream, first_row, stop_row)
     sums.clear(total_of(stream), stream.shape)
     for at in range(stream.bucket_count):
         add_stored(pool, total_of(stream), bucket(stream, at), 1.0)
     if stream.half_life:
         copy_bytes(
-            address_of(faded_total(stream)),
-            address_of(faded_history(stream)),
-            fading_bytes(stream.shape),
+            address_of(layout.faded_total(stream)),
+            address_of(layout.faded_history(stream)),
+            layout.fading_bytes(stream.shape),
         )
     add_to_totals(pool, stream, rows_between(stream, stream.head, stream.end))

@@ -5,7 +5,10 @@ by its address, a plain integer that can be stored in other structs. Python keep
 alive while a kernel uses their addresses.
 """
 
+import ctypes
+import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast, get_args
 
@@ -26,6 +29,7 @@ WORD = 8
 _DTYPES = {int: np.int64, float: np.float64, bool: np.bool_, Floats: np.float64, Ints: np.int64}
 
 
+@functools.cache
 def dtype_of(struct: type) -> np.dtype[np.void]:
     """The C layout of a class of annotations. An array is `Annotated[Floats, shape]`."""
     fields: list[Any] = []
@@ -46,7 +50,7 @@ def _pointer_to(target: Any) -> Any:
     return at
 
 
-def struct_at(struct: type[T]) -> Callable[[int], T]:
+def struct_at(struct: Callable[..., T]) -> Callable[[int], T]:
     """The kernel that sees an address as this struct."""
     return cast(Callable[[int], T], _pointer_to(numba.from_dtype(dtype_of(struct))))
 
@@ -120,12 +124,18 @@ class Allocation(NamedTuple):
     address: int
 
 
-def allocate(dtype: Any, count: int = 1, *, aligned: bool = False) -> Allocation:
-    """`aligned` starts the block on a cache line, so that no vector load straddles two."""
-    if aligned:
-        size = np.dtype(dtype).itemsize * count
-        spare = np.zeros(size + 64, np.uint8)
-        array = spare[-spare.ctypes.data % 64 :][:size].view(dtype)
-    else:
-        array = np.zeros(count, dtype)
-    return Allocation(array, array.ctypes.data)
+def allocate(dtype: Any, shape: int | tuple[int, ...] = 1, *, aligned: bool = False) -> Allocation:
+    """`aligned` starts it on a cache line, so that no vector load straddles two."""
+    size = np.dtype(dtype).itemsize * (shape if isinstance(shape, int) else math.prod(shape))
+    # Unlike numpy's own memory, a bytearray is guarded under PYTHONMALLOC=debug.
+    memory = bytearray(size + 64 * aligned or 1)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    offset = -address % 64 * aligned
+    return Allocation(np.ndarray(shape, dtype, memory, offset), address + offset)
+
+
+def packed(value: tuple[Any, ...]) -> Allocation:
+    """A named tuple as the struct that its annotations describe."""
+    allocation = allocate(dtype_of(type(value)))
+    allocation.array[0] = value
+    return allocation

@@ -2,25 +2,28 @@
 
 from typing import Any
 
+import numpy as np
+
+from livefit.values.floats import Floats
+from livefit.values.names import Inputs
 from livefit.values.times import to_seconds
-from livefitd.engine.spans import PAST_KEEP
+from livefitd.engine.spans import PAST_KEEP, Span
 from livefitd.stats.screen import REASONS
 from livefitd.stats.sums import TIME_UNIT
 from livefitd.streams.registry import Matches, Registry
-from livefitd.streams.spans import Extent, read_buckets, read_rows, refusal, select_one
+from livefitd.streams.spans import refusal
 
 
 def stream_columns(registry: Registry, matches: Matches, now: int) -> dict[str, Any]:
-    slots = registry.engine
-    sizes, skips = slots.sizes(matches.slots), slots.headers["skipped"][matches.slots]
-    blueprints = map(slots.blueprints.__getitem__, matches.slots.tolist())
-    end = to_seconds(sizes["last"])
+    held = registry.engine.inventories(matches.slots)
+    inputs = [registry.engine.blueprints[slot].inputs for slot in matches.slots.tolist()]
+    end, skips = to_seconds(held["last"]), held["skipped"]
     return {
         "stream": matches.names,
-        "inputs": [blueprint.inputs or ("time",) for blueprint in blueprints],
-        "trend": slots.headers["trend"][matches.slots],
-        **{name: sizes[name] for name in ("n", "rows", "buckets", "bytes")},
-        "start": to_seconds(sizes["first"]),
+        "inputs": [names or ("time",) for names in inputs],
+        "trend": np.array([not names for names in inputs], bool),
+        **{name: held[name] for name in ("n", "rows", "buckets", "bytes")},
+        "start": to_seconds(held["first"]),
         "end": end,
         "age": now / 1e9 - end,
         "skipped": skips.sum(axis=1),
@@ -28,35 +31,25 @@ def stream_columns(registry: Registry, matches: Matches, now: int) -> dict[str, 
     }
 
 
-def sample_columns(registry: Registry, slot: int, extent: Extent) -> dict[str, Any]:
-    found = select_one(registry.engine, slot, extent)
-    if found["refusal"] == PAST_KEEP:
-        raise refusal(registry, slot, extent, found)
-    rows = read_rows(registry.engine, slot, found["first_row"], found["stop_row"])
-    fixed = {"y": rows.y, "weight": rows.weight, "time_ns": rows.time}
-    return _with_inputs(registry, slot, {"time": to_seconds(rows.time)}, rows.x, fixed)
+def sample_columns(registry: Registry, slot: int, span: Span) -> dict[str, Any]:
+    engine = registry.engine
+    if (found := engine.select(slot, span)).refusal == PAST_KEEP:
+        raise refusal(registry, slot, span, found)
+    rows = engine.rows(slot, found)
+    others = {"y": rows.y, "weight": rows.weight, "time_ns": rows.time}
+    return _columns(to_seconds(rows.time), engine.blueprints[slot].inputs, rows.x, others)
 
 
-def history_columns(registry: Registry, slot: int, extent: Extent) -> dict[str, Any]:
-    found = select_one(registry.engine, slot, extent)
-    buckets = read_buckets(registry.engine, slot, found["first_bucket"], found["stop_bucket"])
-    start, end = to_seconds(buckets.first), to_seconds(buckets.last)
-    *x, y = buckets.means.T
-    time = (
-        (start + end) / 2
-        if registry.engine.blueprints[slot].inputs
-        else x.pop() * (TIME_UNIT / 1e9)
-    )
-    fixed = {"y": y, "weight": buckets.weight, "n": buckets.n, "start": start, "end": end}
-    return _with_inputs(registry, slot, {"time": time}, x, fixed)
+def history_columns(registry: Registry, slot: int, span: Span) -> dict[str, Any]:
+    engine, inputs = registry.engine, registry.engine.blueprints[slot].inputs
+    buckets = engine.buckets(slot, engine.select(slot, span))
+    start, end, (*x, y) = to_seconds(buckets.first), to_seconds(buckets.last), buckets.means
+    time = (start + end) / 2 if inputs else x.pop() * (TIME_UNIT / 1e9)
+    others = {"y": y, "weight": buckets.weight, "n": buckets.n, "start": start, "end": end}
+    return _columns(time, inputs, x, others)
 
 
-def _with_inputs(
-    registry: Registry, slot: int, before: dict[str, Any], x: list[Any], after: dict[str, Any]
-) -> dict[str, Any]:
+def _columns(time: Floats, inputs: Inputs, x: list[Floats], rest: dict[str, Any]) -> dict[str, Any]:
     """An input whose name is taken gets "x." in front."""
-    names = (
-        f"x.{name}" if name in before or name in after else name
-        for name in registry.engine.blueprints[slot].inputs
-    )
-    return before | dict(zip(names, x, strict=True)) | after
+    names = (f"x.{name}" if name == "time" or name in rest else name for name in inputs)
+    return {"time": time, **dict(zip(names, x, strict=True)), **rest}

@@ -4,17 +4,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
 
 from livefit.errors import BadRequest, shown
 from livefit.results.crossing import crossings
 from livefit.values.floats import Floats
 from livefit.values.times import to_seconds
-from livefitd.queries.fit import Answers, answer_many
-from livefitd.stats.choices import ERRORS, Choices
-from livefitd.stats.estimate import CENTRED, COEF, FACTOR, ORIGIN, REFUSED, STATUSES, STDERR
+from livefitd.engine.face import Fitted
+from livefitd.engine.spans import Span
+from livefitd.queries.fit import fit_by_shape
+from livefitd.stats.choices import ERRORS, Choices, Plan
+from livefitd.stats.estimate import (
+    CENTRED,
+    COEF,
+    FACTOR,
+    ORIGIN,
+    REFUSED,
+    STATUSES,
+    STDERR,
+    T_RATIO,
+)
+from livefitd.stats.inference import FIGURES, critical_values, t_test
 from livefitd.streams.registry import Matches, Registry
-from livefitd.streams.spans import Extent
 
 
 class Labelled(NamedTuple):
@@ -24,21 +34,9 @@ class Labelled(NamedTuple):
     labels: tuple[str | None, ...]
 
 
-Column = NDArray[Any] | Labelled | list[Any]
+WireColumn = NDArray[Any] | Labelled | list[Any]
 
-_FIGURES = ("r", "r2", "adj_r2", "f", "sse", "mse", "sigma")
-_FLOATS = (
-    "start",
-    "end",
-    "age",
-    "slope",
-    "intercept",
-    "stderr",
-    "low",
-    "high",
-    "pvalue",
-    *_FIGURES,
-)
+_FLOATS = ("start", "end", "age", "slope", "intercept", "stderr", "low", "high", "pvalue", *FIGURES)
 _CROSSING_FLOATS = ("crossing", "crossing_low", "crossing_high", "remaining", "crossed")
 _LABELS = {"status": STATUSES, "errors": ERRORS, "state": (None, "approaching", "receding")}
 _MOST_TERM_COLUMNS = 256
@@ -47,11 +45,11 @@ _MOST_TERM_COLUMNS = 256
 def fit_columns(
     registry: Registry,
     matches: Matches,
-    extent: Extent,
+    span: Span,
     choices: Choices,
     level: float | None,
     now: int,
-) -> dict[str, Column]:
+) -> dict[str, WireColumn]:
     """`level` is the y whose crossing is wanted, if any."""
     count = len(matches.names)
     blanks: dict[str, Any] = {"status": np.int8(REFUSED), "n": 0, "omitted": 0, "skipped": 0}
@@ -60,11 +58,11 @@ def fit_columns(
     if level is not None:
         blanks |= dict.fromkeys(_CROSSING_FLOATS, np.nan) | {"state": np.int8(0)}
     columns = {name: np.full(count, blank) for name, blank in blanks.items()}
-    for answers in answer_many(registry, matches.slots, extent, choices):
-        first, last = answers.positions[[0, -1]]
-        is_contiguous = last - first < len(answers.positions)
-        rows = slice(first, last + 1) if is_contiguous else answers.positions
-        for name, values in _columns_of(answers, level, now).items():
+    for positions, plan, fitted in fit_by_shape(registry, matches.slots, span, choices):
+        first, last = positions[[0, -1]]
+        is_contiguous = last - first < len(positions)
+        rows = slice(first, last + 1) if is_contiguous else positions
+        for name, values in _columns_of(plan, fitted, level, now).items():
             if name not in columns and len(columns) < len(blanks) + _MOST_TERM_COLUMNS:
                 columns[name] = np.full(count, np.nan)
             if name in columns:
@@ -75,10 +73,10 @@ def fit_columns(
     return {"stream": matches.names, **columns, **labelled}
 
 
-def _columns_of(answers: Answers, level: float | None, now: int) -> dict[str, Any]:
-    _, plan, selections, results, details = answers
+def _columns_of(plan: Plan, fitted: Fitted, level: float | None, now: int) -> dict[str, Any]:
+    selections, results, details = fitted
     details[np.flatnonzero(np.isnan(results["sse"]))] = np.nan  # the kernel wrote nothing there
-    columns: dict[str, Any] = {name: results[name] for name in ("status", "n", "errors", *_FIGURES)}
+    columns: dict[str, Any] = {name: results[name] for name in ("status", "n", "errors", *FIGURES)}
     columns |= {name: selections[name] for name in ("omitted", "skipped")}
     columns |= {"discounted": selections["discounted"]} if plan.choices.robust else {}
     columns["start"], columns["end"] = to_seconds(results["first"]), to_seconds(results["last"])
@@ -88,30 +86,26 @@ def _columns_of(answers: Answers, level: float | None, now: int) -> dict[str, An
         return columns | {
             f"coef.{term}": details[:, COEF, at] for at, term in enumerate(plan.terms) if at
         }
-    slope, error = details[:, COEF, 1].copy(), details[:, STDERR, 1].copy()  # each is read often
-    dof = results["error_dof"].copy()
+    slope, error, ratio = (details[:, row, 1].copy() for row in (COEF, STDERR, T_RATIO))
+    dof = results["error_dof"].copy()  # the copies are read often, and contiguous
     distinct = np.unique(dof)  # few, and each quantile is slow
-    critical = -stdtrit(distinct, (1 - plan.choices.level) / 2)[np.searchsorted(distinct, dof)]
+    critical = critical_values(distinct, plan.choices.level)[np.searchsorted(distinct, dof)]
     with np.errstate(all="ignore"):
-        columns |= {
-            "slope": slope,
-            "stderr": error,
-            "pvalue": 2 * stdtr(dof, -np.abs(slope / error)),
-        }
-        columns |= {"low": slope - critical * error, "high": slope + critical * error}
+        low, high, pvalue = t_test(slope, error, ratio, dof, critical)
+    columns |= {"slope": slope, "stderr": error, "low": low, "high": high, "pvalue": pvalue}
     if level is not None:
-        columns |= _crossing_columns(answers, level, critical, columns["end"], now)
+        columns |= _crossing_columns(plan, fitted, level, critical, columns["end"], now)
     return columns
 
 
 def _crossing_columns(
-    answers: Answers, level: float, critical: Floats, end: Floats, now: int
+    plan: Plan, fitted: Fitted, level: float, critical: Floats, end: Floats, now: int
 ) -> dict[str, Any]:
-    details = answers.details
-    written = np.arange(answers.plan.detail_rows - FACTOR) < answers.results["factor_rows"][:, None]
+    details = fitted.details
+    written = np.arange(plan.detail_rows - FACTOR) < fitted.results["factor_rows"][:, None]
     factor = np.where(written[..., None], details[:, FACTOR:], 0.0)
     at, low, high = crossings(level, details[:, ORIGIN, 0], details[:, CENTRED], factor, critical)
-    if not answers.plan.trend:
+    if not plan.trend:
         return {"crossing": at, "crossing_low": low, "crossing_high": high}
     # A trend that is moving away has no crossing ahead, so it sorts after all that do.
     approaching, receding = at >= end, at < end
@@ -128,7 +122,7 @@ def _crossing_columns(
     }
 
 
-def sort_and_limit(columns: dict[str, Column], sort: str, limit: int) -> dict[str, Column]:
+def sort_and_limit(columns: dict[str, WireColumn], sort: str, limit: int) -> dict[str, WireColumn]:
     """`sort` names a column, after "-" to descend. Undetermined values come last either way."""
     name, count = sort.removeprefix("-"), len(columns["stream"])
     if name not in columns:
@@ -147,14 +141,14 @@ def sort_and_limit(columns: dict[str, Column], sort: str, limit: int) -> dict[st
     return {name: _take(column, order) for name, column in columns.items()}
 
 
-def _take(column: Column, order: NDArray[np.intp]) -> Column:
+def _take(column: WireColumn, order: NDArray[np.intp]) -> WireColumn:
     if isinstance(column, Labelled):
         return Labelled(column.codes[order], column.labels)
     return [column[at] for at in order.tolist()] if isinstance(column, list) else column[order]
 
 
 def columns_to_wire(columns: dict[str, Any]) -> dict[str, Any]:
-    def encode(column: Column) -> Any:
+    def encode(column: WireColumn) -> Any:
         if isinstance(column, Labelled):
             return {**encode(column.codes), "labels": column.labels}
         if isinstance(column, list):

@@ -12,12 +12,13 @@ from livefit.values.floats import Floats, Ints
 from livefit.values.names import checked_inputs
 from livefit.values.times import EARLIEST, LATEST, LONGEST, duration_text, time_text
 from livefitd.engine.blueprint import make_blueprint
-from livefitd.engine.face import Engine, slot_array
+from livefitd.engine.face import Addition, Engine, slot_array
 from livefitd.engine.settings import Settings
-from livefitd.engine.spans import AFTER_NEWEST, OPEN_END, OPEN_START
-from livefitd.queries.fit import Fitter
+from livefitd.engine.spans import AFTER_NEWEST, OPEN_END, OPEN_START, WHOLE, Span
+from livefitd.queries.fit import fit_one
 from livefitd.stats.choices import Choices
-from livefitd.streams.spans import WHOLE, Extent, read_buckets, read_rows, remedy, select_one
+from livefitd.streams.registry import Registry
+from livefitd.streams.spans import remedy
 
 
 class Relation(NamedTuple):
@@ -38,31 +39,25 @@ class _Means(NamedTuple):
 
 
 def relate(
-    fitter: Fitter, relation: Relation, extent: Extent, choices: Choices, now: int
+    registry: Registry, relation: Relation, span: Span, choices: Choices, now: int
 ) -> dict[str, Any]:
-    registry, every = fitter.registry, relation.every
+    engine, every = registry.engine, relation.every
     names = (relation.y, *checked_inputs(relation.x))
     streams = list(zip(map(registry.find, names), relation.shifts, strict=True))
     if (choices.degree or 1) > limits.DEGREE:
         raise over_limit("degree", limits.DEGREE)
-    first, stop = _intervals_inside(registry.engine, streams, extent, every)
-    first = _first_resolved(fitter, streams, first, stop, every)
-    means = [
-        _interval_means(registry.engine, slot, shift, first, stop, every) for slot, shift in streams
-    ]
+    first, stop = _intervals_inside(engine, streams, span, every)
+    first = _first_resolved(registry, streams, first, stop, every)
+    means = [_interval_means(engine, slot, shift, first, stop, every) for slot, shift in streams]
     usable = [each.interval[each.n >= relation.min_samples] for each in means]
     paired = reduce(lambda a, b: np.intersect1d(a, b, assume_unique=True), usable)
     y, *x = (each.mean[np.searchsorted(each.interval, paired)] for each in means)
     batch = Batch([], None, relation.x, x, y, None, paired * every)
     blueprint = make_blueprint(relation.x, Settings(keep=len(y), degree=choices.degree or 1))
-    with registry.engine.temporary(blueprint) as slot:
-        registry.engine.add(
-            slot_array([slot]), (batch.flat_times(), *batch.flat_values()), OPEN_END, 1
-        )
-        among_pairs = (
-            Extent(newest=extent.newest, run=extent.run) if extent.newest or extent.run else WHOLE
-        )
-        fields = fitter.fit(slot, relation.y, among_pairs, choices, now)
+    with engine.temporary(blueprint) as slot:
+        engine.add(Addition.of(batch, slot_array([slot]), OPEN_END), 1)
+        among_pairs = Span(newest=span.newest, run=span.run) if span.newest or span.run else WHOLE
+        fields = fit_one(registry, slot, relation.y, among_pairs, choices, now)
     seen = np.unique(np.concatenate([each.interval for each in means]))
     if among_pairs is not WHOLE and fields["n"]:
         seen = seen[seen >= paired[-fields["n"]]]
@@ -77,57 +72,55 @@ def relate(
 
 
 def _intervals_inside(
-    slots: Engine, streams: list[tuple[int, int]], extent: Extent, every: int
+    engine: Engine, streams: list[tuple[int, int]], span: Span, every: int
 ) -> tuple[int | None, int]:
     """The first interval wholly inside the span, if it has a start, and the one after the last."""
-    start, end = extent.start, extent.end
+    start, end = span.start, span.end
     stop = min(end, LATEST) // every
     if end == AFTER_NEWEST:
-        newest = [int(select_one(slots, slot, WHOLE)["newest"]) + shift for slot, shift in streams]
+        newest = [engine.inventory(slot).last + shift for slot, shift in streams]
         stop = max(*newest, EARLIEST) // every + 1
         end = stop * every
-    if extent.duration:
-        start = max(end - extent.duration, EARLIEST)
+    if span.duration:
+        start = max(end - span.duration, EARLIEST)
     return None if start == OPEN_START else -(-start // every), stop
 
 
 def _first_resolved(
-    fitter: Fitter, streams: list[tuple[int, int]], asked: int | None, stop: int, every: int
+    registry: Registry, streams: list[tuple[int, int]], asked: int | None, stop: int, every: int
 ) -> int:
     """The first interval after every bucket that lies in more than one."""
-    slots = fitter.registry.engine
+    engine = registry.engine
     first, coarsest = (EARLIEST - LONGEST) // every, None
     for slot, shift in streams:
-        buckets = read_buckets(slots, slot, 0, select_one(slots, slot, WHOLE)["stop_bucket"])
+        buckets = engine.buckets(slot, engine.select(slot, WHOLE))
         begins, ends = (buckets.first + shift) // every, (buckets.last + shift) // every
         split = ends[(begins != ends) & (begins < stop)]
         if len(split) and split[-1] >= first:
             first, coarsest = int(split[-1]) + 1, slot
     if coarsest is not None and (first >= stop if asked is None else asked < first):
-        since = {"wider_start": OPEN_START if asked is None else asked * every}
+        since = OPEN_START if asked is None else asked * every
         raise Refused(
-            f"before {time_text(first * every)}, {shown(fitter.registry.name_of[coarsest])} has "
-            "history "
+            f"before {time_text(first * every)}, {shown(registry.name_of[coarsest])} has history "
             f"buckets that straddle intervals of {duration_text(every)}; start there, use a longer "
-            f"interval, or {remedy(slots, coarsest, since, every)}",
+            f"interval, or {remedy(engine, coarsest, since, every)}",
             "span",
         )
     return first if asked is None else asked
 
 
 def _interval_means(
-    slots: Engine, slot: int, shift: int, first: int, stop: int, every: int
+    engine: Engine, slot: int, shift: int, first: int, stop: int, every: int
 ) -> _Means:
     start, end = (min(max(edge * every - shift, EARLIEST), LATEST) for edge in (first, stop))
-    found = select_one(slots, slot, Extent(start, end))
-    buckets = read_buckets(slots, slot, found["first_bucket"], found["stop_bucket"])
-    rows = read_rows(slots, slot, found["first_row"], found["stop_row"])
+    found = engine.select(slot, Span(start, end))
+    buckets, rows = engine.buckets(slot, found), engine.rows(slot, found)
     interval = (np.concatenate([buckets.first, rows.time]) + shift) // every
     if len(interval) == 0:
         return _Means(interval, interval, np.empty(0))
     n = np.concatenate([buckets.n, np.ones(len(rows.y), np.int64)])
     weight = np.concatenate([buckets.weight, rows.weight])
-    y = np.concatenate([buckets.means[:, -1], rows.y])
+    y = np.concatenate([buckets.means[-1], rows.y])
     starts = np.flatnonzero(np.diff(interval, prepend=interval[0] - 1))
     total, lengths = np.add.reduceat(weight, starts), np.diff(starts, append=len(y))
     rough = np.add.reduceat(weight * y, starts) / total

@@ -4,20 +4,22 @@ import logging
 from collections import Counter
 from typing import Any
 
+from msgspec import UNSET
+
 from livefit.delivery.session import Message
 from livefit.errors import BadRequest
 from livefit.values import times
 from livefit.values.batch import Batch, make_batch
 from livefit.values.floats import Ints, from_bytes
 from livefit.values.names import JoinedNames, check_text
-from livefitd.decoding import field
 from livefitd.engine.face import slot_array
+from livefitd.server import requests
 from livefitd.server.cursors import Cursors, Move
 from livefitd.storage.journal import Journal
 from livefitd.streams import editing, exchange
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import parse_settings
-from livefitd.streams.spans import parse_extent
+from livefitd.streams.spans import to_span
 
 log = logging.getLogger("livefitd")
 
@@ -28,20 +30,18 @@ class ChangeHandlers:
         self.added = 0
         self.skipped: Counter[str] = Counter()
 
-    def add(self, request: Message, now: int) -> Message:
-        batch, partial = self._parse_batch(request, now), field(request, "partial", bool, False)
-        if "once" not in request and "cursor" not in request:
-            return self.add_batch(batch, now, partial)
-        if (move := self._cursors.check(request, now)) is None:
+    def add(self, request: requests.AddRequest, now: int) -> Message:
+        batch, move = self._to_batch(request, now), self._cursors.check(request, now)
+        if request.once and not move:
             return {"added": 0, "skipped": 0, "repeated": len(batch.y)}
-        return self.add_batch(batch, now, False, move)
+        return self.add_batch(batch, now, request.partial and not move, move)
 
     def add_batch(self, batch: Batch, now: int, partial: bool, move: Move | None = None) -> Message:
         additions, refusals = self._registry.resolve(batch, now, partial)
         skips: dict[str, Any] = {}
         rows = 0
         for addition in additions:
-            rows += len(addition.columns[0])
+            rows += len(addition.y)
             self._journal.log(self._registry.number, addition)
             for reason, found in self._registry.add(addition).items():
                 if not self.skipped[reason]:
@@ -59,73 +59,50 @@ class ChangeHandlers:
             reply["refused"] = [error.to_wire() for error in refusals]
         return reply
 
-    def configure(self, request: Message, now: int) -> Message:
-        pattern, force = pattern_of(request), field(request, "force", bool, False)
-        patterns = self._registry.patterns.with_configured(
-            {pattern: parse_settings(field(request, "settings", dict))}
-        )
-        return {"changed": editing.apply_patterns(self._registry, patterns, pattern, force)}
+    def configure(self, request: requests.ConfigureRequest, now: int) -> Message:
+        registry, pattern = self._registry, check_text(request.pattern, "pattern")
+        patterns = registry.patterns.with_configured({pattern: parse_settings(request.settings)})
+        return {"changed": editing.apply_patterns(registry, patterns, pattern, request.force)}
 
-    def delete(self, request: Message, now: int) -> Message:
-        extent = parse_extent(request, now)
-        if extent.whole:
+    def delete(self, request: requests.DeleteRequest, now: int) -> Message:
+        if (span := to_span(None, request.start, request.end, now)).whole:
             raise BadRequest("delete needs start or end; drop removes a whole stream")
-        return {"deleted": editing.delete(self._registry, field(request, "stream", str), extent)}
+        return {"deleted": editing.delete(self._registry, request.stream, span)}
 
-    def drop(self, request: Message, now: int) -> Message:
-        return {"dropped": self._registry.drop(pattern_of(request))}
+    def drop(self, request: requests.DropRequest, now: int) -> Message:
+        return {"dropped": self._registry.drop(request.pattern)}
 
-    def merge(self, request: Message, now: int) -> Message:
-        data = field(request, "data", bytes)
-        replace = field(request, "replace", bool, False)
-        move = None
-        if ("once" in request or "cursor" in request) and not (
-            move := self._cursors.check(request, now)
-        ):
+    def merge(self, request: requests.MergeRequest, now: int) -> Message:
+        move = self._cursors.check(request, now)
+        if request.once and not move:
             return {"merged": 0}
-        parts = exchange.decode_parts(data)
-        merged = exchange.merge(self._registry, parts, replace, now)
+        parts = exchange.decode_parts(request.data)
+        merged = exchange.merge(self._registry, parts, request.replace, now)
         if move:
-            self._cursors.move(
-                move, [slot_array([self._registry.slot_of[part.name] for part in parts])], now
-            )
+            fed = slot_array([self._registry.slot_of[part.name] for part in parts])
+            self._cursors.move(move, [fed], now)
         return {"merged": merged}
 
-    def _parse_batch(self, request: Message, now: int) -> Batch:
-        if "y" not in request:
-            raise BadRequest("add needs y")
-        stream, x = request.get("stream"), request.get("x")
+    def _to_batch(self, request: requests.AddRequest, now: int) -> Batch:
+        stream, x = request.stream, None if request.x is UNSET else request.x
         if type(stream) is bytes:
             stream = JoinedNames(stream)
-        if x is None and "x" in request and type(stream) is str:
+        if request.x is None and type(stream) is str:
             slot = self._registry.slot_of.get(stream)
             if slot is not None and (inputs := self._registry.engine.blueprints[slot].inputs):
                 x = dict.fromkeys(inputs)  # a sensor's missing reading, not a trend
-        index = (
-            from_bytes(field(request, "index", bytes), "<i4", "index")
-            if "index" in request
-            else None
-        )
-        return make_batch(
-            stream, x, request["y"], request.get("weight"), _parse_time(request, now), index
-        )
+        index = None if request.index is None else from_bytes(request.index, "<i4", "index")
+        time = _to_time(request.time, request.time_ns, now)
+        return make_batch(stream, x, request.y, request.weight, time, index)
 
 
-def pattern_of(request: Message, default: str | None = None) -> str:
-    return check_text(field(request, "pattern", str, default), "pattern")
-
-
-def _parse_time(request: Message, now: int) -> int | Ints:
-    seconds, exact = request.get("time"), request.get("time_ns")
+def _to_time(seconds: Any, exact: int | bytes | None, now: int) -> int | Ints:
     if exact is None:
-        if seconds is None:
-            return now
-        return times.to_times(
-            from_bytes(seconds, "<f8", "time") if type(seconds) is bytes else seconds
-        )
+        if type(seconds) is bytes:
+            seconds = from_bytes(seconds, "<f8", "time")
+        return now if seconds is None else times.to_times(seconds)
     if seconds is not None:
         raise BadRequest("give time or time_ns, not both")
-    if type(exact) is bytes:
+    if isinstance(exact, bytes):
         return times.checked(from_bytes(exact, "<i8", "time_ns"), "time_ns")
-    exact = field(request, "time_ns", int)
     return exact if exact == times.MISSING else times.in_range(exact, "time_ns")

@@ -6,15 +6,15 @@ remembers which streams it fed, and lapses when all of those have been dropped.
 
 import hashlib
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from livefit.errors import BadRequest, Refused, over_limit, shown
+from livefit.errors import Refused, over_limit, shown
 from livefit.values import limits
 from livefit.values.times import DAY
-from livefitd.decoding import field
-from livefitd.engine.face import SlotArray
+from livefitd.engine.face import Slots
+from livefitd.server.requests import Once, Resumable
 from livefitd.storage.commit import CURSOR, FED, Record, Records
 from livefitd.streams.registry import Registry
 
@@ -52,16 +52,21 @@ class Cursors:
         """The value, and how many of the streams that it fed have been dropped."""
         if (stored := self._by_key.get(key)) is None:
             return None, 0
-        fed, headers = np.frombuffer(self._sets[stored.fed], _FED), self._registry.engine.headers
-        present = headers["source"][np.minimum(fed["slot"], len(headers) - 1)]
+        fed, sources = np.frombuffer(self._sets[stored.fed], _FED), self._registry.engine.source
+        present = sources[np.minimum(fed["slot"], len(sources) - 1)]
         dropped = int((present != fed["source"]).sum())
         return (None, 0) if dropped and dropped == len(fed) else (stored.value, dropped)
 
-    def check(self, request: dict[str, Any], now: int) -> Move | None:
-        """The move that a change asks for, or None if it is a repeat under a `once` key."""
-        move = (
-            self._check_once(request["once"]) if "once" in request else self._check_cursor(request)
-        )
+    def check(self, request: Resumable, now: int) -> Move | None:
+        """The move that a change asks for. None if it asks for none, or repeats a `once` key."""
+        move = None
+        if request.once:
+            move = self._check_once(request.once)
+        elif step := request.cursor:
+            if self.get(step.key)[0] != step.expected:
+                message = f"the cursor {shown(step.key)} is not at the expected position"
+                raise Refused(message, "cursor_moved")
+            move = Move(step.key, step.value)
         if move and (len(move.key) > _LONGEST_KEY or len(move.value) > limits.CURSOR_BYTES):
             raise over_limit("the size of a cursor in bytes", limits.CURSOR_BYTES)
         if move and move.key not in self._by_key and len(self._by_key) >= limits.CURSORS:
@@ -71,10 +76,10 @@ class Cursors:
                 raise over_limit(what, limits.CURSORS)
         return move
 
-    def move(self, move: Move, fed: list[SlotArray], now: int) -> None:
+    def move(self, move: Move, fed: list[Slots], now: int) -> None:
         slots = np.concatenate([*fed, np.empty(0, np.int32)])
         streams = np.empty(len(slots), _FED)
-        streams["slot"], streams["source"] = slots, self._registry.engine.headers["source"][slots]
+        streams["slot"], streams["source"] = slots, self._registry.engine.source[slots]
         if self.get(move.key)[0] is not None:
             streams = np.r_[streams, np.frombuffer(self._sets[self._by_key[move.key].fed], _FED)]
         members = streams[np.unique(streams["slot"], return_index=True)[1]].tobytes()
@@ -104,21 +109,8 @@ class Cursors:
             self._registry.other_bytes -= len(self._sets.pop(stored.fed))
             self._changed_sets.add(stored.fed)
 
-    def _check_cursor(self, request: dict[str, Any]) -> Move:
-        cursor = field(request, "cursor", dict)
-        key = field(cursor, "key", str)
-        if self.get(key)[0] != cursor.get("expected"):
-            raise Refused(
-                f"the cursor {shown(key)} is not at the expected position", "cursor_moved"
-            )
-        return Move(key, field(cursor, "value", bytes))
-
-    def _check_once(self, once: Any) -> Move | None:
-        if type(once) is not dict:
-            raise BadRequest("once must be a map of key, digest and part")
-        name = field(once, "key", str)
-        digest = field(once, "digest", bytes)
-        part = field(once, "part", int, 0)
+    def _check_once(self, once: Once) -> Move | None:
+        name, digest, part = once.key, once.digest, once.part
         stored = self.get(key := f"once:{name}")[0] or bytes(4) + digest
         done = int.from_bytes(stored[:4], "little")
         if stored[4:] != digest:

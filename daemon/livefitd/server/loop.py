@@ -12,6 +12,7 @@ from typing import Any
 import livefit
 from livefit.errors import Refused, over_limit
 from livefit.values import limits
+from livefitd.engine.face import HalfApplied
 from livefitd.server.config import Config
 from livefitd.server.core import Core
 from livefitd.server.keys import Keys
@@ -80,9 +81,12 @@ class Server:
                 while not self._stopping:
                     self._turn()
                 self._writer.submit(self._core.commit())
+            except HalfApplied:
+                log.critical("a change failed", exc_info=True)
+                raise
             finally:
                 self._writer.stop()
-            self._acknowledge()
+                self._acknowledge()
 
     def _turn(self) -> None:
         """ZeroMQ's descriptors signal only changes, so sleep only on a socket just found empty."""

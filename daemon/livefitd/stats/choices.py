@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, structs
 
 from livefit.errors import BadRequest, Refused, over_limit, shown
 from livefit.values import limits
-from livefit.values.floats import to_float
 from livefit.values.names import Inputs
-from livefitd.decoding import field
 from livefitd.native.memory import Allocation, allocate, dtype_of
 from livefitd.stats.estimate import detail_rows
 from livefitd.stats.solve import Model
@@ -18,45 +18,20 @@ ERRORS = (None, "classic", "blocks")
 """In the order of AUTOMATIC, CLASSIC and BLOCKS."""
 
 _MODEL = dtype_of(Model)
+_Names = Annotated[tuple[str, ...], Meta(min_length=1)]
+_Errors = Literal["classic", "blocks"]
 
 
-class Choices(NamedTuple):
-    inputs: Inputs | None = None
+class Choices(Struct, frozen=True, forbid_unknown_fields=True):
+    """A field that `Model` has too, under the same name, reaches the solver by itself."""
+
+    inputs: Annotated[str | _Names, Meta(description="a list of one or more names")] | None = None
     intercept: bool = True
-    degree: int | None = None
-    ridge: float = 0.0
-    level: float = 0.95
-    errors: str | None = None
+    degree: Annotated[int, Meta(ge=1, description="a whole number of at least 1")] | None = None
+    ridge: Annotated[float, Meta(ge=0, le=1e250, description="finite and not negative")] = 0.0
+    level: Annotated[float, Meta(gt=0, lt=1, description="between 0 and 1, such as 0.95")] = 0.95
+    errors: Annotated[_Errors, Meta(description='"classic" or "blocks"')] | None = None
     robust: bool = False
-
-    @classmethod
-    def parse(cls, options: dict[str, Any]) -> Self:
-        inputs = options.get("inputs")
-        inputs = [inputs] if isinstance(inputs, str) else inputs
-        if inputs is not None and not (
-            inputs
-            and isinstance(inputs, list | tuple)
-            and all(isinstance(name, str) for name in inputs)
-        ):
-            raise BadRequest("inputs must be a list of one or more names")
-        if inputs and len(set(inputs)) < len(inputs):
-            raise BadRequest("inputs names an input twice")
-        degree = None if options.get("degree") is None else field(options, "degree", int)
-        if degree is not None and degree < 1:
-            raise BadRequest("degree must be at least 1")
-        ridge = to_float(options.get("ridge", 0.0), "ridge")
-        level = to_float(options.get("level", 0.95), "level")
-        if not 0 <= ridge <= 1e250:
-            raise BadRequest("ridge must be a finite number that is not negative")
-        if not 0 < level < 1:
-            raise BadRequest("level must lie between 0 and 1, such as 0.95")
-        if (errors := options.get("errors")) not in ERRORS:
-            raise BadRequest(f'errors must be "classic" or "blocks", not {shown(errors)}')
-        intercept = field(options, "intercept", bool, True)
-        robust = field(options, "robust", bool, False)
-        return cls(
-            tuple(inputs) if inputs else None, intercept, degree, ridge, level, errors, robust
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +42,8 @@ class Plan:
     inputs: Inputs
     degree: int
     trend: bool
+    uses_blocks: bool
+    """Whether its errors may come from blocks, which the totals alone do not give."""
     terms: tuple[str, ...]
     """The parameters' names. The intercept is first, even if it is not fitted."""
     detail_rows: int
@@ -85,7 +62,9 @@ def checked_shape(inputs: Inputs, degree: int) -> int:
 def make_plan(choices: Choices, inputs: Inputs, degree: int) -> Plan:
     """For a stream with these inputs, none for a trend, whose sums have this degree."""
     present = inputs or ("time",)
-    chosen = choices.inputs or present
+    chosen = (choices.inputs,) if isinstance(choices.inputs, str) else choices.inputs or present
+    if len(set(chosen)) < len(chosen):
+        raise BadRequest("inputs names an input twice")
     for name in chosen:
         if name not in present:
             raise Refused(f"there is no input {shown(name)}; there are {list(present)}", "inputs")
@@ -96,22 +75,18 @@ def make_plan(choices: Choices, inputs: Inputs, degree: int) -> Plan:
             "degree",
         )
     model = allocate(_MODEL)
-    fields = model.array[0]
-    fields["input_count"], fields["degree"], fields["trend"] = len(chosen), used, not inputs
-    fields["inputs"][: len(chosen)] = [present.index(name) for name in chosen]
-    fields["intercept"] = choices.intercept
-    fields["ridge"] = choices.ridge
-    fields["robust"] = choices.robust
-    fields["errors"] = ERRORS.index(choices.errors)
+    fields = structs.asdict(choices) | {
+        "input_count": len(chosen),
+        "inputs": [*map(present.index, chosen), *[0] * (limits.TERMS - len(chosen))],
+        "degree": used,
+        "trend": not inputs,
+        "errors": ERRORS.index(choices.errors),
+    }
+    model.array[0] = tuple(fields[name] for name in _MODEL.names or ())
     powers = [
         name if power == 1 else f"{name}^{power}" for name in chosen for power in range(1, used + 1)
     ]
+    terms, uses_blocks = ("intercept", *powers), not inputs or choices.errors == "blocks"
     return Plan(
-        choices,
-        chosen,
-        used,
-        not inputs,
-        ("intercept", *powers),
-        detail_rows(1 + len(powers)),
-        model,
+        choices, chosen, used, not inputs, uses_blocks, terms, detail_rows(len(terms)), model
     )

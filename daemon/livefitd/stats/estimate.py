@@ -2,6 +2,8 @@
 
 import math
 
+from msgspec import Struct
+
 from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, address_of, floats_at, struct_at
@@ -23,7 +25,7 @@ from livefitd.stats.sums import TIME_UNIT, Sums
 STATUSES = ("ok", "empty", "too_few", "no_variation", "collinear", "refused")
 OK, EMPTY, TOO_FEW, NO_VARIATION, COLLINEAR, REFUSED = range(len(STATUSES))
 
-COEF, STDERR, CENTRED, ORIGIN, FACTOR = range(5)
+COEF, STDERR, T_RATIO, CENTRED, ORIGIN, FACTOR = range(6)
 """The rows of a fit's details, each with one entry for each parameter.
 
 The rows from FACTOR on are centred too, and their Gram matrix is the covariance.
@@ -33,7 +35,7 @@ BLOCK_COUNT = 6
 _UNITS_PER_SECOND = 1e9 / TIME_UNIT
 
 
-class Result:
+class Result(Struct):
     """The numbers of one fit. What the data do not determine is NaN."""
 
     status: int
@@ -134,7 +136,7 @@ def _write_coefficients(total: Sums, model: Model, solution: Solution, details: 
             coef, height, row == CENTRED, model, solution, details, detail(details, solution, row)
         )
     for at in range(solution.parameters):
-        detail(details, solution, STDERR)[at] = math.nan
+        detail(details, solution, STDERR)[at] = detail(details, solution, T_RATIO)[at] = math.nan
         if not solution.kept[at]:
             detail(details, solution, COEF)[at] = math.nan
 
@@ -176,13 +178,14 @@ def add_error_direction(
 ) -> None:
     """Add `length` × `vector` as one independent way in which the coefficients may be off."""
     out = detail(details, solution, FACTOR + result.factor_rows)
-    stderr = detail(details, solution, STDERR)
+    stderr, coef = detail(details, solution, STDERR), detail(details, solution, COEF)
     for centred in (False, True):
         _write_restated(vector, 0.0, centred, model, solution, details, out)
         for at in range(solution.parameters):
             out[at] *= length
             if not centred and solution.kept[at]:
                 stderr[at] = _hypot(stderr[at] if result.factor_rows else 0.0, out[at])
+                detail(details, solution, T_RATIO)[at] = abs(coef[at] / stderr[at])
     result.factor_rows += 1
 
 

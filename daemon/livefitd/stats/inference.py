@@ -4,45 +4,49 @@ import math
 from functools import lru_cache
 from typing import Any
 
-from scipy.special import cython_special, stdtrit
+from scipy.special import stdtr, stdtrit
 
 from livefitd.stats.choices import ERRORS, Plan
-from livefitd.stats.estimate import CENTRED, COEF, FACTOR, ORIGIN, STATUSES, STDERR
+from livefitd.stats.estimate import CENTRED, COEF, FACTOR, ORIGIN, STATUSES, T_RATIO, Result
 from livefitd.stats.sums import NO_TIME
+
+FIGURES = ("r", "r2", "adj_r2", "f", "sse", "mse", "sigma")
+
+
+def critical_values(dof: Any, level: float) -> Any:
+    return -stdtrit(dof, (1 - level) / 2)
+
+
+def t_test(value: Any, error: Any, ratio: Any, dof: Any, critical: Any) -> tuple[Any, Any, Any]:
+    """The low and high ends of the interval, and the p-value, of one coefficient or an array."""
+    return value - critical * error, value + critical * error, 2 * stdtr(dof, -ratio)
 
 
 @lru_cache(maxsize=4096)
-def critical_value(dof: float, level: float) -> float:
-    return -float(stdtrit(dof, (1 - level) / 2))
+def _critical_value(dof: float, level: float) -> float:
+    return float(critical_values(dof, level))
 
 
-def seconds(nanoseconds: int) -> float | None:
-    return None if nanoseconds == NO_TIME else nanoseconds / 10**9
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
 
-def describe(plan: Plan, result: tuple[Any, ...], details: list[float]) -> dict[str, Any]:
-    """The fields that follow from the sums. `result` is a `Result`, and `details` its rows."""
-    status, errors, n, first, last, factor_rows, n_effective, dof, error_dof, *figures = result
-    r, r2, adj_r2, f, sse, mse, sigma = [
-        value if math.isfinite(value) else None for value in figures
-    ]
-    size, level = len(plan.terms), plan.choices.level
-    critical = critical_value(error_dof, level) if factor_rows else None
+def describe(plan: Plan, result: Result, details: list[float]) -> dict[str, Any]:
+    """The fields that follow from the sums. `details` holds its rows end to end."""
+    size, level, factor_rows = len(plan.terms), plan.choices.level, result.factor_rows
+    sse, sigma = _finite(result.sse), _finite(result.sigma)
+    critical = _critical_value(result.error_dof, level) if factor_rows else None
     coef: dict[str, Any] = {}
     stderr: dict[str, Any] = {}
     pvalue: dict[str, Any] = {}
     interval: dict[str, Any] = {}
     for at in range(0 if plan.choices.intercept else 1, size):
-        term, value, error = plan.terms[at], details[COEF * size + at], details[STDERR * size + at]
-        known = sse is not None and math.isfinite(value)
-        coef[term] = value if known else None
-        if known and critical is not None and math.isfinite(critical * error):
-            stderr[term] = error
-            interval[term] = [value - critical * error, value + critical * error]
-            if error:
-                pvalue[term] = 2 * cython_special.stdtr(error_dof, -abs(value / error))
-            else:
-                pvalue[term] = 0.0 if value else None
+        term = plan.terms[at]
+        value, error, ratio = details[COEF * size + at : (T_RATIO + 1) * size : size]
+        coef[term] = None if sse is None else _finite(value)
+        if coef[term] is not None and critical is not None and math.isfinite(critical * error):
+            low, high, p = t_test(value, error, ratio, result.error_dof, critical)
+            stderr[term], interval[term], pvalue[term] = error, [low, high], _finite(float(p))
         else:
             stderr[term] = pvalue[term] = interval[term] = None
     model = None
@@ -52,13 +56,13 @@ def describe(plan: Plan, result: tuple[Any, ...], details: list[float]) -> dict[
             "coef": details[CENTRED * size : (CENTRED + 1) * size],
             "factor": details[FACTOR * size : (FACTOR + factor_rows) * size] or None,
             "critical": critical,
-            "scatter": None if sigma is None else sigma * critical_value(dof, level),
+            "scatter": None if sigma is None else sigma * _critical_value(result.dof, level),
         }
     return {
-        "status": STATUSES[status],
-        "n": n,
-        "start": seconds(first),
-        "end": seconds(last),
+        "status": STATUSES[result.status],
+        "n": result.n,
+        "start": result.first / 10**9 if result.first != NO_TIME else None,
+        "end": result.last / 10**9 if result.last != NO_TIME else None,
         "slope": coef[plan.terms[1]] if size == 2 else None,
         "intercept": coef.get("intercept"),
         "coef": coef,
@@ -66,15 +70,9 @@ def describe(plan: Plan, result: tuple[Any, ...], details: list[float]) -> dict[
         "pvalue": pvalue,
         "interval": interval,
         "level": level,
-        "errors": ERRORS[errors],
-        "r": r,
-        "r2": r2,
-        "adj_r2": adj_r2,
-        "f": f,
-        "sse": sse,
-        "mse": mse,
-        "sigma": sigma,
-        "n_effective": n_effective,
+        "errors": ERRORS[result.errors],
+        **{name: _finite(getattr(result, name)) for name in FIGURES},
+        "n_effective": result.n_effective,
         "inputs": list(plan.inputs),
         "degree": plan.degree,
         "trend": plan.trend,

@@ -32,6 +32,7 @@ blocks_at = struct_at(Blocks)
 
 @kernel
 def block(blocks: Blocks, at: int) -> Sums:
+    assert 0 <= at < BLOCK_COUNT
     return sums_at(address_of(blocks.sums) + at * MAX_BYTES)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from livefit.values.floats import Floats, Ints
 from livefitd.native.jit import kernel
-from livefitd.native.memory import WORD, address_of, ints_at
+from livefitd.native.memory import WORD, address_of, copy_bytes, floats_at, ints_at
 from livefitd.stats.dd import Pair
 from livefitd.stats.sums import TIME_UNIT
 
@@ -37,6 +37,7 @@ def rows_of(time: Ints, x: Floats, y: Floats, weight: Floats) -> Rows:
 
 @kernel
 def part(rows: Rows, start: int, size: int) -> Rows:
+    assert 0 <= start <= rows.size
     skip = start * WORD
     return Rows(
         min(size, rows.size - start),
@@ -46,6 +47,22 @@ def part(rows: Rows, start: int, size: int) -> Rows:
         rows.y + skip,
         rows.weight + skip if rows.weight else 0,
     )
+
+
+@kernel
+def copy_rows(target: Rows, source: Rows, inputs: int) -> None:
+    """The ranges may overlap if the target comes first. Weights that the source lacks are 1."""
+    assert source.size <= target.size and (target.weight or not source.weight)
+    size = source.size * WORD
+    copy_bytes(target.time, source.time, size)
+    for column in range(inputs):
+        copy_bytes(target.x + column * target.stride, source.x + column * source.stride, size)
+    copy_bytes(target.y, source.y, size)
+    if source.weight:
+        copy_bytes(target.weight, source.weight, size)
+    elif target.weight:
+        for at in range(source.size):
+            floats_at(target.weight)[at] = 1.0
 
 
 @kernel

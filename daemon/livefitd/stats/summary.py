@@ -1,8 +1,7 @@
 """`Summary`: the daemon's statistics, with no daemon."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -12,7 +11,9 @@ from livefit.values import limits
 from livefit.values.batch import make_batch
 from livefit.values.floats import Floats, Ints
 from livefit.values.names import PLAIN, Inputs, inputs_text
+from livefit.values.options import SumsOptions, to_request
 from livefit.values.times import LATEST, to_times
+from livefitd.decoding import to_struct
 from livefitd.native.jit import compile_entries, entry
 from livefitd.native.memory import WORD, address_of, allocate, dtype_of, floats_at
 from livefitd.stats import screen, sums
@@ -27,7 +28,6 @@ from livefitd.stats.sums import NO_TIME, sums_at
 # Kernels hold the GIL and leave nothing in these, so all threads can share them.
 _TILES = allocate(dtype_of(Tiles), aligned=True)
 _SOLUTION = allocate(dtype_of(Solution))
-_RESULT = dtype_of(Result)
 _TRANSPOSED_ROWS = 128
 _NO_FLOATS, _NO_TIMES = np.empty(0), np.empty(0, np.int64)
 
@@ -45,10 +45,15 @@ class Summary:
         if not isinstance(degree, int) or not 1 <= degree <= limits.DEGREE:
             raise BadRequest(f"degree must be a whole number from 1 to {limits.DEGREE}")
         compile_entries()
-        self.degree = degree
+        vars(self)["degree"] = degree
         self.skipped = 0
         self._inputs: Inputs | None = None
         self._sums = _NO_FLOATS
+
+    @property
+    def degree(self) -> int:
+        """Read-only: the sums hold the powers up to this one, and no others."""
+        return int(vars(self)["degree"])
 
     def add(self, x: Any = None, y: Any = None, weight: Any = None, *, time: Any = None) -> None:
         """Add one sample or many, as `Client.add` does. With no `x`, `time` is the input."""
@@ -72,28 +77,17 @@ class Summary:
             self.skipped += other.skipped
         return self
 
-    def fit(
-        self,
-        *,
-        inputs: Sequence[str] | None = None,
-        intercept: bool = True,
-        degree: int | None = None,
-        ridge: float = 0.0,
-        level: float = 0.95,
-    ) -> Fit:
-        options = {
-            "inputs": inputs,
-            "intercept": intercept,
-            "degree": degree,
-            "ridge": ridge,
-            "level": level,
-        }
+    def fit(self, **options: Unpack[SumsOptions]) -> Fit:
+        """The options are those of `Client.fit` that need only the sums."""
+        given = to_request("fit", SumsOptions, options)
+        choices = to_struct(given, Choices, given.pop("op"))
         names = PLAIN if self._inputs is None else self._inputs
-        plan = make_plan(Choices.parse(options), names, self.degree)
-        result, details = allocate(_RESULT), np.empty(plan.detail_rows * len(plan.terms))
+        plan = make_plan(choices, names, self.degree)
+        result = allocate(dtype_of(Result))
+        details = allocate(np.float64, plan.detail_rows * len(plan.terms)).array
         total = self._empty_sums(names) if self._inputs is None else self._sums
         _fit(total, plan.model.address, _SOLUTION.address, result.address, details)
-        fields = describe(plan, result.array.item(), details.tolist())
+        fields = describe(plan, Result(*result.array.item()), details.tolist())
         return Fit(stream=None, omitted=0, skipped=self.skipped, age=None, queried=None, **fields)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -114,7 +108,7 @@ class Summary:
 
     def _empty_sums(self, inputs: Inputs) -> Floats:
         shape = checked_shape(inputs, self.degree)
-        empty = np.empty(sums.size_bytes(shape) // WORD)
+        empty = allocate(np.float64, sums.size_bytes(shape) // WORD).array
         _clear(empty, shape)
         return empty
 

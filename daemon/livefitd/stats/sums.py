@@ -175,6 +175,7 @@ def move_origin(sums: Sums, variable: int, target: float) -> None:
 @kernel
 def merge(target: Sums, source: Sums) -> None:
     """Add `source` to `target`. It moves the origin of `source`, so pass a copy of stored sums."""
+    assert source.shape == target.shape
     if source.count == 0:
         return
     count = target.count + source.count

@@ -9,9 +9,10 @@ from collections import Counter
 
 import numpy as np
 
+from livefitd.engine.face import Addition
+from livefitd.engine.state import header_of
 from livefitd.storage.commit import LOG, META, PATTERN, STREAM, Commit, Damaged, Record, Records
-from livefitd.streams.exchange import header_of
-from livefitd.streams.registry import Addition, Registry
+from livefitd.streams.registry import Registry
 from livefitd.streams.settings import Patterns
 
 SMALLEST_SWEPT_LOG_BYTES = 16 << 20
@@ -53,9 +54,7 @@ class Journal:
         self._log_bytes += logged_bytes
         saving |= self._next_slice(commit, max(_SLICE_BYTES, 2 * logged_bytes))
         # A stream and the part that mirrors it skip the same log entries only if saved together.
-        saving |= {
-            int(registry.engine.headers["twin"][slot]) for slot in saving & registry.parts.keys()
-        }
+        saving |= {int(registry.engine.twin[slot]) for slot in saving & registry.parts.keys()}
         commit.records += [self._stream_record(slot, number) for slot in sorted(saving)]
         commit.records += self._pattern_records()
         commit.records.append(Record(META, "progress", [number, len(registry.name_of)]))
@@ -66,43 +65,36 @@ class Journal:
         for _, addition in additions:
             if len(addition.slots) == 1:
                 received[int(addition.slots[0])] += _cost(addition) - _ITEM_COST_BYTES
-        slots = self._registry.engine
+        engine = self._registry.engine
         return {
             slot
             for slot, size in received.items()
-            if slot in slots.blueprints and slots.state_bytes(slot) < size
+            if slot in engine.blueprints and engine.state_bytes(slot) < size
         }
 
     def _next_slice(self, commit: Commit, budget: int) -> set[int]:
-        slots, chosen = self._registry.engine, set()
+        engine, chosen = self._registry.engine, set()
         if not self.sweeping:
-            if self._log_bytes < max(SMALLEST_SWEPT_LOG_BYTES, slots.memory_bytes):
+            if self._log_bytes < max(SMALLEST_SWEPT_LOG_BYTES, engine.memory_bytes):
                 return set()
-            self._sweep = np.flatnonzero(slots.headers["changed"] > slots.headers["saved"])[
-                ::-1
-            ].tolist()
+            self._sweep = np.flatnonzero(engine.changed > engine.saved)[::-1].tolist()
             self._sweep_number, self._log_bytes = commit.number, 0
         while self._sweep and budget > 0:
-            if (slot := self._sweep.pop()) in slots.blueprints:
+            if (slot := self._sweep.pop()) in engine.blueprints:
                 chosen.add(slot)
-                budget -= slots.state_bytes(slot) + 4 * _ITEM_COST_BYTES
+                budget -= engine.state_bytes(slot) + 4 * _ITEM_COST_BYTES
         if not self._sweep:
             commit.trim_log, self._sweep_number = self._sweep_number, 0
         return chosen
 
     def _stream_record(self, slot: int, number: int) -> Record:
-        registry, slots = self._registry, self._registry.engine
+        registry, engine = self._registry, self._registry.engine
         if (name := registry.name_of.get(slot)) is None:
             return Record(STREAM, slot, None)
-        header = slots.headers[slot]
-        header["saved"] = number
-        identity = [
-            name,
-            slots.blueprints[slot].inputs,
-            registry.slot_of[name],
-            int(header["source"]),
-        ]
-        return Record(STREAM, slot, [*identity, int(header["exported"]), number, slots.state(slot)])
+        engine.saved[slot] = number
+        identity = name, engine.blueprints[slot].inputs, registry.slot_of[name]
+        origin = int(engine.source[slot]), int(engine.exported[slot])
+        return Record(STREAM, slot, [*identity, *origin, number, engine.state(slot)])
 
     def _pattern_records(self) -> list[Record]:
         old, new = self._stored_patterns, self._registry.patterns
@@ -119,7 +111,7 @@ class Journal:
 
     def restore(self, source: Records) -> int:
         """Rebuild the streams in an empty registry. Returns the last change's number."""
-        registry, slots = self._registry, self._registry.engine
+        registry, engine = self._registry, self._registry.engine
         meta = {record.key: record.value for record in source.read(META)}
         number, stream_count = meta.get("progress", (0, 0))
         from_file, rank = meta.get("patterns", ({}, 0))
@@ -128,20 +120,19 @@ class Journal:
         parts = []
         for _, key, (name, inputs, whole, origin, exported, saved, state) in source.read(STREAM):
             slot, blueprint = int(key), registry.blueprint_for(name, inputs)
-            if header_of(state)["shape"] != blueprint.shape:
+            if header_of(state).shape != blueprint.shape:
                 raise Damaged(f"the state of {name!r} does not match its settings")
-            slots.reopen(slot, blueprint)
-            slots.absorb(slot, state)
-            header = slots.headers[slot]
-            header["source"], header["exported"] = origin, exported
-            header["saved"] = header["changed"] = saved
+            engine.reopen(slot, blueprint)
+            engine.absorb(slot, state)
+            engine.source[slot], engine.exported[slot] = origin, exported
+            engine.saved[slot] = engine.changed[slot] = saved
             if whole == slot:
                 registry.slot_of[name], registry.name_of[slot] = slot, name
             else:
                 parts.append((whole, slot))
-        if len(slots.blueprints) != stream_count:
+        if len(engine.blueprints) != stream_count:
             raise Damaged(
-                f"it should hold {stream_count:,} streams, but holds {len(slots.blueprints):,}"
+                f"it should hold {stream_count:,} streams, but holds {len(engine.blueprints):,}"
             )
         for whole, slot in parts:
             registry.link_part(whole, slot)
@@ -149,7 +140,7 @@ class Journal:
         for record in source.read(LOG):
             for change, latest, slot_bytes, *columns in record.value:
                 self._replay(change, latest, chosen := slot_bytes or chosen, *columns)
-        slots.find_free()
+        engine.find_free()
         return int(number)
 
     def _replay(
@@ -157,14 +148,14 @@ class Journal:
     ) -> None:
         x, y, weight = map(np.frombuffer, values)
         times = np.full(len(y), time) if isinstance(time, int) else np.frombuffer(time, np.int64)
-        addition = Addition(np.frombuffer(chosen, np.int32), (times, x, y, weight), latest)
+        addition = Addition(np.frombuffer(chosen, np.int32), times, x, y, weight, latest)
         self._registry.engine.reserve(int(addition.slots.max()))  # it may name a slot since dropped
-        self._registry.engine.add(*addition, number)
+        self._registry.engine.add(addition, number)
         self._log_bytes += _cost(addition)
 
 
 def _cost(addition: Addition) -> int:
-    time, x, y, weight = addition.columns
+    _, time, x, y, weight, _ = addition
     return time.nbytes + x.nbytes + y.nbytes + weight.nbytes + _ITEM_COST_BYTES
 
 
@@ -176,7 +167,7 @@ def _log_records(additions: list[tuple[int, Addition]]) -> list[Record]:
         if size >= _RECORD_BYTES and not (records and records[-1].key == number):
             records.append(Record(LOG, number, []))
             size = 0
-        time, *values = addition.columns
+        _, time, *values, _ = addition
         one_time = time[0] == time[-1] and (time == time[0]).all()
         columns = int(time[0]) if one_time else time.data, *(each.data for each in values)
         slots = addition.slots.tobytes()

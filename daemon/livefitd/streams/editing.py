@@ -1,49 +1,41 @@
 """ChangeHandlers to what streams already hold: deleting a span, and applying new settings."""
 
-import numpy as np
-
 from livefit.errors import Refused, shown
 from livefit.values.times import time_text
 from livefitd.engine.blueprint import make_blueprint
-from livefitd.engine.face import Engine, slot_array
+from livefitd.engine.face import Engine
 from livefitd.engine.settings import Settings
+from livefitd.engine.spans import Span
 from livefitd.engine.state import is_sound
-from livefitd.engine.upkeep import remove_selection
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import Patterns
-from livefitd.streams.spans import Extent, select, wider_span
+from livefitd.streams.spans import wider_span
 
 
-def delete(registry: Registry, name: str, extent: Extent) -> int:
+def delete(registry: Registry, name: str, span: Span) -> int:
     """Remove every sample in the span and none outside it, or refuse. Returns how many."""
-    slots, members = registry.engine, registry.with_parts(registry.find(name))
-    chosen = slot_array(members)
-    whole = select(slots, chosen[:1], extent).array[0]
-    selections = select(slots, chosen, Extent(whole["start"], whole["end"]))
-    for slot, found in zip(members, selections.array, strict=True):
-        if found["omitted"]:
+    engine, members = registry.engine, registry.with_parts(registry.find(name))
+    whole, before = engine.select(members[0], span), engine.inventory(members[0]).n
+    selections = {slot: engine.select(slot, Span(whole.start, whole.end)) for slot in members}
+    for slot, found in selections.items():
+        if found.omitted:
             raise Refused(
-                f"{found['omitted']:,} samples of {shown(name)} are summed in history buckets "
-                "that straddle "
-                "an edge of that span, and cannot be told apart; the nearest span that can be "
-                f"deleted is {wider_span(found)}",
+                f"{found.omitted:,} samples of {shown(name)} are summed in history buckets that "
+                "straddle an edge of that span, and cannot be told apart; the nearest span that "
+                f"can be deleted is {wider_span(found)}",
                 "span",
             )
-        if (
-            slots.blueprints[slot].settings.half_life
-            and found["stop_bucket"] > found["first_bucket"]
-        ):
+        if engine.blueprints[slot].settings.half_life and found.stop_bucket > found.first_bucket:
+            horizon = time_text(engine.inventory(slot).horizon)
             raise Refused(
-                f"{shown(name)} has a half_life, and its samples up to "
-                f"{time_text(slots.headers['horizon'][slot])} "
-                "are folded into its fading sums; delete only later ones, or let these fade",
+                f"{shown(name)} has a half_life, and its samples up to {horizon} are folded into "
+                "its fading sums; delete only later ones, or let these fade",
                 "span",
             )
-    before = slots.sizes(chosen[:1])["n"][0]
-    for at, slot in enumerate(members):
-        remove_selection(slots.address, slot, selections.address + at * selections.array.itemsize)
+    for slot, found in selections.items():
+        engine.remove(slot, found)
     registry.mark_rewritten(members)
-    return int(before - slots.sizes(chosen[:1])["n"][0])
+    return before - engine.inventory(members[0]).n
 
 
 def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bool) -> int:
@@ -51,10 +43,10 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
 
     Each is rebuilt beside the original, which shows what the change would cost. Returns how many.
     """
-    slots, rebuilt, ruled, changed = registry.engine, {}, {}, 0
+    engine, rebuilt, ruled, changed = registry.engine, {}, {}, 0
     try:
         for name, slot in zip(*registry.match(scope), strict=True):
-            old, settings = slots.blueprints[slot], patterns.settings(name)
+            old, settings = engine.blueprints[slot], patterns.settings(name)
             if settings != old.settings:
                 changed += 1
                 try:
@@ -63,19 +55,19 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
                         if _only_rules_differ(settings, old.settings):
                             ruled[member] = blueprint
                         else:
-                            (rebuilt[member],) = slots.open(blueprint)
-                            _rebuild(slots, member, rebuilt[member], force)
+                            (rebuilt[member],) = engine.open(blueprint)
+                            _rebuild(engine, member, rebuilt[member], force)
                 except Refused as error:
                     raise Refused(
                         f"the settings were not changed: {shown(name)}: {error}", error.code
                     ) from None
     except BaseException:
-        slots.close(list(rebuilt.values()))
+        engine.close(list(rebuilt.values()))
         raise
     for slot, replacement in rebuilt.items():
-        slots.replace(slot, replacement)
+        engine.replace(slot, replacement)
     for slot, blueprint in ruled.items():
-        slots.set_rules(slot, blueprint)
+        engine.set_rules(slot, blueprint)
     registry.patterns = patterns
     registry.mark_rewritten([*rebuilt, *ruled])
     return changed
@@ -85,11 +77,11 @@ def _only_rules_differ(new: Settings, old: Settings) -> bool:
     return new._replace(missing=old.missing, valid=old.valid) == old
 
 
-def _rebuild(slots: Engine, slot: int, target: int, force: bool) -> None:
-    old = slots.blueprints[slot].settings
-    new = slots.blueprints[target].settings
-    state = slots.state(slot)
-    has_history = slots.headers["bucket_count"][slot] > 0
+def _rebuild(engine: Engine, slot: int, target: int, force: bool) -> None:
+    old = engine.blueprints[slot].settings
+    new = engine.blueprints[target].settings
+    state, before = engine.state(slot), engine.inventory(slot)
+    has_history = before.buckets > 0
     if has_history and new.degree > old.degree:
         raise Refused(
             f"its history holds powers only up to degree {old.degree}; drop it, or use a new name",
@@ -100,13 +92,13 @@ def _rebuild(slots: Engine, slot: int, target: int, force: bool) -> None:
             "its history was not summed with that half_life; drop it, or use a new name",
             "half_life",
         )
-    if new.degree > old.degree and not is_sound(np.frombuffer(state, np.uint8), new.degree):
+    if new.degree > old.degree and not is_sound(state, new.degree):
         raise Refused(f"at degree {new.degree} it has a term that is too large", "degree")
-    slots.absorb(target, state)
-    before, after = slots.sizes(slot_array([slot, target]))
-    if after["rows"] < before["rows"]:
-        loss = f"keep={new.keep} folds {before['rows'] - after['rows']:,} of its rows into buckets"
-    elif after["buckets"] < before["buckets"]:
+    engine.absorb(target, state)
+    after = engine.inventory(target)
+    if after.rows < before.rows:
+        loss = f"keep={new.keep} folds {before.rows - after.rows:,} of its rows into buckets"
+    elif after.buckets < before.buckets:
         loss = "that resolution and retain join some of its buckets"
     elif has_history and new.degree < old.degree:
         loss = "a lower degree discards the higher powers of its history"

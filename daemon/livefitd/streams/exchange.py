@@ -2,18 +2,18 @@
 
 import zlib
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgpack
-import numpy as np
+from msgspec import Meta, Struct, structs
 
 from livefit.errors import BadRequest, Refused, over_limit, shown
 from livefit.values import limits
 from livefit.values.names import Inputs, check_stream_name, checked_inputs, inputs_text
 from livefit.values.times import SECOND, duration_text
-from livefitd.decoding import decode, field
+from livefitd.decoding import check_limits, to_map, to_struct
 from livefitd.engine.blueprint import Blueprint, make_blueprint
-from livefitd.engine.state import HEADER, is_sound
+from livefitd.engine.state import header_of, is_sound
 from livefitd.stats.sums import degree_of, inputs_of
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import Patterns
@@ -39,15 +39,27 @@ class Part(NamedTuple):
     """When the source held just these samples, in nanoseconds by its clock."""
 
 
+_Int64 = Annotated[int, Meta(le=2**63 - 1)]
+
+
+class _Content(Struct):
+    inputs: list[Inputs]
+    names: list[str]
+    input_index: list[int]
+    sources: list[_Int64]
+    exported: list[_Int64]
+    states: list[bytes]
+
+
 def export(registry: Registry, pattern: str, now: int) -> bytes:
-    slots, (names, chosen) = registry.engine, registry.match(pattern)
+    engine, (names, chosen) = registry.engine, registry.match(pattern)
     members = [
         (name, member)
         for name, slot in zip(names, chosen.tolist(), strict=True)
         for member in registry.with_parts(slot)[slot in registry.parts :]
     ]
-    slots.settle(chosen)
-    size = sum(slots.state_bytes(member) + len(name.encode()) + 36 for name, member in members)
+    engine.settle(chosen)
+    size = sum(engine.state_bytes(member) + len(name.encode()) + 36 for name, member in members)
     if size > _LARGEST_EXPORT or len(members) > _MOST_PARTS:
         raise Refused(
             f"{size:,} bytes in {len(members):,} streams are over the limit of one message, "
@@ -55,14 +67,14 @@ def export(registry: Registry, pattern: str, now: int) -> bytes:
             "or use `livefit backup`",
             "limit",
         )
-    sources, times = slots.headers["source"], slots.headers["exported"]
+    sources, times = engine.source, engine.exported
     return encode(
         [
             Part(
                 name,
-                slots.blueprints[at].inputs,
+                engine.blueprints[at].inputs,
                 int(sources[at]),
-                slots.state(at),
+                engine.state(at),
                 int(times[at]) or now,
             )
             for name, at in members
@@ -99,19 +111,14 @@ def decode_parts(data: bytes) -> list[Part]:
     checksum, body = data[len(MAGIC) + 1 : _PREFIX_BYTES], data[_PREFIX_BYTES:]
     if zlib.crc32(body).to_bytes(4, "little") != checksum:
         raise BadRequest("the export is damaged or cut short: its checksum is wrong")
-    content = decode(body, "an export")
-    inputs = [_inputs(names) for names in field(content, "inputs", list)]
-    columns = [
-        field(content, name, list)
-        for name in ("names", "input_index", "sources", "states", "exported")
-    ]
-    if len(set(map(len, columns))) > 1:
+    check_limits(body, "an export")
+    content = to_struct(to_map(body, "an export"), _Content, "an export")
+    inputs = [checked_inputs(names) if names else () for names in content.inputs]
+    if len(set(map(len, structs.astuple(content)[1:]))) > 1:
         raise BadRequest("the export is damaged: its lists differ in length")
     parts = []
-    for name, index, source, state, exported in zip(*columns, strict=True):
-        sound = all(type(number) is int and number < 2**63 for number in (index, source, exported))
-        sound = sound and 0 <= index < len(inputs)
-        if not (sound and type(state) is bytes and _matches_inputs(state, inputs[index])):
+    for name, index, source, exported, state in zip(*structs.astuple(content)[1:], strict=True):
+        if not (0 <= index < len(inputs) and _matches_inputs(state, inputs[index])):
             raise BadRequest(f"the export is damaged: the state of {shown(name)} is not sound")
         parts.append(Part(check_stream_name(name), inputs[index], source, state, exported))
     return parts
@@ -119,22 +126,10 @@ def decode_parts(data: bytes) -> list[Part]:
 
 def _matches_inputs(state: bytes, inputs: Inputs) -> bool:
     """Whether these bytes are a sound state of a stream with these inputs."""
-    if not is_sound(np.frombuffer(state, np.uint8), 0):
-        return False
-    header = header_of(state)
+    header = header_of(state) if is_sound(state) else None
     return bool(
-        header["trend"] == (not inputs) and inputs_of(header["shape"]) == max(len(inputs), 1)
+        header and header.trend == (not inputs) and inputs_of(header.shape) == max(len(inputs), 1)
     )
-
-
-def header_of(state: bytes | memoryview) -> Any:
-    return np.frombuffer(state, HEADER, 1)[0]
-
-
-def _inputs(names: Any) -> Inputs:
-    if type(names) is not list or not all(type(name) is str for name in names):
-        raise BadRequest("the export is damaged: its input names are not text")
-    return checked_inputs(tuple(names)) if names else ()
 
 
 def merge(registry: Registry, parts: list[Part], replace: bool, now: int) -> int:
@@ -150,9 +145,7 @@ def merge(registry: Registry, parts: list[Part], replace: bool, now: int) -> int
             part, new[part.name] if slot is None else registry.engine.blueprints[slot], now
         )
         sources = (
-            set()
-            if slot is None
-            else registry.parts.get(slot) or {registry.engine.headers["source"][slot]}
+            set() if slot is None else registry.parts.get(slot) or {registry.engine.source[slot]}
         )
         if part.source in sources and not replace:
             raise Refused(
@@ -185,8 +178,8 @@ def _plan_new_streams(
     for name, part in firsts.items():
         header, given = header_of(part.state), registry.patterns.given(name)
         exported = {
-            "degree": int(degree_of(header["shape"])),
-            "half_life": int(header["half_life"]),
+            "degree": degree_of(header.shape),
+            "half_life": header.half_life,
         }
         settings = registry.patterns.settings(name)
         if differing := {
@@ -212,15 +205,15 @@ def _check_compatible(part: Part, blueprint: Blueprint, now: int) -> None:
     header, settings = header_of(part.state), blueprint.settings
     if part.inputs != blueprint.inputs:
         raise differ("inputs", inputs_text(blueprint.inputs), inputs_text(part.inputs))
-    if header["shape"] != blueprint.shape:
-        raise differ("degree", settings.degree, degree_of(header["shape"]))
-    if header["half_life"] != settings.half_life:
+    if header.shape != blueprint.shape:
+        raise differ("degree", settings.degree, degree_of(header.shape))
+    if header.half_life != settings.half_life:
         lives = (
-            duration_text(int(life)) if life else "none"
-            for life in (settings.half_life, header["half_life"])
+            duration_text(life) if life else "none"
+            for life in (settings.half_life, header.half_life)
         )
         raise differ("half_life", *lives)
-    if header["clock"] > now + limits.FUTURE_SECONDS * SECOND:
+    if header.clock > now + limits.FUTURE_SECONDS * SECOND:
         raise Refused(
             f"nothing was merged: {shown(part.name)} has times over an hour ahead of this "
             "daemon's clock",
@@ -230,31 +223,31 @@ def _check_compatible(part: Part, blueprint: Blueprint, now: int) -> None:
 
 def _absorb(registry: Registry, slot: int, part: Part) -> bool:
     """Returns whether it replaced a part, which leaves the stream to be rebuilt."""
-    slots, own = registry.engine, int(registry.engine.headers["source"][slot])
+    engine, own = registry.engine, int(registry.engine.source[slot])
     if part.source == own:
         return False  # an old copy of what this daemon still holds, with all that came since
     if part.source != NO_SOURCE and slot not in registry.parts:
-        slots.absorb(registry.add_part(slot, own), slots.state(slot))
+        engine.absorb(registry.add_part(slot, own), engine.state(slot))
     members = registry.parts.get(slot, {})
     replaces = part.source in members
-    if replaces and part.exported < slots.headers["exported"][members[part.source]]:
+    if replaces and part.exported < engine.exported[members[part.source]]:
         return False  # it has come the long way round, and a newer one is here
     if replaces:
-        slots.replace(members[part.source], *slots.open(slots.blueprints[slot]))
+        engine.replace(members[part.source], *engine.open(engine.blueprints[slot]))
     else:
-        slots.absorb(slot, part.state)
+        engine.absorb(slot, part.state)
     changed = [slot]
     if members:
         source = part.source or own
         changed.append(members[source] if source in members else registry.add_part(slot, source))
-        slots.absorb(changed[-1], part.state)
-        slots.headers["exported"][changed[-1]] = part.exported if part.source else 0
+        engine.absorb(changed[-1], part.state)
+        engine.exported[changed[-1]] = part.exported if part.source else 0
     registry.mark_rewritten(changed)
     return replaces
 
 
 def _rebuild_from_parts(registry: Registry, slot: int) -> None:
-    slots = registry.engine
-    slots.replace(slot, *slots.open(slots.blueprints[slot]))
+    engine = registry.engine
+    engine.replace(slot, *engine.open(engine.blueprints[slot]))
     for member in registry.parts[slot].values():
-        slots.absorb(slot, slots.state(member))
+        engine.absorb(slot, engine.state(member))

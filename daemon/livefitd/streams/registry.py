@@ -16,11 +16,10 @@ from livefit.errors import Error, Refused, UnknownStream, over_limit, shown
 from livefit.results.display import counted
 from livefit.values import limits
 from livefit.values.batch import Batch
-from livefit.values.names import Inputs, JoinedNames, inputs_text
+from livefit.values.names import Inputs, JoinedNames, check_text, inputs_text
 from livefit.values.times import SECOND
 from livefitd.engine.blueprint import Blueprint, family_of, make_blueprint
-from livefitd.engine.face import Columns, Engine, SlotArray
-from livefitd.engine.layout import NO_SLOT, REPORTED_SKIPS
+from livefitd.engine.face import NO_SLOT, Addition, Engine, Slots
 from livefitd.engine.name_cache import NameCache
 from livefitd.stats.screen import REASONS
 from livefitd.stats.sums import size_bytes
@@ -33,15 +32,7 @@ _LISTED_REFUSALS = 10
 
 class Matches(NamedTuple):
     names: list[str]
-    slots: SlotArray
-
-
-class Addition(NamedTuple):
-    """Rows with their streams resolved, ready to apply or to log."""
-
-    slots: SlotArray
-    columns: Columns
-    latest: int
+    slots: Slots
 
 
 class Registry:
@@ -77,7 +68,7 @@ class Registry:
 
     def match(self, pattern: str) -> Matches:
         """In order of name."""
-        if "*" not in pattern:
+        if "*" not in check_text(pattern, "pattern"):
             return self._matches_of([pattern] if pattern in self.slot_of else [])
         if pattern not in self._matches:
             if len(self._matches) >= _REMEMBERED_PATTERNS:
@@ -107,7 +98,7 @@ class Registry:
         for blueprint, names in names_by_blueprint.items():
             slots = self.engine.open(blueprint, len(names))
             sources = np.frombuffer(secrets.token_bytes(8 * len(names)), np.int64)
-            self.engine.headers["source"][slots] = sources | 1  # 0 means no source
+            self.engine.source[slots] = sources | 1  # 0 means no source
             self.slot_of.update(zip(names, slots, strict=True))
             self.name_of.update(zip(slots, names, strict=True))
             self.mark_rewritten(slots)
@@ -115,20 +106,20 @@ class Registry:
 
     def add_part(self, slot: int, source: int) -> int:
         (part,) = self.engine.open(self.engine.blueprints[slot])
-        self.engine.headers["source"][part] = source
+        self.engine.source[part] = source
         self.link_part(slot, part)
         self.mark_rewritten([part])
         return part
 
     def link_part(self, slot: int, part: int) -> None:
-        sources = self.engine.headers["source"]
+        sources = self.engine.source
         self.parts.setdefault(slot, {})[int(sources[part])] = part
         self.name_of[part] = self.name_of[slot]
         if sources[part] == sources[slot]:
-            self.engine.headers["twin"][slot] = part
+            self.engine.twin[slot] = part
 
     def mark_rewritten(self, slots: list[int]) -> None:
-        self.engine.headers["changed"][slots] = self.number
+        self.engine.changed[slots] = self.number
         self.rewritten.update(slots)
 
     def drop(self, pattern: str) -> int:
@@ -159,29 +150,25 @@ class Registry:
         else:
             plain = (
                 slots.min() != NO_SLOT
-                and (self.engine.headers["family"][slots] == family_of(batch.inputs)).all()
+                and (self.engine.family[slots] == family_of(batch.inputs)).all()
             )
         if plain:
-            return [_addition(batch, slots, latest)], []
+            return [Addition.of(batch, slots, latest)], []
         # A name that no row uses must not become a stream.
         batch = batch._replace(streams=list(names)).take(slice(None))
         return self._resolve_slowly(batch, latest, partial)
 
     def add(self, addition: Addition) -> dict[str, dict[str, Any]]:
         """Returns the skipped rows, by reason."""
-        if not self.engine.add(*addition, self.number):
-            return {}
         skips = {}
-        for at, (reason, message) in enumerate(REASONS.items()):
-            if count := int(self.engine.pool["skips"][at]):
-                rows = self.engine.pool["skipped_rows"][at, : min(count, REPORTED_SKIPS)].tolist()
-                slot = int(addition.slots[rows[0] if len(addition.slots) > 1 else 0])
-                skips[reason] = {
-                    "count": count,
-                    "message": message,
-                    "stream": self.name_of[slot],
-                    "rows": rows,
-                }
+        for reason, (count, rows) in self.engine.add(addition, self.number).items():
+            name = self.name_of[int(addition.slots[rows[0] if len(addition.slots) > 1 else 0])]
+            skips[reason] = {
+                "count": count,
+                "message": REASONS[reason],
+                "stream": name,
+                "rows": rows,
+            }
         return skips
 
     def _resolve_slowly(
@@ -216,17 +203,17 @@ class Registry:
         if batch.name_index is not None and len(slots) > 1:
             slots = slots[batch.name_index]
         batch = batch._replace(streams=[], name_index=None)
-        families = np.where(slots == NO_SLOT, 0, self.engine.headers["family"][slots])
+        families = np.where(slots == NO_SLOT, 0, self.engine.family[slots])
         additions = []
         for family, inputs in {family_of(batch.inputs): batch.inputs, **orders}.items():
             if (rows := families == family).all():
-                additions.append(_addition(batch.with_inputs(inputs), slots, latest))
+                additions.append(Addition.of(batch.with_inputs(inputs), slots, latest))
             elif rows.any():
                 some = batch.take(rows).with_inputs(inputs)
-                additions.append(_addition(some, slots[rows], latest))
+                additions.append(Addition.of(some, slots[rows], latest))
         return additions, errors
 
-    def _slots_of(self, names: Sequence[str]) -> SlotArray:
+    def _slots_of(self, names: Sequence[str]) -> Slots:
         if isinstance(names, JoinedNames):
             cache = self._name_cache
             if cache.misses > len(self.slot_of):  # so that filling costs less than it saves
@@ -238,11 +225,6 @@ class Registry:
 
     def _matches_of(self, names: list[str]) -> Matches:
         return Matches(names, self._slots_of(names))
-
-
-def _addition(batch: Batch, slots: SlotArray, latest: int) -> Addition:
-    slots = slots if batch.name_index is None or len(slots) == 1 else slots[batch.name_index]
-    return Addition(slots, (batch.flat_times(), *batch.flat_values()), latest)
 
 
 def _rows_named(batch: Batch, name: str) -> int:

@@ -16,6 +16,7 @@ from livefit.errors import Error, Refused, from_wire, shown
 from livefit.frames.mapping import UNNAMED_MESSAGE, FrameMapping
 from livefit.values import limits
 from livefitd.engine.settings import Settings
+from livefitd.engine.state import header_of
 from livefitd.feeds.spark.folding import FAILED, UNNAMED, Folded, groups_of
 from livefitd.stats.screen import REASONS
 from livefitd.streams import exchange
@@ -100,7 +101,7 @@ def _count_skips(streams: list[Folded]) -> Counter[str]:
     """By reason. The first stream for each is logged."""
     reasons: Counter[str] = Counter()
     for row in streams:
-        counts = exchange.header_of(row.state)["skipped"].tolist()
+        counts = header_of(row.state).skipped.tolist()
         for (reason, message), count in zip(REASONS.items(), counts, strict=True):
             if count:
                 if not reasons[reason]:

@@ -65,9 +65,9 @@ class Folding:
 
     def merge(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """From states in order of name to one for each name."""
-        slots = Engine()
+        engine = Engine()
         by_name = groupby(rows_of(batches), lambda row: row.name)
-        return _batches_of(self._merged(slots, name, rows) for name, rows in by_name)
+        return _batches_of(self._merged(engine, name, rows) for name, rows in by_name)
 
     def _fold(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Folded]:
         registry, counts = Registry(), Counter[str]()
@@ -93,17 +93,17 @@ class Folding:
         counts = [len(batch.y)] if index is None else np.bincount(index).tolist()
         return dict(zip(batch.streams, counts, strict=True))
 
-    def _merged(self, slots: Engine, name: str, rows: Iterator[Folded]) -> Folded:
+    def _merged(self, engine: Engine, name: str, rows: Iterator[Folded]) -> Folded:
         if name == FAILED:
             return next(rows)
         if name == UNNAMED:
             return Folded(name, sum(row.samples for row in rows), b"")
-        with slots.temporary(self._blueprint(name)) as slot:
+        with engine.temporary(self._blueprint(name)) as slot:
             samples = 0
             for row in rows:
-                slots.absorb(slot, row.state)
+                engine.absorb(slot, row.state)
                 samples += row.samples
-            return Folded(name, samples, bytes(slots.state(slot)))
+            return Folded(name, samples, bytes(engine.state(slot)))
 
     def _blueprint(self, name: str) -> Blueprint:
         if name not in self.settings:

@@ -1,0 +1,229 @@
+"""The requests of docs/protocol.md as typed structs, each decoded and checked in one call."""
+
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Union
+
+import msgspec
+from msgspec import UNSET, Meta, Struct
+
+from livefit.errors import BadRequest, shown
+from livefitd import decoding
+from livefitd.engine.spans import Span
+from livefitd.server.roles import ADMIN, READ, WRITE
+from livefitd.stats.choices import Choices
+from livefitd.streams.spans import to_span
+
+_LAST = Meta(description='a count above 0, a duration such as "15m", or "run"')
+_FINITE = Meta(ge=-sys.float_info.max, le=sys.float_info.max, description="a finite number")
+
+
+def _op(name: str) -> str:
+    return name.removesuffix("Request").lower()
+
+
+class Request(Struct, tag_field="op", tag=_op, forbid_unknown_fields=True, kw_only=True):
+    role: ClassVar[int] = READ
+    id: Any = None
+    reply: bool = True
+
+
+class After(Struct):
+    producer: bytes
+    seq: int
+
+
+class Reading(Request, kw_only=True):
+    after: After | None = None
+
+
+class Writing(Request, kw_only=True):
+    role: ClassVar[int] = WRITE
+    producer: bytes | None = None
+    seq: int | None = None
+    confirmed: int = 0
+
+
+class Spanning(Reading, kw_only=True):
+    last: Annotated[Annotated[int, Meta(gt=0, lt=2**62)] | str, _LAST] | None = None
+    start: Any = None
+    end: Any = None
+
+    def span(self, now: int) -> Span:
+        return to_span(self.last, self.start, self.end, now)
+
+
+if TYPE_CHECKING:
+    _WithChoices = Spanning
+else:  # a struct cannot inherit fields from two others
+    _fields = [(each.name, each.type, each.default) for each in msgspec.structs.fields(Choices)]
+    _WithChoices = msgspec.defstruct("_WithChoices", _fields, bases=(Spanning,), kw_only=True)
+
+
+class Fitting(_WithChoices):
+    def choices(self) -> Choices:
+        return msgspec.convert(self, Choices, from_attributes=True)
+
+
+class FitRequest(Fitting):
+    stream: str
+
+
+class FitsRequest(Fitting):
+    pattern: str = "*"
+    crossing: Annotated[float, _FINITE] | None = None
+    sort: str = "stream"
+    limit: Annotated[int, Meta(ge=0, description="a whole number of at least 0")] = 2**62
+
+
+class Mark(Struct):
+    epoch: str
+    number: int
+    start: int
+
+
+class ChangesRequest(Fitting):
+    pattern: str = "*"
+    since: Mark | None = None
+
+
+class RelateRequest(Fitting):
+    y: str
+    x: Annotated[str | tuple[str, ...], Meta(description="a stream's name or a list of them")]
+    every: Annotated[int | float | str, Meta(description="a duration")]
+    shift: Any = 0
+    min_samples: Annotated[int, Meta(ge=1, description="a whole number of at least 1")] = 1
+
+
+class SamplesRequest(Spanning):
+    stream: str
+
+
+class HistoryRequest(Spanning):
+    stream: str
+
+
+class StreamsRequest(Reading):
+    pattern: str = "*"
+
+
+class SettingsRequest(Reading):
+    streams: list[Any]
+
+
+class ExportRequest(Reading):
+    pattern: str = "*"
+
+
+class CursorRequest(Reading):
+    key: str
+
+
+class StatusRequest(Reading):
+    pass
+
+
+class HelloRequest(Writing):
+    pass
+
+
+class GoodbyeRequest(Writing):
+    producer: bytes
+
+
+class CursorStep(Struct):
+    key: str
+    value: bytes
+    expected: bytes | None = None
+
+
+class Once(Struct):
+    key: str
+    digest: bytes
+    part: int = 0
+
+
+class Resumable(Writing, kw_only=True):
+    cursor: CursorStep | None = None
+    once: Once | None = None
+
+
+class AddRequest(Resumable):
+    """`make_batch` checks the samples, as it does in the client."""
+
+    stream: Any
+    y: Any
+    x: Any = UNSET
+    weight: Any = None
+    time: Any = None
+    time_ns: Annotated[int | bytes, Meta(description="a whole number or bytes")] | None = None
+    index: bytes | None = None
+    partial: bool = False
+
+
+class MergeRequest(Resumable):
+    data: bytes
+    replace: bool = False
+
+
+class Administering(Writing):
+    role: ClassVar[int] = ADMIN
+
+
+class ConfigureRequest(Administering):
+    pattern: str
+    settings: dict[str, Any]
+    force: bool = False
+
+
+class DeleteRequest(Administering):
+    stream: str
+    start: Any = None
+    end: Any = None
+
+
+class DropRequest(Administering):
+    pattern: str
+
+
+class Malformed(Writing):
+    """What could be read of a wrong request. It still gets its reply and uses up its number."""
+
+    kind: Any = Reading
+    problem: str = ""
+
+
+KINDS = {
+    _op(name): kind
+    for name, kind in list(vars().items())
+    if name.endswith("Request") and kind not in (Request, BadRequest)
+}
+"""Each op's struct."""
+_DECODER = msgspec.msgpack.Decoder(Union[*KINDS.values()])
+
+
+def read_request(data: bytes | memoryview) -> Request:
+    decoding.check_limits(data, "a request")
+    try:
+        request: Request = _DECODER.decode(data)
+    except decoding.UNDECODABLE:
+        return _read_slowly(decoding.to_map(data, "a request"))
+    return request
+
+
+def _read_slowly(fields: dict[Any, Any]) -> Request:
+    """For a request that is wrong, or that gives nil for a field to mean its default."""
+    op = fields.pop("op", None)
+    kind: type[Request] | None = KINDS.get(op) if type(op) is str else None
+    try:
+        if kind is None:
+            raise BadRequest(f"there is no op {shown(op)}; there are {', '.join(KINDS)}")
+        return decoding.to_struct(fields, kind, op)
+    except BadRequest as error:
+        malformed, problem = Malformed(), str(error)
+    with suppress(BadRequest):
+        numbering = {name: fields.get(name) for name in ("producer", "seq", "confirmed")}
+        malformed = decoding.to_struct(numbering, Malformed, "")
+    malformed.id, malformed.reply = fields.get("id"), fields.get("reply") is not False
+    malformed.kind, malformed.problem = kind or Reading, problem
+    return malformed
