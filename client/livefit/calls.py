@@ -8,13 +8,13 @@ from livefit.delivery import adding
 from livefit.delivery.connection import Steps
 from livefit.delivery.keyfile import KeyPath, read_client_key
 from livefit.delivery.outbox import Link
-from livefit.delivery.session import Change, Message, Receipt
+from livefit.delivery.session import Change, Receipt
 from livefit.errors import BadRequest
 from livefit.results.fit import Fit
 from livefit.results.table import Table
 from livefit.values.batch import Batch
 from livefit.values.names import check_text
-from livefit.values.options import FitOptions, SpanOptions, plain, to_request
+from livefit.values.options import FitOptions, Message, SpanOptions, plain, to_request
 from livefit.values.times import Duration, Time
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:7470"

@@ -9,11 +9,12 @@ import numpy as np
 
 from livefit.delivery.connection import Steps
 from livefit.delivery.outbox import PARTIAL, Link
-from livefit.delivery.session import Change, Message
+from livefit.delivery.session import Change
 from livefit.errors import BadRequest
 from livefit.values.batch import Batch, make_batch
 from livefit.values.floats import to_float
 from livefit.values.names import PLAIN, TREND, Inputs, check_stream_name, check_text
+from livefit.values.options import Message
 from livefit.values.times import to_time, to_times
 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "absent"})()

@@ -16,9 +16,10 @@ from typing import TypeVar
 import zmq
 
 from livefit.delivery.keyfile import ClientKey
-from livefit.delivery.session import RETRY_SECONDS, Message, Session, log
+from livefit.delivery.session import RETRY_SECONDS, Session, log
 from livefit.delivery.socket import Transport
 from livefit.errors import Denied, Error, Refused, Timeout
+from livefit.values.options import Message
 
 T = TypeVar("T")
 Steps = Generator[float, None, T]

@@ -11,12 +11,13 @@ from collections.abc import Iterable
 
 from livefit.delivery.buffer import SINGLE_FIELDS, Buffer
 from livefit.delivery.connection import Connection, Steps
-from livefit.delivery.session import Change, Message, Receipt, log
+from livefit.delivery.session import Change, Receipt, log
 from livefit.delivery.socket import check_message
 from livefit.errors import Denied, Error, Refused, Timeout, from_wire
 from livefit.values import limits
 from livefit.values.batch import Batch
 from livefit.values.names import Inputs
+from livefit.values.options import Message
 
 BATCH_VALUES = 16_384 * SINGLE_FIELDS
 PARTIAL: Message = {"partial": True}

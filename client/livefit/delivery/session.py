@@ -11,12 +11,10 @@ from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
 
 from livefit.errors import Denied, Error, Refused, from_wire
 from livefit.values import limits
-
-Message = dict[str, Any]
+from livefit.values.options import Message as Message
 
 log = logging.getLogger("livefit")
 

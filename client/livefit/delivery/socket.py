@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import msgpack
 import zmq
@@ -10,6 +10,7 @@ import zmq
 from livefit.delivery.keyfile import ClientKey
 from livefit.errors import BadRequest, Error, over_limit
 from livefit.values import limits
+from livefit.values.options import Message
 
 Event = Literal["connected", "disconnected", "denied", "hung up"]
 
@@ -49,7 +50,7 @@ class Transport:
                 f"ipc:///run/livefit.sock: {error.strerror}"
             ) from None
 
-    def send(self, message: dict[str, Any]) -> bool:
+    def send(self, message: Message) -> bool:
         if not self._state() & _POLLOUT:
             return False
         try:
@@ -58,7 +59,7 @@ class Transport:
             return False
         return True
 
-    def receive(self) -> Iterator[dict[str, Any]]:
+    def receive(self) -> Iterator[Message]:
         while self._state() & _POLLIN:
             try:
                 reply = msgpack.unpackb(self._socket.recv(_NOBLOCK))
@@ -83,9 +84,7 @@ class Transport:
         return self._socket.get(_EVENTS)  # type: ignore[return-value]
 
 
-def send_message(
-    socket: zmq.Socket[bytes], envelope: Sequence[bytes], message: dict[str, Any]
-) -> None:
+def send_message(socket: zmq.Socket[bytes], envelope: Sequence[bytes], message: Message) -> None:
     """Without blocking. It is copied once: with no copy at all, pyzmq would start a thread."""
     packer = msgpack.Packer(autoreset=False)
     packer.pack(message)
@@ -103,7 +102,7 @@ def keep_alive(socket: zmq.Socket[bytes]) -> None:
     socket.tcp_keepalive_cnt = 4
 
 
-def check_message(message: dict[str, Any]) -> int:
+def check_message(message: Message) -> int:
     """The size of a message, which must be one that the daemon can receive."""
     try:
         size = len(msgpack.packb(message))

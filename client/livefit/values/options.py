@@ -9,6 +9,9 @@ import numpy as np
 from livefit.errors import BadRequest
 from livefit.values.times import Duration, Time, duration_text, time_text, to_duration, to_time
 
+Message = dict[str, Any]
+"""A request or a reply, as msgpack carries it."""
+
 _DEEPEST = 4
 
 
@@ -31,7 +34,7 @@ class FitOptions(SpanOptions, total=False):
     robust: bool
 
 
-def to_request(op: str, allowed: type, options: Mapping[str, Any], **fields: Any) -> dict[str, Any]:
+def to_request(op: str, allowed: type, options: Mapping[str, Any], **fields: Any) -> Message:
     request = {"op": op}
     for name, value in {**fields, **options}.items():
         if name not in fields and name not in allowed.__annotations__:
