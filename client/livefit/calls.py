@@ -35,7 +35,7 @@ class StoredCursor(NamedTuple):
     """How many of the streams that it fed have been dropped."""
 
 
-class Changes(NamedTuple):
+class ChangedFits(NamedTuple):
     fits: list[Fit]
     mark: Any
     """Pass this as `since` to get what changes next."""
@@ -115,11 +115,13 @@ class Calls:
 
     def _changes(
         self, pattern: str = "*", *, since: Any = None, **options: Unpack[FitOptions]
-    ) -> Steps[Changes]:
+    ) -> Steps[ChangedFits]:
         """The fits that changed since an earlier call's `mark`."""
         request = to_request("changes", FitOptions, options, pattern=pattern, since=since)
         reply = yield from self._link.query(request)
-        return Changes(list(map(Fit.from_dict, reply["fits"])), reply["mark"], reply["complete"])
+        return ChangedFits(
+            list(map(Fit.from_dict, reply["fits"])), reply["mark"], reply["complete"]
+        )
 
     def _relate(
         self,
