@@ -3,13 +3,12 @@
 import functools
 from collections.abc import AsyncIterator, Callable, Coroutine
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Concatenate, Self, Unpack
 
-from livefit.calls import Calls
+from livefit.calls import Call, Calls, P
 from livefit.delivery import adding
 from livefit.delivery.adding import ABSENT
-from livefit.delivery.connection import Steps
-from livefit.delivery.outbox import Link
+from livefit.delivery.connection import Connection, Steps, T
 from livefit.frames import mapping as frames
 from livefit.frames.mapping import FrameMapping, Label, XColumns, YColumns
 from livefit.results.fit import Fit
@@ -19,20 +18,17 @@ from livefit.values.times import SECOND, Duration, to_duration
 if TYPE_CHECKING:
     import asyncio
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 _TURN_SECONDS = 0.005
 
 _sleepers: "dict[tuple[asyncio.AbstractEventLoop, int], set[asyncio.Future[None]]]" = {}
 
 
-async def _run(link: Link, steps: Steps[T]) -> T:
+async def _run(connection: Connection, steps: Steps[T]) -> T:
     try:
         while True:
             seconds = next(steps)
-            if link.fd is not None:
-                await _until_readable(link.fd, seconds)
+            if connection.fd is not None:
+                await _until_readable(connection.fd, seconds)
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
     finally:
@@ -66,12 +62,10 @@ def _wake(sleepers: "set[asyncio.Future[None]]") -> None:
             future.set_result(None)
 
 
-def _awaited(
-    call: Callable[Concatenate[Calls, P], Steps[T]],
-) -> Callable[Concatenate[Calls, P], Coroutine[Any, Any, T]]:
+def _awaited(call: Call[P, T]) -> Callable[Concatenate[Calls, P], Coroutine[Any, Any, T]]:
     @functools.wraps(call, assigned=["__doc__", "__annotations__"])
     async def method(self: Calls, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await _run(self._link, call(self, *args, **kwargs))
+        return await _run(self._connection, call(self, *args, **kwargs))
 
     return method
 
@@ -92,11 +86,11 @@ class AsyncClient(Calls):
         once: str | None = None,
     ) -> None:
         """Add one sample or many, as `Client.add` does."""
-        link = self._link
-        if link.gated:
-            await _run(link, link.admit())
-        if adding.add(link, stream, x, y, weight, time, once):
-            await _run(link, link.wait_for_room())
+        outbox = self._outbox
+        if outbox.gated:
+            await _run(self._connection, outbox.admit())
+        if adding.add(outbox, stream, x, y, weight, time, once):
+            await _run(self._connection, outbox.wait_for_room())
         if monotonic() > self._turn_ends:
             # An add seldom has to wait, so a loop of them would starve every other task.
             import asyncio
@@ -120,7 +114,7 @@ class AsyncClient(Calls):
 
         mapping = FrameMapping(stream, x, y, time, weight)
         samples = await asyncio.to_thread(mapping.samples, frame)
-        await _run(self._link, frames.add(self._link, mapping, samples, once))
+        await _run(self._connection, frames.add(self._outbox, mapping, samples, once))
 
     async def watch(
         self, pattern: str = "*", *, every: Duration = 1.0, **options: Unpack[FitOptions]

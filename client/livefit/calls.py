@@ -1,13 +1,14 @@
 """Every call of a client, written once as steps that `Client` and `AsyncClient` carry out."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Self, Unpack
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Self, Unpack
 
 from livefit.delivery import adding
-from livefit.delivery.connection import Steps
+from livefit.delivery.connection import CONNECTED, Connection, Steps, T
 from livefit.delivery.keyfile import KeyPath, read_client_key
-from livefit.delivery.outbox import Link
+from livefit.delivery.outbox import PARTIAL, Outbox
 from livefit.delivery.session import Change, Receipt
 from livefit.errors import BadRequest
 from livefit.results.fit import Fit
@@ -18,6 +19,10 @@ from livefit.values.options import FitOptions, Message, SpanOptions, plain, to_r
 from livefit.values.times import Duration, Time
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:7470"
+
+P = ParamSpec("P")
+Call = Callable[Concatenate["Calls", P], Steps[T]]
+_request = partial(to_request, allowed=SpanOptions, options={})  # for a call with no options
 
 
 class Cursor(NamedTuple):
@@ -63,10 +68,11 @@ class Calls:
             raise BadRequest(f"{self.endpoint!r} is not an endpoint such as {DEFAULT_ENDPOINT}")
         key = os.environ.get("LIVEFIT_KEY") if key is None else key
         self._key = os.path.abspath(key) if key else False
-        self._link = Link(self.endpoint, timeout, read_client_key(key) if key else None)
+        self._connection = Connection(self.endpoint, timeout, read_client_key(key) if key else None)
+        self._outbox = Outbox(self._connection)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"endpoint": self.endpoint, "timeout": self._link.timeout, "key": self._key}
+        return {"endpoint": self.endpoint, "timeout": self._connection.timeout, "key": self._key}
 
     def __setstate__(self: Self, settings: dict[str, Any]) -> None:
         Calls.__init__(self, **settings)
@@ -76,28 +82,33 @@ class Calls:
 
     def _connect(self, timeout: float | None = None) -> Steps[None]:
         """Wait until a daemon is there. Other calls connect by themselves."""
-        return self._link.wait(lambda: self._link.connected, timeout)
+        return self._connection.wait(lambda: self._connection.state is CONNECTED, timeout)
 
     def _submit(self, batch: Batch, cursor: Cursor | None = None) -> Steps[Change]:
         """Send a batch as one change, whose `reply` is set once it is on disk. For feeders."""
-        return adding.submit(self._link, batch, cursor._asdict() if cursor else None)
+        yield from self._outbox.admit()
+        fields = {"cursor": cursor._asdict()} if cursor else PARTIAL
+        [change] = self._outbox.queue([(batch, fields)]).values()
+        if self._outbox.attend():
+            yield from self._outbox.wait_for_room()
+        return change
 
     def _cursor(self, key: str) -> Steps[StoredCursor]:
         """The stored position under `key`."""
-        reply = yield from self._link.query({"op": "cursor", "key": key})
+        reply = yield from self._outbox.query({"op": "cursor", "key": key})
         return StoredCursor(reply["value"], reply["dropped"])
 
     def _flush(self) -> Steps[Receipt]:
         """Wait until everything added is on the daemon's disk."""
-        return self._link.flush()
+        return self._outbox.flush()
 
     def _close(self) -> Steps[None]:
         """Flush, then disconnect."""
-        return self._link.close()
+        return self._outbox.close()
 
     def _fit(self, stream: str, **options: Unpack[FitOptions]) -> Steps[Fit]:
         """The least-squares fit of a stream, over all time unless a span is given."""
-        reply = yield from self._link.query(to_request("fit", FitOptions, options, stream=stream))
+        reply = yield from self._outbox.query(to_request("fit", FitOptions, options, stream=stream))
         return Fit.from_dict(reply["fit"])
 
     def _fits(
@@ -118,7 +129,7 @@ class Calls:
     ) -> Steps[ChangedFits]:
         """The fits that changed since an earlier call's `mark`."""
         request = to_request("changes", FitOptions, options, pattern=pattern, since=since)
-        reply = yield from self._link.query(request)
+        reply = yield from self._outbox.query(request)
         return ChangedFits(
             list(map(Fit.from_dict, reply["fits"])), reply["mark"], reply["complete"]
         )
@@ -138,7 +149,7 @@ class Calls:
         `shift` is added to the times of `y`, or of each stream that it names.
         """
         fields = {"y": y, "x": x, "every": every, "shift": shift, "min_samples": min_samples}
-        reply = yield from self._link.query(to_request("relate", FitOptions, options, **fields))
+        reply = yield from self._outbox.query(to_request("relate", FitOptions, options, **fields))
         return Fit.from_dict(reply["fit"])
 
     def _samples(self, stream: str, **span: Unpack[SpanOptions]) -> Steps[Table]:
@@ -151,11 +162,11 @@ class Calls:
 
     def _streams(self, pattern: str = "*") -> Steps[Table]:
         """The names, sizes, ages and skip counts of the matching streams."""
-        return self._table(to_request("streams", SpanOptions, {}, pattern=pattern))
+        return self._table(_request("streams", pattern=pattern))
 
     def _status(self) -> Steps[Message]:
         """The daemon's health and limits."""
-        reply = yield from self._link.query({"op": "status"})
+        reply = yield from self._outbox.query({"op": "status"})
         return dict(reply["status"])
 
     def _settings(self, stream: str) -> Steps[Message]:
@@ -164,32 +175,30 @@ class Calls:
 
     def _settings_of(self, streams: Sequence[str]) -> Steps[list[Message]]:
         """`settings` for each of many names, in one request."""
-        reply = yield from self._link.query(
-            to_request("settings", SpanOptions, {}, streams=streams)
-        )
+        reply = yield from self._outbox.query(_request("settings", streams=streams))
         return list(reply["settings"])
 
     def _configure(self, /, pattern: str, *, force: bool = False, **settings: Any) -> Steps[int]:
         """Store settings for matching streams, present and future. Returns how many changed."""
-        request = to_request("configure", SpanOptions, {}, pattern=pattern, force=force)
+        request = _request("configure", pattern=pattern, force=force)
         request["settings"] = {name: plain(value, name) for name, value in settings.items()}
-        return int((yield from self._link.change(request))["changed"])
+        return int((yield from self._outbox.change(request))["changed"])
 
     def _delete(
         self, stream: str, *, start: Time | None = None, end: Time | None = None
     ) -> Steps[int]:
         """Remove the samples in a span. Returns how many there were."""
-        request = to_request("delete", SpanOptions, {}, stream=stream, start=start, end=end)
-        return int((yield from self._link.change(request))["deleted"])
+        request = _request("delete", stream=stream, start=start, end=end)
+        return int((yield from self._outbox.change(request))["deleted"])
 
     def _drop(self, pattern: str) -> Steps[int]:
         """Remove the matching streams. Returns how many there were."""
-        reply = yield from self._link.change(to_request("drop", SpanOptions, {}, pattern=pattern))
+        reply = yield from self._outbox.change(_request("drop", pattern=pattern))
         return int(reply["dropped"])
 
     def _export(self, pattern: str = "*") -> Steps[bytes]:
         """The whole state of the matching streams, for `merge`."""
-        reply = yield from self._link.query(to_request("export", SpanOptions, {}, pattern=pattern))
+        reply = yield from self._outbox.query(_request("export", pattern=pattern))
         return bytes(reply["data"])
 
     def _merge(
@@ -212,7 +221,7 @@ class Calls:
             request["once"] = {"key": check_text(once, "once"), "digest": adding.digest([data])}
         if cursor is not None:
             request["cursor"] = cursor._asdict()
-        return int((yield from self._link.change(request)).get("merged", 0))
+        return int((yield from self._outbox.change(request)).get("merged", 0))
 
     def _table(self, request: Message) -> Steps[Table]:
-        return Table.from_wire((yield from self._link.query(request))["columns"])
+        return Table.from_wire((yield from self._outbox.query(request))["columns"])

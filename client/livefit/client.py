@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Callable, Iterator
 from time import monotonic, sleep, time_ns
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Concatenate, Self, Unpack
 
-from livefit.calls import Calls
+from livefit.calls import Call, Calls, P
 from livefit.delivery import adding
 from livefit.delivery.adding import ABSENT
-from livefit.delivery.connection import Steps
+from livefit.delivery.connection import T
 from livefit.frames import mapping as frames
 from livefit.frames.mapping import FrameMapping, Label, XColumns, YColumns
 from livefit.results.fit import Fit
@@ -16,16 +16,11 @@ from livefit.values.names import PLAIN, TREND
 from livefit.values.options import FitOptions
 from livefit.values.times import SECOND, Duration, to_duration
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _blocking(
-    call: Callable[Concatenate[Calls, P], Steps[T]],
-) -> Callable[Concatenate[Calls, P], T]:
+def _blocking(call: Call[P, T]) -> Callable[Concatenate[Calls, P], T]:
     @functools.wraps(call, assigned=["__doc__", "__annotations__"])
     def method(self: Calls, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._link.run(call(self, *args, **kwargs))
+        return self._connection.run(call(self, *args, **kwargs))
 
     return method
 
@@ -47,20 +42,20 @@ class Client(Calls):
 
         The samples are copied and sent in the background; `flush` waits for the daemon's disk.
         """
-        link = self._link
+        outbox = self._outbox
         if type(y) is float and time is weight is once is None and type(stream) is str:
             # Even one more function call would halve the rate of the commonest use.
-            inputs = link.inputs_of.get(stream)
+            inputs = outbox.inputs_of.get(stream)
             if (inputs is PLAIN and type(x) is float) or (inputs is TREND and x is ABSENT):
-                singles = link.singles
+                singles = outbox.singles
                 singles += (stream, x if inputs else None, y, time_ns())
-                if len(singles) >= link.attention and link.attend():
-                    link.run(link.wait_for_room())
+                if len(singles) >= outbox.attend_at and outbox.attend():
+                    self._connection.run(outbox.wait_for_room())
                 return
-        if link.gated:
-            link.run(link.admit())
-        if adding.add(link, stream, x, y, weight, time, once):
-            link.run(link.wait_for_room())
+        if outbox.gated:
+            self._connection.run(outbox.admit())
+        if adding.add(outbox, stream, x, y, weight, time, once):
+            self._connection.run(outbox.wait_for_room())
 
     def add_frame(
         self,
@@ -79,7 +74,7 @@ class Client(Calls):
         name columns; `x` may also map the names of inputs to columns.
         """
         mapping = FrameMapping(stream, x, y, time, weight)
-        self._link.run(frames.add(self._link, mapping, mapping.samples(frame), once))
+        self._connection.run(frames.add(self._outbox, mapping, mapping.samples(frame), once))
 
     def watch(
         self, pattern: str = "*", *, every: Duration = 1.0, **options: Unpack[FitOptions]

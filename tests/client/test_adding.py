@@ -212,8 +212,8 @@ def test_once_counts_a_retried_job_once(client):
 def test_once_completes_a_partial_attempt(client):
     x = np.arange(200_000.0)
     dying = livefit.Client(client.endpoint)
-    hold = dying._link.session.hold
-    dying._link.session.hold = lambda changes: hold(dict(list(changes.items())[:2]))
+    hold = dying._outbox.session.hold
+    dying._outbox.session.hold = lambda changes: hold(dict(list(changes.items())[:2]))
     dying.add("s", x, x, once="job")
     dying.close()
     delivered = client.fit("s").n

@@ -15,7 +15,7 @@ import zmq
 
 import livefit
 from daemons import Daemon, eventually, free_port
-from livefit.delivery import outbox as link
+from livefit.delivery import outbox
 from livefit.values import limits
 
 
@@ -97,7 +97,7 @@ def test_ctrl_c_at_any_call_loses_and_doubles_nothing(client, monkeypatch, weigh
         if event == "call" and "livefit" in frame.f_code.co_filename and not next(calls):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(link, "BATCH_VALUES", 24)
+    monkeypatch.setattr(outbox, "BATCH_VALUES", 24)
     for trial in range(120):
         calls, returned = itertools.count(-trial), 0
         with suppress(KeyboardInterrupt):
@@ -166,7 +166,7 @@ def test_it_buffers_then_blocks_then_raises_and_loses_nothing(away, monkeypatch)
             client.add("s", 1.0, 1.0)
         away.start()
         client.connect(30)
-        client._link.timeout = 30
+        client._connection.timeout = 30
         assert client.flush().added == 50_000 == client.fit("s").n
 
 
@@ -178,7 +178,9 @@ def test_it_carries_on_across_a_restart_and_a_replaced_store(away, tmp_path):
             client.flush()
             away.kill()
             with pytest.raises(livefit.Timeout):
-                client._link.run(client._link.wait(lambda: False, 0.1))  # time to notice
+                client._connection.run(
+                    client._connection.wait(lambda: False, 0.1)
+                )  # time to notice
             client.add("s", 2, 2)
             away.data_dir = data_dir
             away.start()
@@ -194,7 +196,7 @@ def test_a_late_reply_is_not_taken_for_the_next_answer():
             client.connect(30)
             with pytest.raises(livefit.Timeout):
                 client.settings("a")
-            client._link.timeout = 30
+            client._connection.timeout = 30
             second, asked = pool.submit(client.settings, "b"), ""
             while asked != "b":
                 for peer, body in [slow.recv_multipart() for _ in range(1 if asked else 2)]:

@@ -1,4 +1,4 @@
-"""How samples enter a client: one at a time into the buffer, or many as their own changes."""
+"""Checks the samples given to `add`: a few go to the buffer, and many straight to the outbox."""
 
 from collections.abc import Iterable
 from time import time_ns
@@ -7,14 +7,11 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from livefit.delivery.connection import Steps
-from livefit.delivery.outbox import PARTIAL, Link
-from livefit.delivery.session import Change
+from livefit.delivery.outbox import PARTIAL, Outbox
 from livefit.errors import BadRequest
 from livefit.values.batch import Batch, make_batch
 from livefit.values.floats import to_float
 from livefit.values.names import PLAIN, TREND, Inputs, check_stream_name, check_text
-from livefit.values.options import Message
 from livefit.values.times import to_time, to_times
 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "absent"})()
@@ -25,21 +22,21 @@ _REMEMBERED_STREAMS = 200_000
 _SCALARS = (float, int, np.number)
 
 
-def add(link: Link, stream: Any, x: Any, y: Any, weight: Any, time: Any, once: Any) -> bool:
-    """Take samples that `link.admit` has made room for. Says whether to wait for room again."""
+def add(outbox: Outbox, stream: Any, x: Any, y: Any, weight: Any, time: Any, once: Any) -> bool:
+    """Take samples that `outbox.admit` has made room for. Says whether to wait for room again."""
     if once is None and type(stream) is str and (y is None or isinstance(y, _SCALARS)):
-        _add_row(link, stream, x, y, weight, time)
+        _add_row(outbox, stream, x, y, weight, time)
     elif y is ABSENT:
         raise BadRequest("add needs y: add(stream, x, y), or add(stream, y=y) for a trend")
     else:
         times = time_ns() if time is None else to_times(time)
         batch = make_batch(stream, None if x is ABSENT else x, y, weight, times)
-        add_batch(link, batch, once, timed=time is not None)
-    buffered = len(link.singles) + link.buffer.grouped_values
-    return (buffered >= link.attention or not buffered) and link.attend()
+        add_batch(outbox, batch, once, timed=time is not None)
+    buffered = len(outbox.singles) + outbox.buffer.grouped_values
+    return (buffered >= outbox.attend_at or not buffered) and outbox.attend()
 
 
-def add_batch(link: Link, batch: Batch, once: str | None, timed: bool) -> None:
+def add_batch(outbox: Outbox, batch: Batch, once: str | None, timed: bool) -> None:
     """Take a checked batch. `timed` says that its times are data, and not the present moment."""
     if len(batch.y) == 0:
         return
@@ -47,54 +44,34 @@ def add_batch(link: Link, batch: Batch, once: str | None, timed: bool) -> None:
         pieces = (batch if timed else batch._replace(time=0)).pieces()
         content = digest(msgpack.packb(piece.to_request()) for piece in pieces)
         key = {"key": check_text(once, "once"), "digest": content}
-        with link.lock:
-            link.seal()
-            parts = enumerate(batch.pieces())
-            link.session.hold(
-                link.changes_of((piece, {"once": {**key, "part": at}}) for at, piece in parts)
-            )
-        return
-    with link.lock:
-        if len(batch.y) * (len(batch.x) + 1) + 16 * len(batch.streams) < _SMALL_BATCH_VALUES:
+        parts = enumerate(batch.pieces())
+        outbox.queue((piece, {"once": {**key, "part": at}}) for at, piece in parts)
+    elif len(batch.y) * (len(batch.x) + 1) + 16 * len(batch.streams) < _SMALL_BATCH_VALUES:
+        with outbox.lock:
             for stream in batch.streams:
-                _note_inputs(link, stream, batch.inputs)
-            link.buffer.append(batch)
-        else:
-            link.seal()
-            link.session.hold(link.changes_of((piece, PARTIAL) for piece in batch.pieces()))
+                _note_inputs(outbox, stream, batch.inputs)
+            outbox.buffer.group_for(batch.inputs, len(batch.y)).append(batch)
+    else:
+        outbox.queue((piece, PARTIAL) for piece in batch.pieces())
 
 
-def submit(link: Link, batch: Batch, cursor: Message | None) -> Steps[Change]:
-    yield from link.admit()
-    with link.lock:
-        link.seal()
-        change = link.queue(batch, {"cursor": cursor} if cursor else PARTIAL)
-    if link.attend():
-        yield from link.wait_for_room()
-    return change
-
-
-def _add_row(link: Link, stream: str, x: Any, y: Any, weight: Any, time: Any) -> None:
-    known = link.inputs_of.get(stream)
+def _add_row(outbox: Outbox, stream: str, x: Any, y: Any, weight: Any, time: Any) -> None:
+    known = outbox.inputs_of.get(stream)
     if known is None:
         check_stream_name(stream)
     inputs, values = _row_inputs(x, known)
     output, moment = to_float(y, "y"), time_ns() if time is None else to_time(time)
     if x is None and known is None:
         # A missing reading or a trend? Only the daemon knows this stream's inputs.
-        batch = make_batch(stream, None, output, weight, moment)
-        with link.lock:
-            link.seal()
-            link.queue(batch, {"x": None})
-        return
-    if weight is None and inputs is known and (inputs is PLAIN or inputs is TREND):
-        link.singles += (stream, values[0] if values else None, output, moment)
-        return
-    weight = None if weight is None else to_float(weight, "weight")
-    with link.lock:
-        if inputs is not known:
-            _note_inputs(link, stream, inputs)
-        link.buffer.append_row(stream, inputs, values, output, weight, moment)
+        outbox.queue([(make_batch(stream, None, output, weight, moment), {"x": None})])
+    elif weight is None and inputs is known and (inputs is PLAIN or inputs is TREND):
+        outbox.singles += (stream, values[0] if values else None, output, moment)
+    else:
+        weight = None if weight is None else to_float(weight, "weight")
+        with outbox.lock:
+            if inputs is not known:
+                _note_inputs(outbox, stream, inputs)
+            outbox.buffer.group_for(inputs, 1).append_row(stream, values, output, weight, moment)
 
 
 def _row_inputs(x: Any, known: Inputs | None) -> tuple[Inputs, list[float]]:
@@ -113,15 +90,15 @@ def _row_inputs(x: Any, known: Inputs | None) -> tuple[Inputs, list[float]]:
     return batch.inputs, [float(column[0]) for column in batch.x]
 
 
-def _note_inputs(link: Link, stream: str, inputs: Inputs) -> None:
-    known = link.inputs_of.get(stream)
+def _note_inputs(outbox: Outbox, stream: str, inputs: Inputs) -> None:
+    known = outbox.inputs_of.get(stream)
     if known != inputs:
         # The buffer groups by inputs, and the first sample to arrive fixes a stream's inputs.
-        if known is not None or len(link.inputs_of) >= _REMEMBERED_STREAMS:
-            link.seal()
-        if len(link.inputs_of) >= _REMEMBERED_STREAMS:
-            link.inputs_of.clear()
-        link.inputs_of[stream] = inputs
+        if known is not None or len(outbox.inputs_of) >= _REMEMBERED_STREAMS:
+            outbox.seal()
+        if len(outbox.inputs_of) >= _REMEMBERED_STREAMS:
+            outbox.inputs_of.clear()
+        outbox.inputs_of[stream] = inputs
 
 
 def digest(chunks: Iterable[bytes]) -> bytes:

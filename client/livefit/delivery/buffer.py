@@ -29,34 +29,43 @@ class _Group:
         self.time = array("q")
 
     def append_row(self, stream: str, x: Any, y: float, weight: float | None, time: int) -> None:
-        if weight is not None:
-            self._pad_weights()
-            self.weight.append(weight)
-        self.streams.append(stream)
-        for column, value in zip(self.x, x, strict=True):
-            column.append(value)
-        self.y.append(y)
-        self.time.append(time)
+        mark = len(self.time), len(self.streams)
+        try:
+            if weight is not None:
+                self._pad_weights()
+                self.weight.append(weight)
+            self.streams.append(stream)
+            for column, value in zip(self.x, x, strict=True):
+                column.append(value)
+            self.y.append(y)
+            self.time.append(time)
+        except BaseException:
+            self.cut(*mark)
+            raise
 
     def append(self, batch: Batch) -> None:
-        count = len(batch.y)
-        if batch.weight is not None:
-            self._pad_weights()
-            self.weight.frombytes(batch.weight.tobytes())
-        if len(batch.streams) == 1:
-            self.runs.append((len(self.streams), count))
-            self.streams.append(batch.streams[0])
-        elif batch.name_index is None:
-            self.streams += batch.streams
-        else:
-            self.streams += map(batch.streams.__getitem__, batch.name_index.tolist())
-        for column, values in zip(self.x, batch.x, strict=True):
-            column.frombytes(values.tobytes())
-        self.y.frombytes(batch.y.tobytes())
-        if isinstance(batch.time, int):
-            self.time += array("q", [batch.time]) * count
-        else:
-            self.time.frombytes(batch.time.tobytes())
+        count, mark = len(batch.y), (len(self.time), len(self.streams))
+        try:
+            if batch.weight is not None:
+                self._pad_weights()
+                self.weight.frombytes(batch.weight.tobytes())
+            if len(batch.streams) == 1:
+                self.runs.append((len(self.streams), count))
+                self.streams.append(batch.streams[0])
+            elif batch.name_index is None:
+                self.streams += batch.streams
+            else:
+                self.streams += map(batch.streams.__getitem__, batch.name_index.tolist())
+            for column, values in zip(self.x, batch.x, strict=True):
+                column.frombytes(values.tobytes())
+            self.y.frombytes(batch.y.tobytes())
+            if isinstance(batch.time, int):
+                self.time += array("q", [batch.time]) * count
+            else:
+                self.time.frombytes(batch.time.tobytes())
+        except BaseException:
+            self.cut(*mark)
+            raise
 
     def cut(self, rows: int, names: int) -> None:
         for column in (*self.x, self.y, self.weight):
@@ -102,25 +111,8 @@ class Buffer:
     def __bool__(self) -> bool:
         return bool(self.singles or self.groups)
 
-    def append(self, batch: Batch) -> None:
-        group = self._group(batch.inputs, len(batch.y))
-        mark = len(group.time), len(group.streams)
-        try:
-            group.append(batch)
-        except BaseException:
-            group.cut(*mark)
-            raise
-
-    def append_row(
-        self, stream: str, inputs: Inputs, x: Any, y: float, weight: float | None, time: int
-    ) -> None:
-        group = self._group(inputs, 1)
-        mark = len(group.time), len(group.streams)
-        try:
-            group.append_row(stream, x, y, weight, time)
-        except BaseException:
-            group.cut(*mark)
-            raise
+    def count_samples(self) -> int:
+        return len(self.singles) // SINGLE_FIELDS + sum(len(g.time) for g in self.groups.values())
 
     def batches(self) -> tuple[list[Batch], int]:
         """Everything, and how much of `singles` that includes: other threads may be adding."""
@@ -128,7 +120,8 @@ class Buffer:
         grouped = [group.to_batch() for group in self.groups.values() if group.time]
         return [*grouped, *single_batches(self.singles, size)], size
 
-    def _group(self, inputs: Inputs, rows: int) -> _Group:
+    def group_for(self, inputs: Inputs, rows: int) -> _Group:
+        """The group to which the caller is about to append that many rows."""
         if self.singles:
             self._move_singles()
         self.grouped_values += rows * (len(inputs) + 3)
@@ -137,7 +130,7 @@ class Buffer:
         return self.groups[inputs]
 
     def _move_singles(self) -> None:
-        """They are older than what is about to be appended, so they go first."""
+        """Single samples are older than what is about to be appended, so they go first."""
         size, marks = len(self.singles), []
         try:
             for batch in single_batches(self.singles, size):

@@ -1,8 +1,8 @@
-"""Moves a session's changes, and queries, over the socket, for any number of threads.
+"""Keeps a socket to the daemon, and moves a session's changes, and queries, over it.
 
-There is no I/O thread to hand work to: whoever waits moves the messages, under one lock, and
-sleeps outside it. Waiting is written as generators that yield how long to sleep, so `Client` and
-`AsyncClient` share all of it.
+There is no I/O thread to hand work to: any thread that waits moves the messages, under one lock,
+and sleeps outside it. Waiting is written as generators that yield how long to sleep, so `Client`
+and `AsyncClient` share all of it.
 """
 
 import math
@@ -11,13 +11,14 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Generator
-from typing import TypeVar
+from enum import Enum
+from typing import Literal, TypeVar
 
 import zmq
 
 from livefit.delivery.keyfile import ClientKey
 from livefit.delivery.session import RETRY_SECONDS, Session, log
-from livefit.delivery.socket import Transport
+from livefit.delivery.socket import Socket, SocketEvent
 from livefit.errors import Denied, Error, Refused, Timeout
 from livefit.values.options import Message
 
@@ -31,19 +32,37 @@ _TELLING_HANG_UPS = 2  # a key that does not match often shows only as this
 _POLLIN = int(zmq.POLLIN)
 
 
+class State(Enum):
+    IDLE = "there is no socket until the first use"
+    CONNECTING = "the socket keeps trying to reach a daemon"
+    CONNECTED = "a daemon has accepted the socket"
+    DENIED = "the error state: the handshake was refused, and only a new socket can try again"
+    CLOSED = "the client was closed, and stays so even in a forked child"
+
+
+IDLE, CONNECTING, CONNECTED, DENIED, CLOSED = State
+_Moves = dict[SocketEvent | Literal["open", "close", "start"], State]
+_WITH_SOCKET: _Moves = {"connected": CONNECTED, "disconnected": CONNECTING, "hung up": CONNECTING}
+TRANSITIONS: dict[State, _Moves] = {
+    IDLE: {"open": CONNECTING, "close": CLOSED, "start": IDLE},
+    CONNECTING: {**_WITH_SOCKET, "denied": DENIED, "close": CLOSED, "start": IDLE},
+    CONNECTED: {**_WITH_SOCKET, "denied": DENIED, "close": CLOSED, "start": IDLE},
+    DENIED: {"open": CONNECTING, "close": CLOSED, "start": IDLE},
+    CLOSED: {"close": CLOSED, "start": CLOSED},
+}
+
+
 class Connection:
     def __init__(self, endpoint: str, timeout: float, key: ClientKey | None) -> None:
         self.endpoint, self.timeout, self._key = endpoint, timeout, key
-        self.closed = False
-        self.reset()
+        self.state = IDLE
 
-    def reset(self) -> None:
-        """Start with nothing held. A forked child must: the parent sends what it inherited."""
-        self.lock = threading.RLock()
-        self.session = Session()
-        self.connected = False
+    def start(self, session: Session, count_buffered: Callable[[], int]) -> None:
+        """Carry a new session: at first, and after a fork. Failures count the buffered samples."""
+        self.state, self.lock = TRANSITIONS[self.state]["start"], threading.RLock()
+        self.session, self._count_buffered = session, count_buffered
         self.waiters = 0
-        self._transport: Transport | None = None
+        self._socket: Socket | None = None
         self._answers: dict[int, Message | None] = {}
         self._disconnections = 0
         self._events_due = 0.0
@@ -52,13 +71,10 @@ class Connection:
 
     @property
     def fd(self) -> int | None:
-        return self._transport.fd if self._transport else None
-
-    def unconfirmed_samples(self) -> int:
-        return self.session.held_samples
+        return self._socket.fd if self._socket else None
 
     def check_open(self) -> None:
-        if self.closed:
+        if self.state is CLOSED:
             raise Refused("this client is closed", "closed")
 
     def run(self, steps: Steps[T]) -> T:
@@ -66,8 +82,8 @@ class Connection:
         try:
             while True:
                 seconds = next(steps)
-                if transport := self._transport:
-                    zmq.zmq_poll([(transport.fd, _POLLIN)], int(seconds * 1000))
+                if socket := self._socket:
+                    zmq.zmq_poll([(socket.fd, _POLLIN)], int(seconds * 1000))
         except StopIteration as stop:
             return stop.value  # type: ignore[no-any-return]
         finally:
@@ -123,49 +139,46 @@ class Connection:
 
     def pump(self) -> None:
         """Send and receive what can be, without blocking. The caller holds the lock."""
-        transport, now = self._open(), time.monotonic()
-        if now >= self._events_due or not self.connected:
+        socket, now = self._open(), time.monotonic()
+        if now >= self._events_due or self.state is not CONNECTED:
             self._events_due = now + _EVENT_SECONDS
-            if not self._follow_events(transport):
+            self._follow_events(socket, now)
+            if self.state is DENIED:
                 return
         if self.session.held:
-            self.session.transmit(transport.send, now)
-        for reply in transport.receive():
+            self.session.transmit(socket.send, now)
+        for reply in socket.receive():
             if reply.get("id") in self._answers:
                 self._answers[reply["id"]] = reply
             else:
                 self.session.receive(reply, now)
-                self.session.transmit(transport.send, now)
+                self.session.transmit(socket.send, now)
 
     def pump_unless_denied(self) -> None:
         """For callers that come often, and must not keep knocking on a daemon that said no."""
         if time.monotonic() > self._denied_at + RETRY_SECONDS:
             self.pump()
 
-    def disconnect(self) -> None:
+    def close(self) -> None:
         with self.lock:
-            self.closed = True
-            if transport := self._transport:
+            socket, self._socket, self.state = self._socket, None, TRANSITIONS[self.state]["close"]
+            if socket:
                 producer = None if self.session.held else self.session.producer
-                said = producer and transport.send(
-                    {"op": "goodbye", "producer": producer, "reply": False}
-                )
-                transport.close(linger_ms=100 if said else 0)
-                self._transport = None
+                goodbye = {"op": "goodbye", "producer": producer, "reply": False}
+                socket.close(linger_ms=100 if producer and socket.send(goodbye) else 0)
 
-    def _open(self) -> Transport:
-        if self._transport is None:
+    def _open(self) -> Socket:
+        if self._socket is None:
             self.check_open()
-            self._transport = Transport(self.endpoint, self._key)
+            self._socket = Socket(self.endpoint, self._key)
+            self.state = TRANSITIONS[self.state]["open"]
             weakref.finalize(self, _log_unseen_refusal, self.session, os.getpid())
             # Not at exit, when the user's own handlers may still need the socket.
-            weakref.finalize(self, self._transport.close).atexit = False
-        return self._transport
+            weakref.finalize(self, self._socket.close).atexit = False
+        return self._socket
 
-    def _follow_events(self, transport: Transport) -> bool:
-        """Returns whether the transport is still usable."""
-        for event in transport.events():
-            self.connected = event == "connected"
+    def _follow_events(self, socket: Socket, now: float) -> None:
+        for event in socket.events():
             if event == "connected":
                 self._hang_ups = -math.inf  # the key is right, so later ones are something else
             elif event == "hung up":
@@ -173,11 +186,11 @@ class Connection:
             else:
                 self._disconnections += 1
                 self.session.rewind()
-            if event == "denied":
-                transport.close()  # a refused socket never tries again
-                self._transport, self._denied_at = None, time.monotonic()
-                return False
-        return True
+            self.state = TRANSITIONS[self.state][event]
+            if self.state is DENIED:  # a refused socket never tries again
+                self._socket, self._denied_at = None, now
+                socket.close()
+                return
 
     def _failure(self, denied: bool, timeout: float) -> Error:
         daemon = f"the daemon at {self.endpoint}"
@@ -188,12 +201,12 @@ class Connection:
             cause += "" if denied else ", or is another program: it hangs up on every greeting"
         elif self.session.trouble:
             cause = self.session.trouble
-        elif self.connected:
+        elif self.state is CONNECTED:
             cause = f"{daemon} did not answer within {timeout:g} s"
         else:
             cause = f"no daemon answers at {self.endpoint}; start one with `livefit serve`"
         with self.lock:
-            held = self.unconfirmed_samples()
+            held = self.session.held_samples + self._count_buffered()
         return kind(cause + (f"; {held:,} samples are unconfirmed" if held else ""))
 
 

@@ -1,6 +1,7 @@
-"""A connection with a buffer in front: batching, backpressure, and flushing by timer and at exit.
+"""Decides when buffered samples go to the session, and holds callers back while that is full.
 
-The timer's thread runs only while samples are held, so an idle client costs nothing.
+They go when a batch is full, before any other request, by timer, and at exit. The timer's thread
+runs only while samples are held, so an idle client costs nothing.
 """
 
 import os
@@ -10,8 +11,8 @@ import weakref
 from collections.abc import Iterable
 
 from livefit.delivery.buffer import SINGLE_FIELDS, Buffer
-from livefit.delivery.connection import Connection, Steps
-from livefit.delivery.session import Change, Receipt, log
+from livefit.delivery.connection import CLOSED, Connection, Steps
+from livefit.delivery.session import Change, Receipt, Session, log
 from livefit.delivery.socket import check_message
 from livefit.errors import Denied, Error, Refused, Timeout, from_wire
 from livefit.values import limits
@@ -23,56 +24,48 @@ BATCH_VALUES = 16_384 * SINGLE_FIELDS
 PARTIAL: Message = {"partial": True}
 _TIMER_SECONDS = 0.01
 
-_links: "weakref.WeakSet[Link]" = weakref.WeakSet()
+_outboxes: "weakref.WeakSet[Outbox]" = weakref.WeakSet()
 
 
-class Link(Connection):
-    def reset(self) -> None:
-        super().reset()
-        self.buffer = Buffer()
-        self.singles = self.buffer.singles
-        self.attention = 0
-        """How long `singles` may grow before `attend` is due."""
+class Outbox:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.start()
+        _outboxes.add(self)
+
+    def start(self) -> None:
+        """Begin with nothing held. A forked child must: the parent sends what it inherited."""
+        self.buffer, self.session = Buffer(), Session()
+        self.connection.start(self.session, self.buffer.count_samples)
+        self.lock, self.singles = self.connection.lock, self.buffer.singles
+        self.attend_at = 0
+        """How many values may be buffered before `attend` is due: 0 unless the timer runs."""
         self.inputs_of: dict[str, Inputs] = {}
         """The inputs last given for each recent stream; its name has been checked."""
-        self._timer_runs = False
-        self._closing = self.gated = self.closed
+        self._closing = self.gated = self.connection.state is CLOSED
         """While `gated`, an add must pass through `admit`."""
-        _links.add(self)
-
-    def unconfirmed_samples(self) -> int:
-        self.seal()
-        return super().unconfirmed_samples()
 
     # Changes
 
-    def changes_of(self, batches: Iterable[tuple[Batch, Message]]) -> dict[int, Change]:
-        """One for each batch, with those further fields, for the session to hold."""
-        changes = (
-            Change(
-                batch.to_request() | fields,
-                batch.size_bytes,
-                len(batch.y),
-                False,
-                next(self.session.ids),
-            )
-            for batch, fields in batches
-        )
-        return {change.order: change for change in changes}
+    def queue(self, batches: Iterable[tuple[Batch, Message]]) -> dict[int, Change]:
+        """Hold each batch, with its further fields, as a change behind all that is buffered."""
+        with self.lock:
+            self.seal()
+            return self._hold(batches)
 
-    def queue(self, batch: Batch, fields: Message) -> Change:
-        """Hold one batch as one change. The caller holds the lock."""
-        changes = self.changes_of([(batch, fields)])
+    def _hold(self, batches: Iterable[tuple[Batch, Message]]) -> dict[int, Change]:
+        changes = {}
+        for batch, fields in batches:
+            request, order = batch.to_request() | fields, next(self.session.ids)
+            changes[order] = Change(request, batch.size_bytes, len(batch.y), False, order)
         self.session.hold(changes)
-        return next(iter(changes.values()))
+        return changes
 
     def seal(self) -> None:
         """Turn the buffered samples into changes. The caller holds the lock."""
         if buffer := self.buffer:
             batches, singles = buffer.batches()
-            self.session.hold(
-                self.changes_of((piece, PARTIAL) for batch in batches for piece in batch.pieces())
-            )
+            self._hold((piece, PARTIAL) for batch in batches for piece in batch.pieces())
             # No call here, so that Ctrl-C cannot leave the samples in both places.
             del buffer.singles[:singles]
             buffer.groups, buffer.grouped_values = {}, 0
@@ -80,13 +73,13 @@ class Link(Connection):
     def attend(self) -> bool:
         """Send what is due after an add, and say whether the caller must wait for room."""
         with self.lock:
-            if self.closed and self.buffer:
-                self.check_open()  # this add lost a race with `close`
+            if self._closing and self.buffer:
+                self.connection.check_open()  # this add lost a race with `close`
             if len(self.singles) + self.buffer.grouped_values >= BATCH_VALUES:
                 self.seal()
             if self.session.unsent:
-                self.pump_unless_denied()
-            if not self._timer_runs and not self._closing:
+                self.connection.pump_unless_denied()
+            if not self.attend_at and not self._closing:
                 self._start_timer()
             overfull = self.session.held_bytes > limits.CLIENT_BUFFER_BYTES
             self._set_gate(overfull)
@@ -109,7 +102,8 @@ class Link(Connection):
             self.inputs_of.clear()  # which closes the quick way in
 
     def wait_for_room(self) -> Steps[None]:
-        yield from self.wait(lambda: self.session.held_bytes <= limits.CLIENT_BUFFER_BYTES)
+        session = self.session
+        yield from self.connection.wait(lambda: session.held_bytes <= limits.CLIENT_BUFFER_BYTES)
         self._set_gate(False)
 
     def change(self, request: Message) -> Steps[Message]:
@@ -121,7 +115,7 @@ class Link(Connection):
             change = self.session.queue(request, size, 0, True)
         self.attend()
         try:
-            yield from self.wait(lambda: change.done)
+            yield from self.connection.wait(lambda: change.done)
         except Denied:
             with self.lock:
                 self.session.withdraw(change)
@@ -142,14 +136,14 @@ class Link(Connection):
 
     def query(self, request: Message) -> Steps[Message]:
         """Ask a question whose answer includes everything added so far."""
-        self.check_open()
+        self.connection.check_open()
         reply = None
         if self.buffer or self.session.held:
             reply = yield from self._ask_behind_changes(request)
         with self.lock:
             self.session.raise_refusal()
         if reply is None:
-            reply = yield from self.ask(request)
+            reply = yield from self.connection.ask(request)
         if not reply["ok"]:
             raise from_wire(reply["error"])
         return reply
@@ -158,12 +152,11 @@ class Link(Connection):
         """Ask without waiting for the disk if the changes arrive cleanly; else drain them."""
         with self.lock:
             self.seal()
-            self.pump()
-            session = self.session
-            after = {"producer": session.producer, "seq": session.last_seq}
-            all_sent = not session.unsent
+            self.connection.pump()
+            after = {"producer": self.session.producer, "seq": self.session.last_seq}
+            all_sent = not self.session.unsent
         if all_sent and after["producer"]:
-            reply = yield from self.ask({**request, "after": after})
+            reply = yield from self.connection.ask({**request, "after": after})
             if reply["ok"] or reply["error"]["code"] != "behind":
                 return reply
         yield from self._drain()
@@ -172,29 +165,29 @@ class Link(Connection):
     # Closing
 
     def close(self) -> Steps[None]:
-        if self.closed:
+        if self.connection.state is CLOSED:
             return
         self._closing = True
         self._set_gate(False)
         try:
-            while not self.closed:  # other threads may have been in the middle of an add
+            while self.connection.state is not CLOSED:  # other threads may be amid an add
                 yield from self._drain()
                 with self.lock:
-                    self._stop_timer()
+                    self.attend_at = 0
                     if not self.buffer and not self.session.held:
-                        self.disconnect()
+                        self.connection.close()
         except Error as error:
             message = f"{error}; the client is closed and will not send them"
             raise type(error)(message, error.code) from None
         finally:
-            self.disconnect()
+            self.connection.close()
         self.session.raise_refusal()
 
     def _drain(self) -> Steps[None]:
         with self.lock:
             self.seal()
             order = next(self.session.ids)
-        yield from self.wait(lambda: not self.session.holds_before(order))
+        yield from self.connection.wait(lambda: not self.session.holds_before(order))
 
     # The timer
 
@@ -206,47 +199,44 @@ class Link(Connection):
         # The interpreter, and a multiprocessing child too, waits for a thread that is no daemon.
         daemon = caller.daemon and not main.is_alive()
         threading.Thread(target=self._run_timer, name="livefit timer", daemon=daemon).start()
-        self._timer_runs, self.attention = True, BATCH_VALUES
+        self.attend_at = BATCH_VALUES
 
     def _run_timer(self) -> None:
         try:
             while self._tick():
                 if not threading.main_thread().is_alive():
-                    self._stop_timer()
+                    self.attend_at = 0
                     self._flush_at_exit()
                     return
         except Error as error:
-            self._stop_timer()
+            self.attend_at = 0
             log.error("livefit cannot send: %s", error)
 
     def _tick(self) -> bool:
         time.sleep(_TIMER_SECONDS)
         with self.lock:
-            self._stop_timer()  # first, so that an add that is not seen below starts another
-            if self.closed or not (self.buffer or self.session.held):
+            self.attend_at = 0  # first, so that an add that is not seen below starts another
+            if self.connection.state is CLOSED or not (self.buffer or self.session.held):
                 return False
             if not self.session.unsent:
                 self.seal()  # while the daemon is away, batches fill instead
-            if not self.waiters or self.session.unsent:
-                self.pump_unless_denied()
-            self._timer_runs, self.attention = True, BATCH_VALUES
+            if not self.connection.waiters or self.session.unsent:
+                self.connection.pump_unless_denied()
+            self.attend_at = BATCH_VALUES
             return True
-
-    def _stop_timer(self) -> None:
-        self._timer_runs, self.attention = False, 0
 
     def _flush_at_exit(self) -> None:
         try:
-            self.run(self._drain())
+            self.connection.run(self._drain())
             self.session.raise_refusal()
         except Error as error:
             log.error("livefit at exit: %s", error)
 
 
-def _reset_after_fork() -> None:
-    for link in list(_links):
-        link.reset()
+def _restart_after_fork() -> None:
+    for outbox in list(_outboxes):
+        outbox.start()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_after_fork)
+    os.register_at_fork(after_in_child=_restart_after_fork)

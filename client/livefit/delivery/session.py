@@ -38,6 +38,8 @@ class Receipt:
 
 @dataclass(slots=True)
 class Change:
+    """A request that alters the daemon's data, held until its `reply` or `error` is known."""
+
     request: Message
     size_bytes: int
     samples: int

@@ -1,4 +1,4 @@
-"""The client's socket. Nothing here blocks, and the caller provides the lock."""
+"""One ZeroMQ socket to the daemon. Nothing here blocks, and the caller provides the lock."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -12,12 +12,12 @@ from livefit.errors import BadRequest, Error, over_limit
 from livefit.values import limits
 from livefit.values.options import Message
 
-Event = Literal["connected", "disconnected", "denied", "hung up"]
+SocketEvent = Literal["connected", "disconnected", "denied", "hung up"]
 
 # Plain integers: arithmetic on pyzmq's enums costs more than a send.
 _EVENTS, _NOBLOCK, _MORE = int(zmq.EVENTS), int(zmq.NOBLOCK), int(zmq.SNDMORE)
 _POLLIN, _POLLOUT = int(zmq.POLLIN), int(zmq.POLLOUT)
-_WATCHED: dict[int, Event] = {
+_WATCHED: dict[int, SocketEvent] = {
     zmq.EVENT_HANDSHAKE_SUCCEEDED: "connected",
     zmq.EVENT_DISCONNECTED: "disconnected",
     zmq.EVENT_HANDSHAKE_FAILED_AUTH: "denied",
@@ -26,7 +26,7 @@ _WATCHED: dict[int, Event] = {
 }
 
 
-class Transport:
+class Socket:
     def __init__(self, endpoint: str, key: ClientKey | None) -> None:
         self._pid = os.getpid()
         self._context = zmq.Context()
@@ -51,7 +51,7 @@ class Transport:
             ) from None
 
     def send(self, message: Message) -> bool:
-        if not self._state() & _POLLOUT:
+        if not self._readiness() & _POLLOUT:
             return False
         try:
             send_message(self._socket, (), message)
@@ -60,7 +60,7 @@ class Transport:
         return True
 
     def receive(self) -> Iterator[Message]:
-        while self._state() & _POLLIN:
+        while self._readiness() & _POLLIN:
             try:
                 reply = msgpack.unpackb(self._socket.recv(_NOBLOCK))
             except zmq.Again:
@@ -71,7 +71,7 @@ class Transport:
                 raise Error("what answers at this endpoint is not a livefit daemon", "protocol")
             yield reply
 
-    def events(self) -> Iterator[Event]:
+    def events(self) -> Iterator[SocketEvent]:
         while self._monitor.poll(0):
             yield _WATCHED[int.from_bytes(self._monitor.recv_multipart()[0][:2], "little")]
 
@@ -80,7 +80,7 @@ class Transport:
             self._socket.disable_monitor()
             self._context.destroy(linger_ms)
 
-    def _state(self) -> int:
+    def _readiness(self) -> int:
         return self._socket.get(_EVENTS)  # type: ignore[return-value]
 
 
