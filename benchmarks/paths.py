@@ -87,7 +87,10 @@ def batches():
         ingest(
             client,
             "`add` and `flush`, one sample",
-            lambda at: (client.add("s", at, 2 * at + 1), client._link.run(client._link._drain())),
+            lambda at: (
+                client.add("s", at, 2 * at + 1),
+                client._connection.run(client._outbox._drain()),
+            ),
             1,
             1000,
         )

@@ -197,6 +197,6 @@ def test_samples_outlast_a_timeout_and_count_once(connect, tmp_path):
     client.add("a", XS, YS)
     with pytest.raises(livefit.Timeout, match=r"no daemon answers.*4 samples are unconfirmed"):
         client.flush()
-    getattr(client, "client", client)._link.timeout = 30
+    getattr(client, "client", client)._connection.timeout = 30
     with late, client:
         assert client.flush().added == client.fit("a").n == 4

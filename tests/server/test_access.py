@@ -85,11 +85,11 @@ def test_a_producer_belongs_to_its_key(secured, folder):
     ):
         owner.add("mine", 1, 1)
         owner.flush()
-        other._link.session.producer = owner._link.session.producer
+        other._outbox.session.producer = owner._outbox.session.producer
         other.add("mine", 2, 2)
         assert (
             other.flush().added == 1
-            and other._link.session.producer != owner._link.session.producer
+            and other._outbox.session.producer != owner._outbox.session.producer
         )
 
 

@@ -169,7 +169,7 @@ def test_a_full_disk_acknowledges_nothing_and_loses_nothing(tmp_path):
             client.flush()
         assert wire.ask({"op": "add", "stream": "other", "y": 1})["error"]["code"] == "storage"
         assert not wire.ask({"op": "status"})["status"]["healthy"]
-        client._link.timeout = 60
+        client._connection.timeout = 60
         resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         assert client.flush().added == 1000
         daemon.kill()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from livefit.delivery import adding
 from livefit.delivery.connection import Steps
-from livefit.delivery.outbox import Link
+from livefit.delivery.outbox import Outbox
 from livefit.errors import BadRequest, shown
 from livefit.frames.columns import NULL, Coded, column_of
 from livefit.values.batch import Batch
@@ -120,16 +120,18 @@ class FrameMapping:
         return check_stream_name(name)
 
 
-def add(link: Link, mapping: FrameMapping, samples: FrameSamples, once: str | None) -> Steps[None]:
+def add(
+    outbox: Outbox, mapping: FrameMapping, samples: FrameSamples, once: str | None
+) -> Steps[None]:
     """Take all the samples, or none."""
-    yield from link.admit()
-    adding.add_batch(link, samples.batch, once, timed=mapping.time is not None)
+    yield from outbox.admit()
+    adding.add_batch(outbox, samples.batch, once, timed=mapping.time is not None)
     if samples.unnamed:
         skips = {"count": samples.unnamed, "stream": mapping.stream, "message": UNNAMED_MESSAGE}
-        with link.lock:
-            link.session.tally({"skips": {"missing": skips}})
-    if link.attend():
-        yield from link.wait_for_room()
+        with outbox.lock:
+            outbox.session.tally({"skips": {"missing": skips}})
+    if outbox.attend():
+        yield from outbox.wait_for_room()
 
 
 def _parse_template(stream: object) -> list[tuple[str, str | None, str]]:
