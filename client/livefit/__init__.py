@@ -1,5 +1,7 @@
 """The client of livefit, a daemon that keeps least-squares fits of sensor streams up to date."""
 
+import sys
+
 from livefit.async_client import AsyncClient
 from livefit.client import Client
 from livefit.delivery.session import Receipt
@@ -7,6 +9,10 @@ from livefit.errors import BadRequest, Denied, Error, Refused, Timeout, UnknownS
 from livefit.results.crossing import Crossing
 from livefit.results.fit import Fit
 from livefit.results.table import Table
+
+# Pickles from 0.1.0 name the modules that these classes were in then.
+for _moved in (Crossing, Fit, Receipt, Table):
+    sys.modules["livefit." + _moved.__module__.split(".")[-1]] = sys.modules[_moved.__module__]
 
 __version__ = "0.1.0"
 __all__ = [

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -216,3 +217,13 @@ def test_a_late_reply_is_not_taken_for_the_next_answer():
 def test_errors_survive_pickling():
     error = pickle.loads(pickle.dumps(livefit.Refused("no", "span")))
     assert (type(error), str(error), error.code) == (livefit.Refused, "no", "span")
+
+
+def test_results_pickled_by_the_first_release_load():
+    path = Path(__file__).with_name("results-0.1.0.pickle")
+    fit, crossing, table, receipt = pickle.loads(path.read_bytes())
+    assert (type(fit), fit.n, fit.slope, fit.coef) == (livefit.Fit, 3, 2.0, {"x": 2.0})
+    assert (crossing, receipt) == (livefit.Crossing(4.0, 3.5, None), livefit.Receipt(3))
+    assert (type(table), list(table)) == (livefit.Table, [{"y": 1.0}, {"y": 3.0}])
+    before_any_import = python("import pickle, sys; pickle.load(open(sys.argv[1], 'rb'))", path)
+    assert (before_any_import.returncode, before_any_import.stderr) == (0, "")
