@@ -11,12 +11,10 @@ from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
 
 from livefit.errors import Denied, Error, Refused, from_wire
 from livefit.values import limits
-
-Message = dict[str, Any]
+from livefit.values.options import Message as Message
 
 log = logging.getLogger("livefit")
 
@@ -40,6 +38,8 @@ class Receipt:
 
 @dataclass(slots=True)
 class Change:
+    """A request that alters the daemon's data, held until its `reply` or `error` is known."""
+
     request: Message
     size_bytes: int
     samples: int
