@@ -14,7 +14,7 @@ from itertools import count
 
 from livefit.errors import Denied, Error, Refused, from_wire
 from livefit.values import limits
-from livefit.values.options import Message as Message
+from livefit.values.options import Message
 
 log = logging.getLogger("livefit")
 

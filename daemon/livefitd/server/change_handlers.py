@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec import UNSET
 
-from livefit.delivery.session import Message
 from livefit.errors import BadRequest
 from livefit.values import times
 from livefit.values.batch import Batch, make_batch
 from livefit.values.floats import Ints, from_bytes
 from livefit.values.names import JoinedNames, check_text
+from livefit.values.options import Message
 from livefitd.engine.face import slot_array
 from livefitd.server import requests
 from livefitd.server.cursors import Cursors, Move

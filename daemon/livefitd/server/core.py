@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 from msgspec import UNSET
 
 from livefit.delivery.buffer import single_batches
-from livefit.delivery.session import Message
 from livefit.errors import BadRequest, Denied, Error, Refused
 from livefit.values import limits
 from livefit.values.names import PLAIN, TREND
+from livefit.values.options import Message
 from livefit.values.times import to_time
 from livefitd.engine.face import HalfApplied
 from livefitd.server import requests

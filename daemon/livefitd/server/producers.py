@@ -3,9 +3,9 @@
 import secrets
 from dataclasses import dataclass, field
 
-from livefit.delivery.session import Message
 from livefit.errors import BadRequest, Refused
 from livefit.values import limits
+from livefit.values.options import Message
 from livefitd.storage.commit import PRODUCER, Record, Records
 
 

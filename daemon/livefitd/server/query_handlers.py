@@ -3,9 +3,9 @@
 import secrets
 from typing import Any
 
-from livefit.delivery.session import Message
 from livefit.errors import BadRequest, shown
 from livefit.values.names import checked_names
+from livefit.values.options import Message
 from livefit.values.times import to_duration
 from livefitd.queries import contents, fleet
 from livefitd.queries.changed_fits import changed_since, each_fit
