@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.run
 	$(BIN)/livefit demo
 
+# The debug allocator catches a kernel that writes past its memory.
 test: $(VENV)/.dev
-	$(BIN)/pytest -q
+	PYTHONMALLOC=debug $(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 integration: $(VENV)/.integration
 	$(BIN)/pytest -q -rs -m integration

@@ -83,7 +83,7 @@ class Buckets(NamedTuple):
     last: Ints
     weight: Floats
     means: list[Floats]
-    """Of each input, then of y."""
+    """The means of each input, then of y."""
 
 
 class Fitted(NamedTuple):
@@ -116,7 +116,7 @@ class Engine:
         for name in _SCRATCH:
             self._pool[name] = self._memory[name].address
         self.blueprints: dict[int, Blueprint] = {}
-        """Of the slots in use."""
+        """The blueprint of each slot that is in use."""
         self._headers: NDArray[Any] = np.empty(0, STREAM)
         self._free: list[int] = []
         self._grow(64)
@@ -172,7 +172,7 @@ class Engine:
         self.close([by])
 
     def set_rules(self, slot: int, blueprint: Blueprint) -> None:
-        """For a blueprint that differs only in `missing` and `valid`."""
+        """Swap in a blueprint that differs only in `missing` and `valid`."""
         self._headers["rules"][slot] = blueprint.rules.address if blueprint.rules else 0
         self.blueprints[slot] = blueprint
 
@@ -207,7 +207,7 @@ class Engine:
         return Inventory(*self.inventories(slot_array([slot])).item())
 
     def state_bytes(self, slot: int) -> int:
-        """Exact once the stream is settled."""
+        """The size of `state`: exact for a settled stream, and otherwise close."""
         return state.state_bytes(self._address, slot)
 
     def state(self, slot: int) -> memoryview:
@@ -241,7 +241,7 @@ class Engine:
     def fit(
         self, slot: int, span: Span, plan: Plan
     ) -> tuple[Selection, Result, list[float], Floats | None]:
-        """Returns the details row by row too, and the weights of a robust fit."""
+        """Fit one stream. The list is its details, and the array a robust fit's weights."""
         self._slot[0] = slot
         self._select(self._slot, span, self._selection, plan.uses_blocks)
         weights = None
@@ -256,7 +256,7 @@ class Engine:
         return found, result, details, weights.array if weights else None
 
     def fit_many(self, slots: Slots, span: Span, plan: Plan) -> Fitted:
-        """For streams of one shape."""
+        """Fit streams that all have the shape for which `plan` was made."""
         selections, results = allocate(_SELECTION, len(slots)), allocate(_RESULT, len(slots))
         details = allocate(np.float64, (len(slots), plan.detail_rows, len(plan.terms)))
         self._select(slots, span, selections, plan.uses_blocks)

@@ -99,7 +99,7 @@ def _slack(stream: Stream) -> int:
 
 @kernel
 def remove_rows(stream: Stream, start: int, stop: int) -> None:
-    """Of a settled stream. The caller mends the totals."""
+    """Remove rows from a settled stream. The caller mends the totals."""
     later = rows_between(stream, stop, stream.end)
     copy_rows(rows_between(stream, start, stream.end), later, x_columns(stream))
     stream.end = stream.settled = stream.end - (stop - start)

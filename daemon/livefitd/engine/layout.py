@@ -27,8 +27,9 @@ class Stream:
     end: int
     """Rows from `head` to `settled` are in time order and in the totals; the rest just came."""
     shape: int
-    """As in `Sums`. 0 marks a free slot."""
+    """Its inputs and degree, packed as in `Sums`. 0 marks a free slot."""
     rules: int
+    """The address of a `Rule` for each variable, or 0."""
     twin: int
     """The slot that keeps this stream's own samples apart from merged ones, if there are any."""
     changed: int
@@ -79,7 +80,7 @@ class Pool:
     spare: int
     window: int
     skips: Annotated[Ints, REASON_COUNT]
-    """Of the latest batch."""
+    """How many rows of the latest addition were skipped, by reason."""
     skipped_rows: Annotated[Ints, (REASON_COUNT, REPORTED_SKIPS)]
 
 

@@ -62,7 +62,7 @@ selection_at = struct_at(Selection)
 
 @kernel
 def select(stream: Stream, span: Span, found: Selection) -> None:
-    """For a stream that is settled and coarsened. It does not look for a run."""
+    """Place a span on a stream that is settled and coarsened. It does not look for a run."""
     total = total_of(stream)
     end = span.end
     if end == AFTER_NEWEST:

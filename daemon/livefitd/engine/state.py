@@ -86,7 +86,7 @@ def _state_bytes(stream: Stream) -> int:
 
 @entry
 def write_state(pool_address: int, slot: int, out: Bytes) -> None:
-    """Of a settled stream."""
+    """Write the state of a settled stream."""
     stream, header = stream_in(pool_at(pool_address), slot), _header_at(address_of(out))
     assert len(out) == _state_bytes(stream)
     header.shape, header.trend, header.weighted = stream.shape, stream.trend, stream.weighted

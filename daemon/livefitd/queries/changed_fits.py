@@ -27,7 +27,7 @@ def changed_since(
 def each_fit(
     registry: Registry, matches: Matches, span: Span, choices: Choices, now: int, insist: bool
 ) -> list[dict[str, Any]]:
-    """In order of name. A stream that cannot answer the span has the status "refused"."""
+    """The fits in order of name. One whose span cannot be answered has the status "refused"."""
     fits = {}
     for positions, plan, fitted in fit_by_shape(
         registry, matches.slots, span, choices, insist=insist

@@ -26,7 +26,7 @@ class Relation(NamedTuple):
     x: tuple[str, ...]
     every: int
     shifts: tuple[int, ...]
-    """Of y, then of each x."""
+    """What is added to the times of y, then of each x."""
     min_samples: int
 
 

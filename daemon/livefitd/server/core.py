@@ -54,7 +54,7 @@ class Core:
         self.registry = registry = Registry(memory_limit)
         self.journal = Journal(registry)
         self.number = 0
-        """Of the latest change."""
+        """The number of the latest change."""
         self.disk_failure = ""
         self._producers, self._cursors = Producers(), Cursors(registry)
         self._changes = ChangeHandlers(registry, self.journal, self._cursors)

@@ -105,7 +105,7 @@ class Server:
                 listener.admit()
 
     def _serve_requests(self) -> bool:
-        """For a bounded time, so that commits are not starved. Says if more may be waiting."""
+        """Serve for a bounded time, so that commits are not starved. Says if more may wait."""
         core, listener, served = self._core, self._listener, 0
         began = now = time.time_ns()
         while (in_time := 0 <= now - began < _DRAIN_NANOSECONDS) and (

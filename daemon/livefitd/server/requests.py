@@ -212,7 +212,7 @@ def read_request(data: bytes | memoryview) -> Request:
 
 
 def _read_slowly(fields: dict[Any, Any]) -> Request:
-    """For a request that is wrong, or that gives nil for a field to mean its default."""
+    """Read a request that is wrong, or that gives nil for a field to mean its default."""
     op = fields.pop("op", None)
     kind: type[Request] | None = KINDS.get(op) if type(op) is str else None
     try:

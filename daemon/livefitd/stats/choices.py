@@ -15,7 +15,7 @@ from livefitd.stats.solve import Model
 from livefitd.stats.sums import shape_of
 
 ERRORS = (None, "classic", "blocks")
-"""In the order of AUTOMATIC, CLASSIC and BLOCKS."""
+"""The names of the solver's AUTOMATIC, CLASSIC and BLOCKS."""
 
 _MODEL = dtype_of(Model)
 _Names = Annotated[tuple[str, ...], Meta(min_length=1)]
@@ -60,7 +60,7 @@ def checked_shape(inputs: Inputs, degree: int) -> int:
 
 @lru_cache(maxsize=1024)
 def make_plan(choices: Choices, inputs: Inputs, degree: int) -> Plan:
-    """For a stream with these inputs, none for a trend, whose sums have this degree."""
+    """Bind choices to a stream with these inputs, none for a trend, and sums of this degree."""
     present = inputs or ("time",)
     chosen = (choices.inputs,) if isinstance(choices.inputs, str) else choices.inputs or present
     if len(set(chosen)) < len(chosen):

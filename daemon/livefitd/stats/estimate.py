@@ -46,9 +46,9 @@ class Result(Struct):
     factor_rows: int
     n_effective: float
     dof: float
-    """Of sigma."""
+    """The degrees of freedom of sigma."""
     error_dof: float
-    """Of the coefficients' errors."""
+    """The degrees of freedom of the coefficients' errors."""
     r: float
     r2: float
     adj_r2: float

@@ -24,7 +24,7 @@ class Rows(NamedTuple):
 
 @kernel
 def rows_of(time: Ints, x: Floats, y: Floats, weight: Floats) -> Rows:
-    """From arrays, of which all but `y` may be empty. `x` holds its columns end to end."""
+    """Rows in arrays, of which all but `y` may be empty. `x` holds its columns end to end."""
     return Rows(
         len(y),
         address_of(time) if len(time) else 0,

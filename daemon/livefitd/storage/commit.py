@@ -35,5 +35,5 @@ class Commit:
 
 class Records(Protocol):
     def read(self, kind: int) -> Iterable[Record]:
-        """In order of key."""
+        """The stored records of one kind, in order of key."""
         ...

@@ -1,4 +1,4 @@
-"""Export and merge of whole streams. docs/protocol.md gives the format."""
+"""Export and merge of whole streams. docs/formats.md gives the format."""
 
 import zlib
 from collections import Counter
@@ -222,7 +222,7 @@ def _check_compatible(part: Part, blueprint: Blueprint, now: int) -> None:
 
 
 def _absorb(registry: Registry, slot: int, part: Part) -> bool:
-    """Returns whether it replaced a part, which leaves the stream to be rebuilt."""
+    """Add one part. Returns whether it replaced another, so that the stream must be rebuilt."""
     engine, own = registry.engine, int(registry.engine.source[slot])
     if part.source == own:
         return False  # an old copy of what this daemon still holds, with all that came since

@@ -46,7 +46,7 @@ class Registry:
         self.parts: dict[int, dict[int, int]] = {}
         """For a stream's slot: the slot of each source's part, its own included."""
         self.number = 1
-        """Of the change that is being made. The caller advances it."""
+        """The number of the change that is being made. The caller advances it."""
         self.rewritten: set[int] = set()
         """Slots that changed in a way that the log of adds does not describe."""
         self.drops = 0
@@ -67,7 +67,7 @@ class Registry:
         return slot
 
     def match(self, pattern: str) -> Matches:
-        """In order of name."""
+        """The streams that match a pattern, in order of name."""
         if "*" not in check_text(pattern, "pattern"):
             return self._matches_of([pattern] if pattern in self.slot_of else [])
         if pattern not in self._matches:
@@ -159,7 +159,7 @@ class Registry:
         return self._resolve_slowly(batch, latest, partial)
 
     def add(self, addition: Addition) -> dict[str, dict[str, Any]]:
-        """Returns the skipped rows, by reason."""
+        """Apply an addition. Returns the skipped rows, by reason."""
         skips = {}
         for reason, (count, rows) in self.engine.add(addition, self.number).items():
             name = self.name_of[int(addition.slots[rows[0] if len(addition.slots) > 1 else 0])]
@@ -174,7 +174,7 @@ class Registry:
     def _resolve_slowly(
         self, batch: Batch, latest: int, partial: bool
     ) -> tuple[list[Addition], list[Error]]:
-        """For a batch with new streams, inputs in another order, or wrong inputs."""
+        """Resolve a batch with new streams, inputs in another order, or wrong inputs."""
         new, orders, refused = {}, {}, {}
         given = set(batch.inputs)
         for name in dict.fromkeys(batch.streams):
