@@ -28,6 +28,7 @@ class Column(ABC):
 
     def __init__(self, data: Any, name: object) -> None:
         self._data, self._what = data, f"the column {shown(name)}"
+        self._type = str(data.dtype if hasattr(data, "dtype") else data.type)
 
     def floats(self) -> Floats:
         """NaN where null."""
@@ -42,6 +43,12 @@ class Column(ABC):
             return np.asarray(to_times(self._array(), self._what))
         codes, texts = self.coded()
         return np.append(iso_times(texts, self._what), MISSING).take(codes)
+
+    def keys(self) -> Coded:
+        """For streams' names: a float32 is 0.1, as a file would show it, not 0.10000000149."""
+        codes, values = self.coded()
+        is_single = self._type.lower() in ("float32", "float")
+        return Coded(codes, list(np.array(values, np.float32)) if is_single else values)
 
     @abstractmethod
     def coded(self) -> Coded: ...
@@ -92,14 +99,10 @@ class _PolarsColumn(Column):
         return self._data.fill_null(0).to_numpy(), self._data.is_null().to_numpy()
 
     def _holds_text(self) -> bool:
-        return str(self._data.dtype).startswith(("String", "Categorical", "Enum"))
+        return self._type.startswith(("String", "Categorical", "Enum"))
 
 
 class _ArrowColumn(Column):
-    def __init__(self, data: Any, name: object) -> None:
-        super().__init__(data, name)
-        self._type = str(data.type)
-
     def coded(self) -> Coded:
         if len(self._data) == 0:  # Arrow cannot join no chunks of some types
             return Coded(np.empty(0, np.int64), [])

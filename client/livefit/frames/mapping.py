@@ -1,8 +1,6 @@
 """From a data frame to a batch of samples. Python works on each stream, never on each row."""
 
-import math
 from collections.abc import Mapping, Sequence
-from string import Formatter
 from time import time_ns
 from typing import Any, NamedTuple
 
@@ -14,16 +12,16 @@ from livefit.delivery.connection import Steps
 from livefit.delivery.outbox import Link
 from livefit.errors import BadRequest, shown
 from livefit.frames.columns import NULL, Coded, column_of
+from livefit.frames.template import NameTemplate
 from livefit.values.batch import Batch
 from livefit.values.floats import Ints
-from livefit.values.names import TREND, check_stream_name, checked_inputs
+from livefit.values.names import TREND, checked_inputs
 
 Label = str | int
 XColumns = Label | Sequence[Label] | Mapping[str, Label] | None
 YColumns = Label | Sequence[Label]
 
 UNNAMED_MESSAGE = "a column of its stream's name is null"
-_Y_FIELD = "y"
 
 
 class FrameSamples(NamedTuple):
@@ -39,9 +37,8 @@ class FrameMapping:
         self, stream: str, x: XColumns, y: YColumns, time: Label | None, weight: Label | None
     ) -> None:
         self.stream, self.time, self.weight = stream, time, weight
-        self._parts = _parse_template(stream)
-        fields = dict.fromkeys(field for _, field, _ in self._parts if field is not None)
-        self.keys = [field for field in fields if field != _Y_FIELD]
+        self._template = NameTemplate(stream)
+        self.keys = self._template.keys
         self.x = _labels(list(x.values()) if isinstance(x, Mapping) else x, "x")
         self.y = _labels(y, "y")
         names = x if isinstance(x, Mapping) else map(str, self.x)
@@ -51,7 +48,7 @@ class FrameMapping:
                 _check_label(label, what)
         if not self.y or len(set(self.y)) < len(self.y):
             raise BadRequest("y must name one column, or several different ones")
-        if len(self.y) > 1 and _Y_FIELD not in fields:
+        if len(self.y) > 1 and not self._template.has_y:
             raise BadRequest("with several y columns, put {y} in the stream's name")
         if x is None and time is None:
             raise BadRequest("a frame needs x, or time for a trend; else all rows share one moment")
@@ -94,30 +91,14 @@ class FrameMapping:
         The order makes the batch, and so its `once` digest, the same however the keys were coded.
         """
         if not self.keys and len(self.y) == 1:
-            return [self._name({_Y_FIELD: self.y[0]})], None
-        codes, keys = _combined([column_of(frame, key).coded() for key in self.keys], count)
+            return [self._template.name(self.y[0], {})], None
+        codes, keys = _combined([column_of(frame, key).keys() for key in self.keys], count)
         fields = [dict(zip(self.keys, values, strict=True)) for values in keys]
-        names = [[self._name({**each, _Y_FIELD: y}) for each in fields] for y in self.y]
+        names = [[self._template.name(y, each) for each in fields] for y in self.y]
         distinct = sorted({name for some in names for name in some} - {""})
         position = {name: at for at, name in enumerate(distinct)} | {"": NULL}
         tables = [np.array([position[name] for name in some], np.int32) for some in names]
         return distinct, np.concatenate([table[codes] for table in tables])
-
-    def _name(self, fields: dict[str, Any]) -> str:
-        """Empty if a key is null."""
-        name = ""
-        for literal, field, spec in self._parts:
-            name += literal
-            if field is None:
-                continue
-            if (value := _key(fields[field])) is None:
-                return ""
-            try:
-                name += format(value, spec)
-            except (TypeError, ValueError) as error:
-                message = f"{{{field}:{spec}}} cannot show {shown(value)}: {error}"
-                raise BadRequest(message) from None
-        return check_stream_name(name)
 
 
 def add(link: Link, mapping: FrameMapping, samples: FrameSamples, once: str | None) -> Steps[None]:
@@ -132,16 +113,6 @@ def add(link: Link, mapping: FrameMapping, samples: FrameSamples, once: str | No
         yield from link.wait_for_room()
 
 
-def _parse_template(stream: object) -> list[tuple[str, str | None, str]]:
-    """Literal text, then a column and its format. Dots and brackets are part of a column's name."""
-    if not isinstance(stream, str):
-        raise BadRequest(f'stream must be a name such as "mote/{{id}}", not {shown(stream)}')
-    try:
-        return [(text, field, spec or "") for text, field, spec, _ in Formatter().parse(stream)]
-    except ValueError as error:
-        raise BadRequest(f"the stream's name {shown(stream)} is malformed: {error}") from None
-
-
 def _labels(given: Any, what: str) -> list[Label]:
     if given is None:
         return []
@@ -153,14 +124,6 @@ def _check_label(label: object, what: str) -> Label:
     if not isinstance(label, str | int):
         raise BadRequest(f"{what} must name a column, not be {shown(label)}")
     return label
-
-
-def _key(value: Any) -> Any:
-    """A key as it appears in a name, or None."""
-    if isinstance(value, float):
-        # One null turns pandas' integers into floats, which must not rename their streams.
-        return None if math.isnan(value) else int(value) if value.is_integer() else value
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
 
 
 def _grouped(index: NDArray[np.int32], streams: int) -> Ints:

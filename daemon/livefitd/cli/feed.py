@@ -36,7 +36,7 @@ _mapping_options = stacked(
         "--stream",
         required=True,
         metavar="NAME",
-        help="May hold {COL}, {y}, {topic} or {topic[1]}.",
+        help="May hold {COL}, {COL:03d}, {y}, {topic} or {topic[1]}.",
     ),
     click.option(
         "--y", required=True, multiple=True, metavar="COL", help="The output. Repeatable."

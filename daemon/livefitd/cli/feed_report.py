@@ -30,7 +30,7 @@ def summarise(client: Client, converter: Converter, tally: Tally, as_json: bool)
         notes.insert(0, before if tally.read else f"nothing new: {before} (--again adds it again)")
     fit, fits = None, []
     if tally.added or tally.resumed_after:
-        found = (row for y in mapping.y for row in client.fits(mapping.pattern(y)))
+        found = (row for y in mapping.y for row in client.fits(mapping.template.pattern(y)))
         fits = [row for row in found if row["stream"] in tally.streams or not tally.streams]
         fit = client.fit(fits[0]["stream"]) if len(fits) == 1 else None
     ranges = dict(tally.ranges)
@@ -136,13 +136,12 @@ def _parsed(samples: Samples, row: int, mapping: Mapping) -> Iterator[dict[str, 
         for name, column in columns.items()
         if column and (column.faults is None or not column.faults[row])
     }
+    key = 0 if samples.names.of_row is None else samples.names.of_row[row]
     for output in samples.outputs:
         skipped = output.faults is not None and output.faults[row]
         yield {
             "line": int(samples.rows.lines[row]),
-            "stream": output.streams[
-                0 if samples.names.of_row is None else samples.names.of_row[row]
-            ],
+            "stream": output.streams[key] or None,
             "time": time_text(values[""]) if "" in values else None,
             "x": {name: values.get(name) for name in mapping.x},
             "y": values.get(output.y),

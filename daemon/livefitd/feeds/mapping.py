@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from livefit.errors import BadRequest, shown
-from livefit.values.names import check_stream_name, checked_inputs
+from livefit.frames.template import NameTemplate
+from livefit.values.names import checked_inputs
 
 TOPIC = "{topic}"
 """The column that holds a message's topic. The braces keep it apart from the message's fields."""
 FORMATS = ("csv", "tsv", "pairs", "jsonl", "json", "parquet")
 TIME_UNITS = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1, "excel": 86_400 * 10**9}
 
-PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 TOPIC_LEVEL = re.compile(r"topic(?:\[(-?\d{1,4})\])?")
 
 
@@ -37,12 +37,11 @@ class Mapping:
     has_topics: bool = False
 
     def __post_init__(self) -> None:
-        check_stream_name(PLACEHOLDER.sub("-", self.stream))
         if self.x:
             checked_inputs(self.x)
         if len(set(self.y)) < len(self.y):
             raise BadRequest("--y names the same column twice")
-        if len(self.y) > 1 and "{y}" not in self.stream:
+        if len(self.y) > 1 and not self.template.has_y:
             raise BadRequest("with several --y, --stream must hold {y}, as in 'room/{y}'")
         if not all(column.strip() and column != "@0" for column in self.columns):
             raise BadRequest("a column is a name, a dotted path or a position from @1 on")
@@ -60,25 +59,24 @@ class Mapping:
                 )
 
     @cached_property
+    def template(self) -> NameTemplate:
+        return NameTemplate(self.stream)
+
+    @cached_property
     def numeric(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.x, *self.y, *([self.weight] if self.weight else [])]))
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
         """The columns that the stream's name is made from."""
-        fields = [name for name in PLACEHOLDER.findall(self.stream) if name != "y"]
-        return tuple(dict.fromkeys(map(self.key_column, fields)))
+        return tuple(dict.fromkeys(map(self.key_column, self.template.keys)))
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.time, *self.keys, *self.numeric]))
 
-    def key_column(self, placeholder: str) -> str:
-        return TOPIC if self.has_topics and TOPIC_LEVEL.fullmatch(placeholder) else placeholder
-
-    def pattern(self, y: str) -> str:
-        """What matches every stream that this output can go to."""
-        return PLACEHOLDER.sub(lambda found: y if found[1] == "y" else "*", self.stream)
+    def key_column(self, key: str) -> str:
+        return TOPIC if self.has_topics and TOPIC_LEVEL.fullmatch(key) else key
 
     def markers(self, column: str) -> list[str]:
         """The values that mean "no reading" in a column."""

@@ -1,22 +1,20 @@
 """Makes each row's stream name from the template."""
 
-import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from livefit.errors import Refused
-from livefit.values.names import check_stream_name
-from livefitd.feeds.mapping import PLACEHOLDER, TOPIC, TOPIC_LEVEL, Mapping
+from livefitd.feeds.mapping import TOPIC, TOPIC_LEVEL, Mapping
 from livefitd.feeds.rows import trimmed
 
 UNDECODED = "\ufffd"
 
 
 class Names(NamedTuple):
-    keys: list[tuple[str, ...]]
+    keys: list[tuple[Any, ...]]
     """The distinct values of the columns in the template."""
     of_row: NDArray[np.int32] | None
     """Each row's place in `keys`, unless all share the first."""
@@ -25,31 +23,31 @@ class Names(NamedTuple):
 def group(cells: pl.DataFrame, mapping: Mapping) -> Names:
     if not mapping.keys:
         return Names([()], None)
+    columns = (cells[name] for name in mapping.keys)
+    # Times keep their type, since Polars and Python write them differently.
     keys = pl.DataFrame(
-        {f"key{at}": trimmed(cells[name]).fill_null("") for at, name in enumerate(mapping.keys)}
+        {f"key{at}": c if c.dtype.is_temporal() else trimmed(c) for at, c in enumerate(columns)}
     )
     distinct = keys.unique(maintain_order=True)
-    places = keys.join(
-        distinct.with_row_index(), on=keys.columns, how="left", maintain_order="left"
-    )
+    numbered = distinct.with_row_index()
+    places = keys.join(numbered, keys.columns, "left", nulls_equal=True, maintain_order="left")
     return Names(distinct.rows(), places["index"].cast(pl.Int32).to_numpy())
 
 
-def stream_name(mapping: Mapping, y: str, key: tuple[str, ...]) -> str | None:
-    """None if these values make no valid name."""
+def stream_names(mapping: Mapping, y: str, names: Names) -> list[str]:
+    """The stream of each of `names.keys`, or "" where its values make no valid name."""
+    fields = []
+    for field in mapping.template.keys:
+        column = mapping.key_column(field)
+        level = TOPIC_LEVEL.fullmatch(field) if column == TOPIC else None
+        fields.append((field, mapping.keys.index(column), level and level[1]))
 
-    def fill(found: re.Match[str]) -> str:
-        if found[1] == "y":
-            return y
-        column = mapping.key_column(found[1])
-        value = key[mapping.keys.index(column)]
-        if column == TOPIC and (level := TOPIC_LEVEL.fullmatch(found[1])) and level[1]:
-            value = value.split("/")[int(level[1])]
-        if not value or UNDECODED in value:
-            raise LookupError
-        return value.replace("\xa0", " ").rstrip("\0")
+    def name(key: tuple[Any, ...]) -> str:
+        try:
+            values = {f: key[at].split("/")[int(n)] if n else key[at] for f, at, n in fields}
+            stream = mapping.template.name(y, values)
+        except (IndexError, Refused):
+            return ""
+        return "" if UNDECODED in stream else stream
 
-    try:
-        return check_stream_name(PLACEHOLDER.sub(fill, mapping.stream))
-    except (LookupError, Refused):
-        return None
+    return list(map(name, names.keys))

@@ -45,7 +45,8 @@ EXPLANATIONS = {
     Fault.BAD_TIME: "the time cannot be read (see --time-format and --time-unit)",
     Fault.CLOCK_CHANGE: "a clock change in --tz leaves out this local time, or repeats it",
     Fault.AMBIGUOUS: "a value can be read in two ways",
-    Fault.BAD_NAME: "the stream's name would be empty or too long, or hold '*' or undecoded bytes",
+    Fault.BAD_NAME: "the stream's name would be too long, or a key in it is empty, "
+    "does not suit its format, or holds '*' or undecoded bytes",
     Fault.RAGGED: "the line has too few or too many fields",
     Fault.MALFORMED: "the record cannot be decoded",
     Fault.RETAINED: "the broker retained the message, so it is old or was seen before",

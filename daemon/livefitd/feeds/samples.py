@@ -15,8 +15,8 @@ class Output(NamedTuple):
     """Where one --y sends its samples, and which it skips."""
 
     y: str
-    streams: list[str | None]
-    """One for each of `Samples.names.keys`."""
+    streams: list[str]
+    """One for each of `Samples.names.keys`, empty if it makes no valid name."""
     faults: Faults | None
 
 
@@ -64,9 +64,9 @@ class Converter:
         )
         outputs = []
         for y in mapping.y:
-            streams = [naming.stream_name(mapping, y, key) for key in names.keys]
+            streams = naming.stream_names(mapping, y, names)
             unnamed = None
-            if None in streams:
+            if "" in streams:
                 by_key = np.array([0 if name else Fault.BAD_NAME for name in streams], np.uint8)
                 unnamed = (
                     by_key.repeat(len(rows.lines)) if names.of_row is None else by_key[names.of_row]

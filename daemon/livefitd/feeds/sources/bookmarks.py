@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import re
 from typing import NamedTuple
 
 import msgpack
@@ -79,10 +80,13 @@ class Bookmarks:
                 self._client.submit(make_batch("-", None, [], None, 0), move)
 
     def _key(self, y: str) -> str:
-        return "feed:" + json.dumps([str(self._file.path), self._mapping.stream.replace("{y}", y)])
+        stream = re.sub(
+            r"\{y(:[^{}]*)?\}", lambda field: y + (field[1] or ""), self._mapping.stream
+        )
+        return "feed:" + json.dumps([str(self._file.path), stream])
 
     def _refusal(self, y: str, cause: str) -> FeedError:
-        pattern = shown(self._mapping.pattern(y))
+        pattern = shown(self._mapping.template.pattern(y))
         return FeedError(
             f"this file was fed to {pattern} before, and {cause} since. Run `livefit drop "
             f"{pattern}` to start afresh, or give --again to add all its rows to what is there"
