@@ -11,6 +11,7 @@ import statsmodels.api as sm
 from feeding import TREND, XY, skips
 
 from livefitd.feeds.formats import parquet
+from livefitd.stats import rules, screen
 
 
 def test_the_summary(feed):
@@ -38,10 +39,19 @@ def test_a_dry_run_needs_no_daemon_and_adds_nothing(feed, tmp_path):
 
 def test_missing_valid_and_weight(feed):
     content = "x,y,w\n1,2,1\n85,3,2\n2,85,1\n-200.0,1,1\n3,ERR,1\n4,500,1\n5,6,0\n"
-    rules = ["--missing", "-200", "--missing", "y=85", "--missing", "ERR", "--valid", "Y=:100"]
-    summary = feed(content, *XY, "--weight", "w", *rules)
+    flags = ["--missing", "-200", "--missing", "y=85", "--missing", "ERR", "--valid", "Y=:100"]
+    summary = feed(content, *XY, "--weight", "w", *flags)
     assert skips(summary) == {"missing": [4, 5, 6], "invalid": [7], "weight": [8]}
     assert (feed.points(), feed.column("weight")) == ([(1, 2), (85, 3)], [1, 2])
+
+
+def test_flags_and_settings_skip_the_same_rows(feed):
+    content = "x,y\n1,-999.9\n2,-999.9000244140625\n-1,0\n0,100\n3,101\n"
+    feed.client.configure("twin", missing=[-999.9], valid={"x": [0, None], "y": [-1000, 100]})
+    flags = ["--missing", "-999.9", "--valid", "x=0:", "--valid", "y=-1000:100"]
+    for summary in (feed(content, *XY, *flags), feed(None, *XY, "--stream", "twin")):
+        assert skips(summary) == {"missing": [2, 3], "invalid": [4, 6]}
+    assert rules.SKIP_REASONS.items() <= screen.REASONS.items()
 
 
 def test_skips_by_the_daemons_settings_have_their_lines(feed):
@@ -63,6 +73,9 @@ def test_names_from_columns_and_outputs(feed):
         (["--y", "y"], "needs --x, or --time"),
         ([*XY, "--y", "z"], "{y}"),
         ([*XY, "--valid", "z=0:1"], "'z'"),
+        ([*XY, "--valid", "y=1:0"], "the valid range [1.0, 0.0] of 'y' is empty"),
+        ([*XY, "--valid", "y=low:1"], "COL=LOW:HIGH"),
+        ([*XY, "--valid", "0:1"], "COL=LOW:HIGH"),
         ([*XY, "--encoding", "hex"], "not an encoding"),
         ([*XY, "--stream", "a*"], "'*'"),
         ([*XY, "--sub"], "tcp://"),

@@ -1,7 +1,6 @@
 """The commands that change streams, and export."""
 
 import dataclasses
-import math
 import sys
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,6 +10,7 @@ import click
 from livefit import Client
 from livefit.results.display import counted
 from livefitd.cli.common import TimeType, edge_options, json_option, report, stacked, with_client
+from livefitd.stats.rules import ALL_COLUMNS, parse_missing, parse_valid
 
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 _UNSET = "none"
@@ -23,27 +23,14 @@ def _number(text: str) -> float:
         raise click.BadParameter(f"{text!r} is not a number") from None
 
 
-def parse_missing(texts: tuple[str, ...]) -> list[float] | dict[str, list[float]]:
-    """From values of the form V or COL=V."""
-    columns: dict[str, list[float]] = {}
-    for text in texts:
-        column, _, value = text.rpartition("=")
-        columns.setdefault(column, []).append(_number(value))
-    if "" in columns and len(columns) > 1:
+def _missing(flags: tuple[str, ...]) -> list[float] | dict[str, list[float]]:
+    columns = {name: list(map(_number, texts)) for name, texts in parse_missing(flags).items()}
+    if ALL_COLUMNS in columns and len(columns) > 1:
         raise click.BadParameter("give --missing values for all columns or by column, not both")
-    return columns.get("", columns)
+    return columns.get(ALL_COLUMNS, columns)
 
 
-def parse_valid(texts: tuple[str, ...]) -> dict[str, list[float]]:
-    """From values of the form COL=LOW:HIGH, where either bound may be left out."""
-    ranges = {}
-    for text in texts:
-        column, _, bounds = text.rpartition("=")
-        low, colon, high = bounds.partition(":")
-        if not column or not colon:
-            raise click.BadParameter(f"--valid must be COL=LOW:HIGH, not {text!r}")
-        ranges[column] = [_number(low) if low else -math.inf, _number(high) if high else math.inf]
-    return ranges
+_PARSERS: Any = {"keep": _number, "degree": _number, "missing": _missing, "valid": parse_valid}
 
 
 @click.command(context_settings=_NEGATIVE_NUMBERS)
@@ -99,14 +86,8 @@ def configure(client: Client, pattern: str, force: bool, as_json: bool, **given:
 
     The value `none` unsets one. With no setting, shows those of the stream PATTERN.
     """
-    parsers: dict[str, Any] = {
-        "keep": _number,
-        "degree": _number,
-        "missing": parse_missing,
-        "valid": parse_valid,
-    }
     settings = {
-        name: None if value in (_UNSET, (_UNSET,)) else parsers.get(name, str)(value)
+        name: None if value in (_UNSET, (_UNSET,)) else _PARSERS.get(name, str)(value)
         for name, value in given.items()
         if value
     }

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from livefitd.cli.changes import parse_valid
 from livefitd.cli.common import connection_options, json_option, stacked
 from livefitd.feeds.mapping import FORMATS, TIME_UNITS
+from livefitd.stats.rules import parse_valid
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 

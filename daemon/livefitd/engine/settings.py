@@ -4,9 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 from livefit.values.times import DAY, SECOND, duration_text
+from livefitd.stats.rules import ALL_COLUMNS
 
 ByColumn = tuple[tuple[str, tuple[float, ...]], ...]
-ALL_COLUMNS = ""
 
 
 class Settings(NamedTuple):

@@ -1,17 +1,15 @@
 """What streams with the same inputs and settings share."""
 
 import logging
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
-
 from livefit.values.names import Inputs
 from livefitd.engine.layout import Stream
-from livefitd.engine.settings import ALL_COLUMNS, Settings
+from livefitd.engine.settings import Settings
 from livefitd.native.memory import Block, layout, new_block
 from livefitd.stats.choices import checked_shape
+from livefitd.stats.rules import ALL_COLUMNS, column_rules
 from livefitd.stats.screen import Rule
 
 log = logging.getLogger("livefitd")
@@ -49,16 +47,14 @@ def make_template(inputs: Inputs, settings: Settings) -> Template:
 def _make_rules(inputs: Inputs, settings: Settings) -> Block | None:
     if not settings.missing and not settings.valid:
         return None
-    missing, valid = dict(settings.missing), dict(settings.valid)
-    # "y" always means the output, even beside an input of that name.
-    columns = [*(None if name == "y" else name for name in inputs or ("time",)), "y"]
-    if unknown := (missing | valid).keys() - {ALL_COLUMNS, *columns}:
-        log.warning("missing or valid names %r, but a stream has only %r", sorted(unknown), columns)
+    # "y" always means the output, so only a rule for all columns reaches an input of that name.
+    columns = [*(ALL_COLUMNS if name == "y" else name for name in inputs or ("time",)), "y"]
+    by_column, unknown = column_rules(columns, ["y"], dict(settings.missing), dict(settings.valid))
+    if unknown:
+        log.warning("missing or valid names %r, but a stream has only %r", unknown, columns)
     rules = new_block(layout(Rule), len(columns))
     for rule, column in zip(rules.array, columns, strict=True):
-        markers = missing.get(column or ALL_COLUMNS, missing.get(ALL_COLUMNS, ()))
-        with np.errstate(over="ignore"):  # a sensor's float32 holds -999.9 only roughly
-            markers = tuple({*markers, *np.array(markers, np.float32).tolist()})
-        rule["low"], rule["high"] = valid.get(column or ALL_COLUMNS, (-math.inf, math.inf))
+        markers = by_column[column].numbers()
+        rule["low"], rule["high"] = by_column[column].low, by_column[column].high
         rule["missing_count"], rule["missing"][: len(markers)] = len(markers), markers
     return rules

@@ -7,6 +7,7 @@ from functools import cached_property
 from livefit.errors import BadRequest, shown
 from livefit.frames.template import NameTemplate
 from livefit.values.names import checked_inputs
+from livefitd.stats.rules import ColumnRule, column_rules, parse_missing
 
 TOPIC = "{topic}"
 """The column that holds a message's topic. The braces keep it apart from the message's fields."""
@@ -49,14 +50,7 @@ class Mapping:
             raise BadRequest("--tz, --time-format and --time-unit need --time")
         if self.time_format and self.time_unit:
             raise BadRequest("give --time-format or --time-unit, not both")
-        for name, (low, high) in self.valid.items():
-            if not low <= high:
-                raise BadRequest(f"the --valid range of {shown(name)} is empty")
-        for name in (*self.valid, *(text.rpartition("=")[0] for text in self.missing)):
-            if name and not any(self._means(name, column) for column in self.numeric):
-                raise BadRequest(
-                    f"{shown(name)} in --valid or --missing is not an --x, --y or --weight"
-                )
+        _ = self.rules  # checks their names
 
     @cached_property
     def template(self) -> NameTemplate:
@@ -65,6 +59,19 @@ class Mapping:
     @cached_property
     def numeric(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.x, *self.y, *([self.weight] if self.weight else [])]))
+
+    @cached_property
+    def rules(self) -> dict[str, ColumnRule]:
+        """--missing and --valid, for each numeric column."""
+        missing = parse_missing(self.missing)
+        rules, unknown = column_rules(
+            self.numeric, self.y, missing, self.valid, lambda name: name.strip().casefold()
+        )
+        if unknown:
+            raise BadRequest(
+                f"{shown(unknown[0])} in --valid or --missing is not an --x, --y or --weight"
+            )
+        return rules
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -77,19 +84,6 @@ class Mapping:
 
     def key_column(self, key: str) -> str:
         return TOPIC if self.has_topics and TOPIC_LEVEL.fullmatch(key) else key
-
-    def markers(self, column: str) -> list[str]:
-        """The values that mean "no reading" in a column."""
-        pairs = (text.rpartition("=") for text in self.missing)
-        return [value for name, _, value in pairs if not name or self._means(name, column)]
-
-    def ranges(self, column: str) -> list[list[float]]:
-        return [bounds for name, bounds in self.valid.items() if self._means(name, column)]
-
-    def _means(self, name: str, column: str) -> bool:
-        if name == "y" and name not in self.numeric:
-            return column in self.y
-        return name.strip().casefold() == column.strip().casefold()
 
 
 def position(column: str) -> int | None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from livefit.errors import Error
 from livefit.values.floats import Floats, Ints
+from livefitd.stats.rules import SKIP_REASONS
 
 Faults = NDArray[np.uint8]
 """A `Fault` for each row, or 0."""
@@ -38,8 +39,8 @@ class Fault(IntEnum):
 
 
 EXPLANATIONS = {
-    Fault.MISSING: "a value is missing or not finite",
-    Fault.INVALID: "a value is outside its valid range",
+    Fault.MISSING: SKIP_REASONS["missing"],
+    Fault.INVALID: SKIP_REASONS["invalid"],
     Fault.NOT_A_NUMBER: "a value is not a number",
     Fault.INEXACT: "float64 would round a whole number; if it is a time, give it as --time",
     Fault.BAD_TIME: "the time cannot be read (see --time-format and --time-unit)",

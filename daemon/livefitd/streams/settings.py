@@ -12,7 +12,8 @@ from livefit.values import limits
 from livefit.values.floats import to_float
 from livefit.values.names import check_text
 from livefit.values.times import DAY, to_duration
-from livefitd.engine.settings import ALL_COLUMNS, ByColumn, Settings
+from livefitd.engine.settings import ByColumn, Settings
+from livefitd.stats.rules import ALL_COLUMNS, checked_range
 
 
 def parse_settings(given: dict[str, Any]) -> dict[str, Any]:
@@ -47,40 +48,36 @@ def _resolution(value: Any, name: str) -> int:
     return width
 
 
-def _by_column(columns: dict[Any, Any], parse: Callable[[Any], tuple[float, ...]]) -> ByColumn:
-    if len(columns) > limits.TERMS + 1:
+def _columns(given: dict[Any, Any]) -> list[str]:
+    if len(given) > limits.TERMS + 1:
         raise over_limit("the number of columns", limits.TERMS + 1)
-    return tuple(
-        sorted((check_text(name, "a column's name"), parse(v)) for name, v in columns.items())
-    )
+    return sorted(check_text(column, "a column's name") for column in given)
+
+
+def _markers(values: Any) -> tuple[float, ...]:
+    values = values if isinstance(values, list) else [values]
+    if len(values) > limits.MISSING_VALUES:
+        raise over_limit("the number of missing values", limits.MISSING_VALUES)
+    numbers = (to_float(marker, "each missing value") for marker in values)
+    return tuple(filter(math.isfinite, numbers))  # the others are always missing
 
 
 def _missing(value: Any, name: str) -> ByColumn:
-    def markers(values: Any) -> tuple[float, ...]:
-        values = values if isinstance(values, list) else [values]
-        if len(values) > limits.MISSING_VALUES:
-            raise over_limit("the number of missing values", limits.MISSING_VALUES)
-        numbers = (to_float(marker, "each missing value") for marker in values)
-        return tuple(filter(math.isfinite, numbers))  # the others are always missing
+    if not isinstance(value, dict):
+        return ((ALL_COLUMNS, _markers(value)),)
+    return tuple((column, _markers(value[column])) for column in _columns(value))
 
-    return (
-        _by_column(value, markers) if isinstance(value, dict) else ((ALL_COLUMNS, markers(value)),)
-    )
+
+def _range(column: str, pair: Any) -> tuple[float, ...]:
+    if not isinstance(pair, list) or len(pair) != 2:
+        raise BadRequest("each range in valid must be [low, high]")
+    return checked_range(column, *(v if v is None else to_float(v, "a valid bound") for v in pair))
 
 
 def _valid(value: Any, name: str) -> ByColumn:
-    def bounds(pair: Any) -> tuple[float, ...]:
-        if not isinstance(pair, list) or len(pair) != 2:
-            raise BadRequest("each range in valid must be [low, high]")
-        low = -math.inf if pair[0] is None else to_float(pair[0], "low")
-        high = math.inf if pair[1] is None else to_float(pair[1], "high")
-        if not low <= high:
-            raise BadRequest(f"the valid range [{low}, {high}] is empty")
-        return low, high
-
     if not isinstance(value, dict):
         raise BadRequest('valid must map columns to ranges, such as {"y": [0, 100]}')
-    return _by_column(value, bounds)
+    return tuple((column, _range(column, value[column])) for column in _columns(value))
 
 
 _PARSERS: dict[str, Callable[[Any, str], Any]] = {

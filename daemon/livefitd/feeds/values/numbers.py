@@ -9,6 +9,7 @@ from livefit.errors import shown
 from livefit.values.floats import Floats
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.rows import Column, Fault, Faults, FeedError, Rows, mask, trimmed
+from livefitd.stats.rules import ColumnRule
 
 EXACT_INTEGERS = 2.0**53
 NO_READING = (
@@ -121,7 +122,7 @@ class Numbers:
         for doubted in self._doubted_marks(name, known, rows):
             unsure = texts.str.contains(_EITHER_WAY) & texts.str.contains(doubted, literal=True)
             faults[mask(unsure)] = Fault.AMBIGUOUS
-        if markers := self._mapping.markers(name):
+        if markers := self._mapping.rules[name].markers:
             faults[mask(texts.is_in(markers))] = Fault.MISSING
         doubts = np.flatnonzero(faults == Fault.AMBIGUOUS)
         doubt = "" if not len(doubts) else _doubt(name, texts[int(doubts[0])])
@@ -135,23 +136,16 @@ class Numbers:
 
     def _screen(self, name: str, column: Column, rows: Rows) -> Column:
         """Applies --missing and --valid."""
-        markers, ranges = self._mapping.markers(name), self._mapping.ranges(name)
-        if not markers and not ranges:
+        if (rule := self._mapping.rules[name]) == ColumnRule():
             return column
-        values = column.values
+        values, kind = column.values, rows.cells[name].dtype
         faults = np.zeros(len(values), np.uint8) if column.faults is None else column.faults
-        kind = rows.cells[name].dtype
-        codes = pl.Series(markers, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
-        faults[(faults == 0) & np.isin(values, _as_stored(codes, kind))] = Fault.MISSING
-        for bounds in ranges:
-            low, high = _as_stored(pl.Series(bounds, dtype=pl.Float64), kind)
-            faults[(faults == 0) & ((values < low) | (values > high))] = Fault.INVALID
+        # Rounded as the column's type rounds them: no Float32 equals 0.1.
+        given = pl.Series([rule.low, rule.high, *rule.numbers()], dtype=pl.Float64)
+        low, high, *markers = given.cast(kind) if kind.is_float() else given
+        faults[(faults == 0) & np.isin(values, markers)] = Fault.MISSING
+        faults[(faults == 0) & ((values < low) | (values > high))] = Fault.INVALID
         return column._replace(faults=faults)
-
-
-def _as_stored(numbers: pl.Series, kind: pl.DataType) -> Floats:
-    """Rounded as a column of this type rounds them: no Float32 equals -999.9."""
-    return (numbers.cast(kind).cast(pl.Float64) if kind.is_float() else numbers).to_numpy()
 
 
 def _faults_of(values: Floats, cells: pl.Series) -> Faults | None:
