@@ -59,7 +59,7 @@ _mapping_options = stacked(
     click.option("--names", callback=_names, metavar="A,B,…", help="For text with no header."),
     click.option("--separator", callback=_separator, metavar="S", help="A mark, `tab` or `space`."),
     click.option(
-        "--encoding", callback=_encoding, metavar="E", help="Such as cp1252 or utf-16 [utf-8]."
+        "--encoding", callback=_encoding, metavar="E", help="If no byte-order mark [utf-8]."
     ),
     click.option("--format", type=click.Choice(FORMATS), help="[from the content]"),
 )

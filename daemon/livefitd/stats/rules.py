@@ -42,7 +42,7 @@ def column_rules(
     valid: Mapping[str, Sequence[float]],
     spelling: Callable[[str], str] = str,
 ) -> tuple[dict[str, ColumnRule], list[str]]:
-    """Each column's rule, and the names that mean no column. Names match if their `spelling` does."""
+    """Each column's rule, and the names that mean no column. `spelling` evens out names."""
     rules, unknown = dict.fromkeys(columns, ColumnRule()), []
     for name in {**missing, **valid}:
         meant = [each for each in rules if name == ALL_COLUMNS or spelling(name) == spelling(each)]

@@ -8,11 +8,14 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+import webencodings
 
 from livefitd.feeds.rows import FeedError
 
 BLOCK_BYTES = 4 << 20
 LONGEST_LINE_BYTES = 64 << 20
+_DECODED_BYTES = 64 << 10
+"""Text of this size stays in the cache, which makes decoding several times as fast."""
 
 
 class Then(Enum):
@@ -30,6 +33,8 @@ class Block:
         self.data, self.then = data, then
         self.after = after
         """The number of lines before this block."""
+        self.unterminated = False
+        """Whether the source ended without the last line's newline."""
 
     @cached_property
     def count(self) -> int:
@@ -62,32 +67,34 @@ class Block:
 
 
 def cut(pieces: Iterable[tuple[bytes, Then]], encoding: str | None) -> Iterator[Block]:
-    """A last line with no newline comes in a block of its own, if the pieces come to an END."""
-    partial, after = b"", 0
-    for data, then in _as_utf8(pieces, encoding):
-        if then is Then.END and (partial or data) and not data.endswith(b"\n"):
-            data += b"\n"
-        if end := data.rfind(b"\n") + 1:
-            whole, partial = partial + memoryview(data)[:end], data[end:]
-        else:
-            whole, partial = b"", partial + data
+    """Whole lines as they come. A last line with no newline comes only with the END."""
+    decoder, partial, after = _decoder(encoding or "utf-8"), b"", 0
+    for data, then in pieces:
+        slices = (data[at : at + _DECODED_BYTES] for at in range(0, len(data), _DECODED_BYTES))
+        try:
+            parts = [partial, *(decoder.decode(each).encode() for each in slices)]
+            if then is Then.END:
+                parts.append(decoder.decode(b"", True).encode())
+        except UnicodeError as error:
+            raise FeedError(f"the text is not in --encoding {encoding}: {error}") from None
+        last = max((at for at, part in enumerate(parts) if b"\n" in part), default=0)
+        head, newline, tail = parts[last].rpartition(b"\n")
+        whole, partial = [*parts[:last], head, newline], b"".join([tail, *parts[last + 1 :]])
         if len(partial) > LONGEST_LINE_BYTES:
             raise FeedError(f"line {after + 1} is longer than {LONGEST_LINE_BYTES >> 20} MB")
-        yield (block := Block(whole if after else whole.removeprefix(codecs.BOM_UTF8), after, then))
+        unterminated = then is Then.END and bool(partial)
+        block = Block(b"".join([*whole, partial, b"\n"] if unterminated else whole), after, then)
+        block.unterminated = unterminated
+        yield block
         after += block.count
 
 
-def _as_utf8(
-    pieces: Iterable[tuple[bytes, Then]], encoding: str | None
-) -> Iterator[tuple[bytes, Then]]:
-    """Bad bytes become U+FFFD, so that line noise costs its own row and not the whole feed."""
-    characters = codecs.getincrementaldecoder(encoding or "utf-8")(errors="replace")
-    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
-    for data, then in pieces:
-        # Decoding what would not change costs a fifth of a feed's time.
-        if encoding or decoder.getstate() != (b"", 0) or not data.isascii() or b"\r" in data:
-            try:
-                data = decoder.decode(data, then is Then.END).encode()
-            except UnicodeError as error:
-                raise FeedError(f"the text is not in --encoding {encoding}: {error}") from None
-        yield data, then
+def _decoder(name: str) -> io.IncrementalNewlineDecoder:
+    """A byte-order mark outranks `name`. Bad bytes become U+FFFD, so noise costs only its row."""
+    codec = codecs.lookup(name)  # the web's own labels lack names such as cp932
+    characters = (
+        codec.incrementaldecoder("replace")
+        if codec.name.startswith("utf-32")  # the web would take its mark for that of UTF-16
+        else webencodings.IncrementalDecoder(webencodings.Encoding(name, codec), "replace")
+    )
+    return io.IncrementalNewlineDecoder(characters, translate=True)

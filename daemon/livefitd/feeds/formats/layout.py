@@ -265,9 +265,9 @@ def _not_found(lines: list[str], after: int, mapping: Mapping) -> str:
     if not any(map(str.strip, lines)):
         return "there is no text to read"
     if any("\0" in line for line in lines[:20]):
-        return "the text holds NUL bytes; if it is UTF-16, give --encoding utf-16"
+        return "the text holds NUL bytes; name its encoding, as in --encoding utf-16-le"
     if any(UNDECODED in line for line in lines[:20]):
-        hint = "The text is not in this encoding: give --encoding, such as cp1252 or utf-16"
+        hint = "The text is not in this encoding: give --encoding, such as cp1252 or cp932"
     elif after:  # --names would join this table to the one above
         hint = "Give each table a file of its own"
     else:

@@ -76,7 +76,8 @@ class Bookmarks:
             if self._values[y] is not None:
                 # A last line that was cut short and skipped may yet be completed.
                 retry = line == self._file.unterminated_line and max(fed[y], self.done[y]) < line
-                move = self.move(y, line - retry, finished=not self._file.waiting)
+                reached = max(line - retry, self.done[y])  # a line that waits may have been fed
+                move = self.move(y, reached, finished=not self._file.waiting)
                 self._client.submit(make_batch("-", None, [], None, 0), move)
 
     def _key(self, y: str) -> str:

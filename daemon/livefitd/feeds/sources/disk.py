@@ -46,7 +46,6 @@ class File:
         self.fraction = 0.0
         self.unterminated_line = -1
         """The last line's number, if it was read and has no newline."""
-        self._ends_line = True
         self.waiting = False
         """Whether such a line was left for later."""
         with self.path.open("rb") as raw:
@@ -78,27 +77,21 @@ class File:
             return stream.read(4) if found == prefix else None
 
     def _blocks(self) -> Iterator[Block]:
-        for block in blocks.cut(self._pieces(), self._mapping.encoding):
-            if block.then is Then.END and block.data:
-                self.unterminated_line = block.after + 1 if not self._ends_line else -1
-            yield block
-
-    def _pieces(self) -> Iterator[tuple[bytes, Then]]:
-        last = b"\n"
         with self._open() as (raw, stream):
             size = os.fstat(raw.fileno()).st_size
-            # What a logger appends from now on is for the next feed, or this one might not end.
-            while data := stream.read(
-                blocks.BLOCK_BYTES
-                if stream is not raw
-                else min(blocks.BLOCK_BYTES, size - raw.tell())
-            ):
-                self.read, self.fraction = self.read.extended(data), raw.tell() / size
-                last = (last + data[-4:])[-4:]
-                yield data, Then.MORE
-            self._ends_line = last.rstrip(b"\0")[-1:] in (b"\n", b"\r")
-            self.waiting = not self._ends_line and _being_written(raw, size)
-        yield b"", Then.LATER if self.waiting else Then.END
+            for block in blocks.cut(self._pieces(raw, stream, size), self._mapping.encoding):
+                self.waiting = block.unterminated and _being_written(raw, size)
+                if block.unterminated and not self.waiting:
+                    self.unterminated_line = block.after + block.count
+                yield Block(b"", block.after, Then.LATER) if self.waiting else block
+
+    def _pieces(self, raw: IO[bytes], stream: IO[bytes], size: int) -> Iterator[tuple[bytes, Then]]:
+        most = blocks.BLOCK_BYTES
+        # What a logger appends beyond `size` is for the next feed, or this one might not end.
+        while data := stream.read(min(most, size - raw.tell()) if stream is raw else most):
+            self.read, self.fraction = self.read.extended(data), raw.tell() / size
+            yield data, Then.MORE
+        yield b"", Then.END
 
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:

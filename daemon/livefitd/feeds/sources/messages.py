@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import webencodings
 
 from livefitd.feeds.formats.records import UNDECODABLE, absent_note, from_json, to_cells
 from livefitd.feeds.mapping import TOPIC
@@ -26,9 +27,12 @@ def from_text(payload: bytes) -> Any:
     """JSON, or one bare value such as `21,5` or `unavailable`."""
     if len(payload) > LARGEST_BYTES:
         return UNDECODABLE
-    if (record := from_json(payload)) is not UNDECODABLE:
+    try:
+        text = webencodings.decode(payload, "utf-8", "strict")[0].strip()
+    except UnicodeError:
+        return UNDECODABLE
+    if (record := from_json(text)) is not UNDECODABLE:
         return record
-    text = payload.decode(errors="replace").strip()
     return text if text.isprintable() and not text.startswith(("{", "[")) else UNDECODABLE
 
 
