@@ -13,7 +13,7 @@ from livefit.values.floats import Floats, Ints, to_floats
 from livefit.values.times import MISSING, to_times
 
 NULL = -1
-_LISTED_COLUMNS = 20
+LISTED_NAMES = 30
 
 
 class Coded(NamedTuple):
@@ -31,14 +31,14 @@ class Column(ABC):
         self._type = str(data.dtype if hasattr(data, "dtype") else data.type)
 
     def floats(self) -> Floats:
-        """NaN where null."""
+        """The values as float64, with NaN where null."""
         # Left alone, a library would round integers to make room for NaN.
         if (filled := self._integers_and_nulls()) is None:
             return to_floats(self._array(), self._what)
         return np.where(filled[1], np.nan, to_floats(filled[0], self._what))
 
     def times(self) -> Ints:
-        """Nanoseconds, `MISSING` where null."""
+        """The values as nanoseconds, with `MISSING` where null."""
         if not self._holds_text():
             return np.asarray(to_times(self._array(), self._what))
         codes, texts = self.coded()
@@ -60,8 +60,8 @@ class Column(ABC):
     def _integers_and_nulls(self) -> tuple[Any, Any] | None:
         """For integers with nulls among them: the values with 0 for null, and which are null."""
 
-    @abstractmethod
-    def _holds_text(self) -> bool: ...
+    def _holds_text(self) -> bool:
+        return "string" in self._type or self._type.startswith(("String", "Categorical", "Enum"))
 
 
 class _PandasColumn(Column):
@@ -98,9 +98,6 @@ class _PolarsColumn(Column):
             return None
         return self._data.fill_null(0).to_numpy(), self._data.is_null().to_numpy()
 
-    def _holds_text(self) -> bool:
-        return self._type.startswith(("String", "Categorical", "Enum"))
-
 
 class _ArrowColumn(Column):
     def coded(self) -> Coded:
@@ -122,9 +119,6 @@ class _ArrowColumn(Column):
         if not (self._type.startswith(("int", "uint")) and self._data.null_count):
             return None
         return np.asarray(self._data.fill_null(0)), np.asarray(self._data.is_null())
-
-    def _holds_text(self) -> bool:
-        return "string" in self._type
 
 
 def column_of(frame: Any, name: Any) -> Column:
@@ -159,6 +153,9 @@ def position_of(name: Any, names: Sequence[Any]) -> int:
         return names.index(name)
     if count:
         raise BadRequest(f"the frame has {count} columns named {shown(name)}")
-    listed = ", ".join(map(shown, names[:_LISTED_COLUMNS]))
-    more = ", …" if len(names) > _LISTED_COLUMNS else ""
-    raise BadRequest(f"the frame has no column {shown(name)}; it has {listed or 'none'}{more}")
+    raise BadRequest(f"the frame has no column {shown(name)}; it has {listed(names) or 'none'}")
+
+
+def listed(names: Sequence[Any]) -> str:
+    """The first names of columns, for a message."""
+    return ", ".join(map(shown, names[:LISTED_NAMES])) + ", …" * (len(names) > LISTED_NAMES)

@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 1 << 15
 
 
 def iso_times(texts: list[Any], what: str) -> Ints:
-    """The same as `to_times`, several times as fast."""
+    """Nanoseconds from ISO 8601 texts, as `to_times` gives them but several times as fast."""
     times = np.empty(len(texts), np.int64)
     for start in range(0, len(texts), _ROWS_AT_ONCE):
         some = np.array(texts[start : start + _ROWS_AT_ONCE], object)

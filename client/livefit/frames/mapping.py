@@ -45,7 +45,7 @@ class FrameMapping:
         self.inputs = TREND if x is None else checked_inputs(tuple(names))
         for label, what in ((time, "time"), (weight, "weight")):
             if label is not None:
-                _check_label(label, what)
+                _labels([label], what)
         if not self.y or len(set(self.y)) < len(self.y):
             raise BadRequest("y must name one column, or several different ones")
         if len(self.y) > 1 and not self._template.has_y:
@@ -69,9 +69,7 @@ class FrameMapping:
         outputs = [column_of(frame, label).floats() for label in self.y]
         count = len(outputs[0])
         names, index = self.streams(frame, count)
-        order: Any = slice(None)
-        if index is not None:
-            order = _grouped(index, len(names))
+        order: Any = slice(None) if index is None else _grouped(index, len(names))
         rows = order if len(outputs) == 1 else order % count
         y = (outputs[0] if len(outputs) == 1 else np.concatenate(outputs))[order]
         batch = Batch(
@@ -114,16 +112,12 @@ def add(link: Link, mapping: FrameMapping, samples: FrameSamples, once: str | No
 
 
 def _labels(given: Any, what: str) -> list[Label]:
-    if given is None:
-        return []
     many = isinstance(given, Sequence) and not isinstance(given, str)
-    return [_check_label(label, what) for label in (given if many else [given])]
-
-
-def _check_label(label: object, what: str) -> Label:
-    if not isinstance(label, str | int):
-        raise BadRequest(f"{what} must name a column, not be {shown(label)}")
-    return label
+    labels = [] if given is None else list(given) if many else [given]
+    for label in labels:
+        if not isinstance(label, str | int):
+            raise BadRequest(f"{what} must name a column, not be {shown(label)}")
+    return labels
 
 
 def _grouped(index: NDArray[np.int32], streams: int) -> Ints:

@@ -31,6 +31,10 @@ def _missing(flags: tuple[str, ...]) -> list[float] | dict[str, list[float]]:
 
 
 _PARSERS: Any = {"keep": _number, "degree": _number, "missing": _missing, "valid": parse_valid}
+rule_options = stacked(
+    click.option("--missing", multiple=True, metavar="[COL=]V", help="Means no reading."),
+    click.option("--valid", multiple=True, metavar="COL=LOW:HIGH", help="Skip samples outside."),
+)
 
 
 @click.command(context_settings=_NEGATIVE_NUMBERS)
@@ -58,26 +62,20 @@ def add(
         x = x[0] if x else None
     client.add(stream, x, _number(y), **options)
     receipt = client.flush()
-    report(
-        as_json,
-        dataclasses.asdict(receipt),
-        lambda: f"added {receipt.added}, skipped {receipt.skipped}",
-    )
+    text = f"added {receipt.added}, skipped {receipt.skipped}"
+    report(as_json, dataclasses.asdict(receipt), lambda: text)
     if receipt.skipped:
         raise SystemExit(1)
 
 
 @click.command()
 @click.argument("pattern")
-@stacked(
-    click.option("--keep", metavar="N", help="Newest samples held as rows [1024]."),
-    click.option("--resolution", metavar="DURATION", help="The widest history bucket [1h]."),
-    click.option("--retain", metavar="DURATION", help="How long, before buckets are days [90d]."),
-    click.option("--degree", metavar="N", help="The highest power of each input [1]."),
-    click.option("--half-life", metavar="DURATION", help="Forget old samples at this rate."),
-    click.option("--missing", multiple=True, metavar="[COL=]V", help="Means no reading."),
-    click.option("--valid", multiple=True, metavar="COL=LOW:HIGH", help="Skip samples outside."),
-)
+@click.option("--keep", metavar="N", help="Newest samples held as rows [1024].")
+@click.option("--resolution", metavar="DURATION", help="The widest history bucket [1h].")
+@click.option("--retain", metavar="DURATION", help="How long, before buckets are days [90d].")
+@click.option("--degree", metavar="N", help="The highest power of each input [1].")
+@click.option("--half-life", metavar="DURATION", help="Forget old samples at this rate.")
+@rule_options
 @click.option("--force", is_flag=True, help="Even if it discards detail.")
 @json_option
 @with_client
@@ -97,11 +95,8 @@ def configure(client: Client, pattern: str, force: bool, as_json: bool, **given:
         report(as_json, current, lambda: "\n".join(lines))
         return
     changed = client.configure(pattern, force=force, **settings)
-    report(
-        as_json,
-        {"changed": changed},
-        lambda: f"stored; {counted(changed, 'present stream')} changed",
-    )
+    text = f"stored; {counted(changed, 'present stream')} changed"
+    report(as_json, {"changed": changed}, lambda: text)
 
 
 @click.command()
@@ -147,11 +142,8 @@ def export(client: Client, pattern: str, output: Path | None, as_json: bool) -> 
         return
     with created_atomically(output) as draft:
         draft.write_bytes(data)
-    report(
-        as_json,
-        {"streams": count, "bytes": len(data)},
-        lambda: f"wrote {counted(count, 'stream')} to {output}",
-    )
+    text = f"wrote {counted(count, 'stream')} to {output}"
+    report(as_json, {"streams": count, "bytes": len(data)}, lambda: text)
 
 
 @click.command()

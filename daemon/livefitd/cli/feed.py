@@ -1,10 +1,12 @@
 """The command that feeds streams from a file, a pipe, a broker or a socket."""
 
 import io
+from functools import partial
 from typing import Any
 
 import click
 
+from livefitd.cli.changes import rule_options
 from livefitd.cli.common import connection_options, json_option, stacked
 from livefitd.feeds.mapping import FORMATS, TIME_UNITS
 from livefitd.stats.rules import parse_valid
@@ -31,36 +33,23 @@ def _encoding(ctx: click.Context, param: click.Parameter, name: str | None) -> s
     return name
 
 
+_columns_option = partial(click.option, multiple=True, metavar="COL")
+_STREAM_HELP = "May hold {COL}, {COL:03d}, {y}, {topic} or {topic[1]}."
+
 _mapping_options = stacked(
-    click.option(
-        "--stream",
-        required=True,
-        metavar="NAME",
-        help="May hold {COL}, {COL:03d}, {y}, {topic} or {topic[1]}.",
-    ),
-    click.option(
-        "--y", required=True, multiple=True, metavar="COL", help="The output. Repeatable."
-    ),
-    click.option(
-        "--x", multiple=True, metavar="COL", help="An input. Repeatable; none for a trend."
-    ),
-    click.option(
-        "--time", multiple=True, metavar="COL", help="Repeat for a date and a time [now]."
-    ),
+    click.option("--stream", required=True, metavar="NAME", help=_STREAM_HELP),
+    _columns_option("--y", required=True, help="The output. Repeatable."),
+    _columns_option("--x", help="An input. Repeatable; none for a trend."),
+    _columns_option("--time", help="Repeat for a date and a time [now]."),
     click.option("--weight", metavar="COL", help="Multiplies the squared residual."),
-    click.option("--missing", multiple=True, metavar="[COL=]V", help="Means no reading."),
-    click.option("--valid", multiple=True, metavar="COL=LOW:HIGH", help="Skip rows outside."),
+    rule_options,
     click.option("--tz", metavar="ZONE", help="For times with no zone: Europe/Rome, -05:00 [UTC]."),
     click.option("--time-format", metavar="F", help="As for strftime: '%d/%m/%y %H:%M'."),
-    click.option(
-        "--time-unit", type=click.Choice(list(TIME_UNITS)), help="For a time that is a number."
-    ),
+    click.option("--time-unit", type=click.Choice(list(TIME_UNITS)), help="For a numeric time."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--names", callback=_names, metavar="A,B,…", help="For text with no header."),
     click.option("--separator", callback=_separator, metavar="S", help="A mark, `tab` or `space`."),
-    click.option(
-        "--encoding", callback=_encoding, metavar="E", help="If no byte-order mark [utf-8]."
-    ),
+    click.option("--encoding", callback=_encoding, metavar="E", help="Such as cp1252 [utf-8]."),
     click.option("--format", type=click.Choice(FORMATS), help="[from the content]"),
 )
 

@@ -42,9 +42,7 @@ def summarise(client: Client, converter: Converter, tally: Tally, as_json: bool)
         "added": tally.added,
         "skipped": tally.skipped,
         "skips": {reason: dataclasses.asdict(lines) for reason, lines in tally.skips.items()},
-        "ignored": {
-            kind: {"count": each.count, "lines": each.lines} for kind, each in tally.ignored.items()
-        },
+        "ignored": {k: {"count": v.count, "lines": v.lines} for k, v in tally.ignored.items()},
         "resumed_after": tally.resumed_after,
         "ranges": ranges,
         "tz": converter.zone,
@@ -54,10 +52,8 @@ def summarise(client: Client, converter: Converter, tally: Tally, as_json: bool)
     }
 
     def text() -> str:
-        parts = [
-            "\n".join(map(printable, [*_count_lines(tally), *notes])),
-            _range_table(tally, mapping),
-        ]
+        account = "\n".join(map(printable, [*_count_lines(tally), *notes]))
+        parts = [account, _range_table(tally, mapping)]
         if fit or fits:
             parts.append(str(fit) if fit else table_text(fleet_cells(fits[:_LISTED_FITS], None)))
         if len(fits) > _LISTED_FITS:
@@ -107,20 +103,14 @@ def preview(batches: Iterable[Samples], converter: Converter, as_json: bool) -> 
 
     def text() -> str:
         mapping = converter.mapping
-        heading = [
-            "line",
-            "stream",
-            "time",
-            *mapping.x,
-            mapping.y[0] if len(mapping.y) == 1 else "y",
-        ]
-        table = [heading + ["weight"] * bool(mapping.weight)]
+        weights = ["weight"] if mapping.weight else []
+        y = mapping.y[0] if len(mapping.y) == 1 else "y"
+        table = [["line", "stream", "time", *mapping.x, y, *weights]]
         for row in rows:
-            values = [*row["x"].values(), row["y"], *[row["weight"]] * bool(mapping.weight)]
+            values = [*row["x"].values(), row["y"], *(row[name] for name in weights)]
             when = cell(row["time"]) if mapping.time else "now"
-            table.append(
-                [str(row["line"]), cell(row["stream"]), when, *(cell(v, 15) for v in values)]
-            )
+            numbers = (cell(value, 15) for value in values)
+            table.append([str(row["line"]), cell(row["stream"]), when, *numbers])
         skips = [
             f"line {row['line']} is skipped: {row['skipped']}" for row in rows if row["skipped"]
         ]
@@ -136,7 +126,7 @@ def _parsed(samples: Samples, row: int, mapping: Mapping) -> Iterator[dict[str, 
         for name, column in columns.items()
         if column and (column.faults is None or not column.faults[row])
     }
-    key = 0 if samples.names.of_row is None else samples.names.of_row[row]
+    key = samples.names.places(row + 1)[row]
     for output in samples.outputs:
         skipped = output.faults is not None and output.faults[row]
         yield {

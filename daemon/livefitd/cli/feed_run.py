@@ -4,7 +4,6 @@ import atexit
 import dataclasses
 import gc
 import logging
-import signal
 import sys
 import threading
 import time
@@ -27,6 +26,7 @@ from livefitd.feeds.sources.files import feed_file, file_samples
 from livefitd.feeds.sources.messages import message_samples
 from livefitd.feeds.sources.pipes import pipe_samples
 from livefitd.feeds.tally import Tally
+from livefitd.views.stopping import on_stop
 
 _MQTT = ("mqtt://", "mqtts://")
 _BAR_AFTER_SECONDS = 0.5
@@ -60,16 +60,15 @@ class Source:
         return self.sub or self.pull or self.source.startswith(_MQTT)
 
     def file(self, mapping: Mapping) -> File | None:
-        """None for a live source."""
+        """The file that SOURCE names, or None for a live source."""
         path = Path(self.source)
         if self.has_messages or self.source == "-" or path.is_fifo() or path.is_char_device():
             if mapping.format == "parquet":
                 raise click.UsageError("Parquet must come from a file")
             return None
         if "://" in self.source and not path.exists():
-            raise click.UsageError(
-                "a URL must be mqtt://, mqtts://, tcp:// or ipc://; pipe others in"
-            )
+            schemes = "mqtt://, mqtts://, tcp:// or ipc://"
+            raise click.UsageError(f"a URL must be {schemes}; pipe others in")
         if not mapping.x and not mapping.time:
             raise click.UsageError("a file needs --x, or --time for a trend against time")
         return File(path, mapping)
@@ -77,14 +76,10 @@ class Source:
     def live(
         self, converter: Converter, stop: threading.Event, daemon: str | None
     ) -> Iterator[Samples]:
-        """With no `daemon` to feed, it leaves no trace at the source."""
+        """Samples as they arrive. With no `daemon` to feed, a broker keeps no session."""
         mapping = converter.mapping
         if not self.has_messages:
-            with (
-                click.open_file(self.source, "rb")
-                if self.source == "-"
-                else open(self.source, "rb", 0) as pipe
-            ):
+            with click.open_file(self.source, "rb") as pipe:
                 yield from pipe_samples(pipe, converter, stop)
             return
         if self.sub or self.pull:
@@ -125,7 +120,11 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
             feeder.settle()
         feed_report.summarise(client, converter, feeder.tally, as_json)
 
-    with _stop_on_signal() as stop, _without_client_warnings():
+    # The feed reports skips itself, with their lines, so the client's warnings are muted.
+    client_log = logging.getLogger("livefit")
+    with _stop_on_signal() as stop, ExitStack() as restore:
+        restore.callback(client_log.setLevel, client_log.level)
+        client_log.setLevel(logging.ERROR)
         if dry_run:
             batches = file_samples(file, converter) if file else source.live(converter, stop, None)
             feed_report.preview(batches, converter, as_json)
@@ -143,21 +142,8 @@ def _stop_on_signal() -> Iterator[threading.Event]:
             stop.set()
             handlers.close()
 
-        for number in (signal.SIGINT, signal.SIGTERM):
-            handlers.callback(signal.signal, number, signal.signal(number, handle))
+        handlers.enter_context(on_stop(handle))
         yield stop
-
-
-@contextmanager
-def _without_client_warnings() -> Iterator[None]:
-    """The feed reports skips itself, with their lines."""
-    log = logging.getLogger("livefit")
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(level)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ ByColumn = tuple[tuple[str, tuple[float, ...]], ...]
 
 
 class Settings(NamedTuple):
-    """Durations are nanoseconds."""
+    """What `configure` sets for a stream. Durations are nanoseconds."""
 
     keep: int = 1024
     resolution: int = 3600 * SECOND
@@ -21,8 +21,9 @@ class Settings(NamedTuple):
     valid: ByColumn = ()
 
     def to_wire(self) -> dict[str, Any]:
-        """In the form that `configure` takes."""
+        """The settings in the form that `configure` takes."""
         missing = {name: list(values) for name, values in self.missing}
+        valid = {name: [v if math.isfinite(v) else None for v in pair] for name, pair in self.valid}
         return {
             "keep": self.keep,
             "resolution": duration_text(self.resolution),
@@ -30,8 +31,5 @@ class Settings(NamedTuple):
             "degree": self.degree,
             "half_life": duration_text(self.half_life) if self.half_life else None,
             "missing": missing.get(ALL_COLUMNS, missing or None),
-            "valid": {
-                name: [v if math.isfinite(v) else None for v in pair] for name, pair in self.valid
-            }
-            or None,
+            "valid": valid or None,
         }

@@ -17,7 +17,7 @@ from livefit.values.batch import Batch, make_batch
 from livefit.values.floats import Ints
 from livefit.values.times import MISSING
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import EXPLANATIONS, Fault, Faults
+from livefitd.feeds.rows import Fault, Faults
 from livefitd.feeds.samples import Output, Samples
 from livefitd.feeds.tally import LISTED_LINES, Tally
 
@@ -91,8 +91,7 @@ class Feeder:
         good = slice(None) if faults is None else faults == 0
         if faults is not None:
             self._count_faults(samples, output, faults, part.start)
-        used = [*mapping.x, output.y, *([mapping.weight] if mapping.weight else [])]
-        values = {name: samples.numbers[name].values[part] for name in used}
+        values = {name: samples.numbers[name].values[part] for name in mapping.used_by(output.y)}
         times = samples.time.values[part].astype(np.int64, copy=False) if samples.time else None
         if len(lines[good]):
             for name, column in values.items():
@@ -105,16 +104,11 @@ class Feeder:
         if faults is not None:
             y = np.where(faults, np.nan, y)
             times = None if times is None else np.where(faults, MISSING, times)
-        batch = make_batch(
-            [name or "-" for name in output.streams]
-            if index is not None
-            else output.streams[0] or "-",
-            {name: values[name] for name in mapping.x} or None,
-            y,
-            values[mapping.weight] if mapping.weight else None,
-            time_ns() if times is None else times,
-            index,
-        )
+        names = [name or "-" for name in output.streams]  # rows with no name are dropped below
+        x = {name: values[name] for name in mapping.x} or None
+        weight = values[mapping.weight] if mapping.weight else None
+        when = time_ns() if times is None else times
+        batch = make_batch(names[0] if index is None else names, x, y, weight, when, index)
         if faults is None:
             return batch, lines, np.empty(0, np.int64)
         # A skipped row counts in its stream, but must not bring a stream into being.
@@ -148,11 +142,8 @@ class Feeder:
 def explain(samples: Samples, output: Output, row: int, mapping: Mapping) -> str:
     """Why a row is skipped, with the cell at fault."""
     fault = Fault(0 if output.faults is None else output.faults[row])
-    suspects = [(mapping.time, samples.time)] + [
-        ((name,), column)
-        for name, column in samples.numbers.items()
-        if name == output.y or name not in mapping.y
-    ]
+    suspects = [(mapping.time, samples.time)]
+    suspects += [((name,), samples.numbers[name]) for name in mapping.used_by(output.y)]
     for names, column in suspects:
         if column and column.faults is not None and column.faults[row] == fault:
             if fault == Fault.AMBIGUOUS and column.doubt:
@@ -160,5 +151,5 @@ def explain(samples: Samples, output: Output, row: int, mapping: Mapping) -> str
             cells = (samples.rows.cells[name][row] for name in names)
             text = " ".join(str(cell) for cell in cells if cell is not None)
             place = " and ".join(map(shown, names))
-            return f"{EXPLANATIONS[fault]}: {shown(text) if text else 'nothing'} in {place}"
-    return EXPLANATIONS[fault]
+            return f"{fault.explanation}: {shown(text) if text else 'nothing'} in {place}"
+    return fault.explanation

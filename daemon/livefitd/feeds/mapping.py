@@ -1,4 +1,4 @@
-"""How records become samples: the options that all sources share."""
+"""How rows become samples: the options that all sources share."""
 
 import re
 from dataclasses import dataclass, field
@@ -56,17 +56,19 @@ class Mapping:
     def template(self) -> NameTemplate:
         return NameTemplate(self.stream)
 
+    def used_by(self, *outputs: str) -> tuple[str, ...]:
+        """The numeric columns that make the samples of these outputs."""
+        return tuple(dict.fromkeys([*self.x, *outputs, *([self.weight] if self.weight else [])]))
+
     @cached_property
     def numeric(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.x, *self.y, *([self.weight] if self.weight else [])]))
+        return self.used_by(*self.y)
 
     @cached_property
     def rules(self) -> dict[str, ColumnRule]:
         """--missing and --valid, for each numeric column."""
-        missing = parse_missing(self.missing)
-        rules, unknown = column_rules(
-            self.numeric, self.y, missing, self.valid, lambda name: name.strip().casefold()
-        )
+        missing, any_case = parse_missing(self.missing), lambda name: name.strip().casefold()
+        rules, unknown = column_rules(self.numeric, self.y, missing, self.valid, any_case)
         if unknown:
             raise BadRequest(
                 f"{shown(unknown[0])} in --valid or --missing is not an --x, --y or --weight"

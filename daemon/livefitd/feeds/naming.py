@@ -19,6 +19,10 @@ class Names(NamedTuple):
     of_row: NDArray[np.int32] | None
     """Each row's place in `keys`, unless all share the first."""
 
+    def places(self, count: int) -> NDArray[np.int32]:
+        """`of_row` as an array in either case, for `count` rows."""
+        return np.zeros(count, np.int32) if self.of_row is None else self.of_row
+
 
 def group(cells: pl.DataFrame, mapping: Mapping) -> Names:
     if not mapping.keys:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -25,33 +25,24 @@ class FeedError(Error):
 class Fault(IntEnum):
     """Why a row is skipped. Reports use the name, in lower case."""
 
-    MISSING = 1
-    INVALID = 2
-    NOT_A_NUMBER = 3
-    INEXACT = 4
-    BAD_TIME = 5
-    CLOCK_CHANGE = 6
-    AMBIGUOUS = 7
-    BAD_NAME = 8
-    RAGGED = 9
-    MALFORMED = 10
-    RETAINED = 11
+    explanation: str
 
+    def __new__(cls, code: int, explanation: str = "") -> Self:
+        fault = int.__new__(cls, code)
+        fault._value_, fault.explanation = code, explanation
+        return fault
 
-EXPLANATIONS = {
-    Fault.MISSING: SKIP_REASONS["missing"],
-    Fault.INVALID: SKIP_REASONS["invalid"],
-    Fault.NOT_A_NUMBER: "a value is not a number",
-    Fault.INEXACT: "float64 would round a whole number; if it is a time, give it as --time",
-    Fault.BAD_TIME: "the time cannot be read (see --time-format and --time-unit)",
-    Fault.CLOCK_CHANGE: "a clock change in --tz leaves out this local time, or repeats it",
-    Fault.AMBIGUOUS: "a value can be read in two ways",
-    Fault.BAD_NAME: "the stream's name would be too long, or a key in it is empty, "
-    "does not suit its format, or holds '*' or undecoded bytes",
-    Fault.RAGGED: "the line has too few or too many fields",
-    Fault.MALFORMED: "the record cannot be decoded",
-    Fault.RETAINED: "the broker retained the message, so it is old or was seen before",
-}
+    MISSING = 1, SKIP_REASONS["missing"]
+    INVALID = 2, SKIP_REASONS["invalid"]
+    NOT_A_NUMBER = 3, "a value is not a number"
+    INEXACT = 4, "float64 would round a whole number; if it is a time, give it as --time"
+    BAD_TIME = 5, "the time cannot be read (see --time-format and --time-unit)"
+    CLOCK_CHANGE = 6, "a clock change in --tz leaves out this local time, or repeats it"
+    AMBIGUOUS = 7, "a value can be read in two ways"
+    BAD_NAME = 8, "a stream's key is empty, too long, undecoded or wrong for its format, or has '*'"
+    RAGGED = 9, "the line has too few or too many fields"
+    MALFORMED = 10, "the record cannot be decoded"
+    RETAINED = 11, "the broker retained the message, so it is old or was seen before"
 
 
 class Rows(NamedTuple):
@@ -82,13 +73,7 @@ class Column(NamedTuple):
 
 
 def text_cells(columns: Sequence[str], rows: Sequence[Sequence[str | None]]) -> pl.DataFrame:
-    by_column = zip(*rows, strict=True) if rows else [()] * len(columns)
-    return pl.DataFrame(
-        {
-            name: pl.Series(cells, dtype=pl.String)
-            for name, cells in zip(columns, by_column, strict=True)
-        }
-    )
+    return pl.DataFrame(rows, dict.fromkeys(columns, pl.String), orient="row")
 
 
 def numbered(after: int, count: int) -> Ints:

@@ -58,19 +58,15 @@ class Converter:
         names = naming.group(rows.cells, mapping)
         numbers = self._numbers.read(rows)
         time = self._times.read(rows, names) if self._times else None
-        inputs = [*mapping.x, *([mapping.weight] if mapping.weight else [])]
-        shared = _first(
-            rows.faults, time.faults if time else None, *(numbers[x].faults for x in inputs)
-        )
+        inputs = (numbers[name].faults for name in mapping.used_by())
+        shared = _first(rows.faults, time.faults if time else None, *inputs)
         outputs = []
         for y in mapping.y:
             streams = naming.stream_names(mapping, y, names)
             unnamed = None
             if "" in streams:
                 by_key = np.array([0 if name else Fault.BAD_NAME for name in streams], np.uint8)
-                unnamed = (
-                    by_key.repeat(len(rows.lines)) if names.of_row is None else by_key[names.of_row]
-                )
+                unnamed = by_key[names.places(len(rows.lines))]
             outputs.append(Output(y, streams, _first(shared, numbers[y].faults, unnamed)))
         doubts = (
             f"{rows.lines[np.argmax(column.faults == Fault.AMBIGUOUS)]}: {column.doubt}"

@@ -18,7 +18,7 @@ LISTED_LINES = 5
 class Lines:
     count: int = 0
     lines: list[int] = field(default_factory=list)
-    """The first few."""
+    """The numbers of the first few lines."""
     message: str = ""
 
     def add(self, count: int, lines: Sequence[int]) -> None:
@@ -32,7 +32,7 @@ class Tally:
     live: bool = False
     read: int = 0
     added: int = 0
-    """Samples, as are the skips: a row gives one for each --y."""
+    """`added` and `skips` count samples: a row gives one for each --y."""
     skips: dict[str, Lines] = field(default_factory=dict)
     ignored: dict[str, Lines] = field(default_factory=dict)
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -54,17 +54,12 @@ class Tally:
         self.skips.setdefault(reason, Lines(message=message)).add(count, lines)
 
     def ignore(self, kind: str, line: int) -> None:
-        found = self.ignored.setdefault(kind, Lines())
-        found.count += 1
-        if len(found.lines) < LISTED_LINES:
-            found.lines.append(line)
+        self.ignored.setdefault(kind, Lines()).add(1, [line])
 
     def widen(self, column: str, values: Floats | Ints) -> None:
         low, high = self.ranges.get(column, (np.inf, -np.inf))
         self.ranges[column] = min(low, float(values.min())), max(high, float(values.max()))
 
     def widen_times(self, times: Floats | Ints) -> None:
-        low, high = int(times.min()), int(times.max())
-        self.times = (
-            (min(low, self.times[0]), max(high, self.times[1])) if self.times else (low, high)
-        )
+        ends = [int(times.min()), int(times.max()), *(self.times or ())]
+        self.times = min(ends), max(ends)

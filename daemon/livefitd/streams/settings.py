@@ -32,9 +32,8 @@ def _whole(lowest: int, highest: int) -> Callable[[Any, str], int]:
         if type(value) is float and value.is_integer():
             value = int(value)
         if type(value) is not int or value < lowest:
-            raise BadRequest(
-                f"{name} must be a whole number of at least {lowest}, not {shown(value)}"
-            )
+            wanted = f"a whole number of at least {lowest}"
+            raise BadRequest(f"{name} must be {wanted}, not {shown(value)}")
         if value > highest:
             raise over_limit(f"{name}={shown(value)}", highest)
         return value
@@ -116,7 +115,7 @@ class Patterns:
         ]
 
     def with_file(self, tables: dict[str, dict[str, Any]]) -> Self:
-        """From parsed tables. A later one wins."""
+        """With the file's parsed tables in place of the old ones. A later table wins."""
         from_file = {
             pattern: {name: (at - len(tables), value) for name, value in settings.items()}
             for at, (pattern, settings) in enumerate(tables.items())
@@ -126,9 +125,8 @@ class Patterns:
     def with_configured(self, changes: dict[str, dict[str, Any]]) -> Self:
         configured, rank = dict(self.configured), self.rank + 1
         for pattern, settings in changes.items():
-            entries = configured.pop(pattern, {}) | {
-                name: (rank, v) for name, v in settings.items()
-            }
+            ranked = {name: (rank, value) for name, value in settings.items()}
+            entries = configured.pop(pattern, {}) | ranked
             if kept := {name: entry for name, entry in entries.items() if entry[1] is not None}:
                 configured[pattern] = kept
         if len(configured) > limits.SETTING_PATTERNS:
@@ -138,9 +136,8 @@ class Patterns:
     def given(self, stream: str) -> dict[str, Any]:
         """The settings that some pattern gives to this name."""
         matching = [entries for matches, entries in self._wild if matches(stream)]
-        matching += [
-            layer[stream] for layer in (self.from_file, self.configured) if stream in layer
-        ]
+        layers = self.from_file, self.configured
+        matching += [layer[stream] for layer in layers if stream in layer]
         ranked = sorted(
             (rank, name, value) for entries in matching for name, (rank, value) in entries.items()
         )

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -49,9 +50,7 @@ class Block:
         return int(np.count_nonzero(np.frombuffer(self.data, np.uint8) == ord(character)))
 
     def head(self, count: int) -> list[str]:
-        return [
-            line.decode()[:-1] for _, line in zip(range(count), io.BytesIO(self.data), strict=False)
-        ]
+        return [line.decode()[:-1] for line in islice(io.BytesIO(self.data), count)]
 
     def without(self, count: int) -> "Block":
         """The block from the line of this index on."""

@@ -68,7 +68,7 @@ class Delimited:
                 return
 
     def _follow_header(self, block: Block) -> bool:
-        """False if that must wait for the rows below it."""
+        """Switch to the header that opens the block. False if that must wait for rows below it."""
         head, self._new_header = block.head(HEAD_LINES), False
         final = block.then is Then.END or len(head) > QUOTED_LINES
         try:
@@ -107,7 +107,7 @@ class Delimited:
         return Rows(self._select(table), lines, block.after + block.count)
 
     def _parse_typed(self, data: bytes) -> pl.DataFrame | None:
-        """With numbers as such until that fails once, and as text from then on."""
+        """Parse numeric columns as numbers until that fails once, and as text from then on."""
         for types in [self._types, {}] if self._types else [{}]:
             try:
                 table = self._parse(data, self._layout.dialect.separator, types)
@@ -183,6 +183,5 @@ class Delimited:
 
 def _may_be_rounded(column: pl.Series) -> bool:
     """Whether a value is so large that only its text shows if float64 holds it."""
-    return any(
-        isinstance(v, float) and abs(v) >= EXACT_INTEGERS for v in (column.min(), column.max())
-    )
+    ends = column.min(), column.max()
+    return any(isinstance(end, float) and abs(end) >= EXACT_INTEGERS for end in ends)

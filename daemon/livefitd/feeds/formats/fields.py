@@ -1,4 +1,4 @@
-"""Splits single records of delimited text, and says what they look like."""
+"""Splits one line of delimited text into fields, and says what they look like."""
 
 import csv
 import re
@@ -19,7 +19,7 @@ _REST_OF_NUMBER = r"""[\d.,'\s]*([eEdD][-+]?\d+)? ?[%°*µa-zA-Z]{0,4}["' ]*$"""
 VALUE = rf"^{STARTS_NUMBER}({_REST_OF_NUMBER}|\d*[-/.:]\w+[-/.:]\d)"
 COMMENT = r"\s*(#|//|%)"
 COMMENT_AMONG_IDS = r"\s*(#(\D|$)|//|%)"
-"""For rows that are numbered #0, #1 and so on."""
+"""What opens a comment where rows are numbered #0, #1 and so on."""
 
 _VALUE = re.compile(VALUE)
 
@@ -29,7 +29,7 @@ class Dialect(NamedTuple):
     field: str = ""
     """For text that is set apart by spaces: the pattern of a field."""
     name: str = ""
-    """The same for the header."""
+    """For such text: the pattern of a name in the header."""
 
 
 SPACED = (
@@ -44,8 +44,8 @@ DIALECTS = (Dialect("\t"), Dialect(";"), Dialect("|"), Dialect(","), *SPACED)
 
 class Record(NamedTuple):
     fields: list[str]
-    """Empty if its quotes are broken."""
-    lines: int = 1
+    """Empty if the line's quotes are broken."""
+    lines: int = 1  # more if a quoted field runs on
     unclosed: bool = False
     """Whether a quote was still open where the lines ran out."""
 

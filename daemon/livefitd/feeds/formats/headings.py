@@ -2,23 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 
 from livefit.errors import shown
+from livefit.frames.columns import LISTED_NAMES
 from livefitd.feeds.mapping import position
 from livefitd.feeds.rows import FeedError
 
-_LISTED_NAMES = 30
-
 
 def folded(name: str) -> str:
-    """Without differences of case, spacing and Unicode form."""
+    """A name without differences of case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().strip("\ufeff\"' ").split())
 
 
 def squeezed(name: str) -> str:
-    """Also without what joins words or opens a comment. Signs and points tell names apart."""
+    """`folded`, less what joins words or opens a comment. Signs and points tell names apart."""
     return re.sub(r"[\s_\"']|(?<=[^\W\d])-(?=[^\W\d])|^[#%/;]+|:$", "", folded(name))
 
 
@@ -51,11 +50,6 @@ def place_of(wanted: str, names: tuple[str, ...]) -> int | None:
         return at
     found = closest(wanted, names)
     if len(found) > 1:
-        choices = " or ".join(f"@{at + 1} for {shown(names[at])}" for at in found[:_LISTED_NAMES])
+        choices = " or ".join(f"@{at + 1} for {shown(names[at])}" for at in found[:LISTED_NAMES])
         raise FeedError(f"{shown(wanted)} could be more than one column; write {choices}")
     return found[0] if found else None
-
-
-def listed(names: Sequence[str]) -> str:
-    more = ", …" if len(names) > _LISTED_NAMES else ""
-    return ", ".join(shown(name) for name in names[:_LISTED_NAMES]) + more

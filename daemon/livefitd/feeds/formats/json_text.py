@@ -11,9 +11,9 @@ import polars as pl
 from livefitd.feeds.formats.blocks import LONGEST_LINE_BYTES, Block, Then
 from livefitd.feeds.formats.records import absent_note, from_json, path_to, to_cells
 from livefitd.feeds.mapping import Mapping, position
-from livefitd.feeds.rows import FeedError, Rows, mask, numbered
+from livefitd.feeds.rows import FeedError, Rows, mask, numbered, text_cells
 
-_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_RECORD_START = re.compile(r"[^\s,\[\]]")
 _RECORDS_AT_ONCE = 50_000
 
 
@@ -30,25 +30,18 @@ class JsonLines:
         cells = self._read_whole(block, first)
         faults, used = np.zeros(block.count, np.uint8), np.ones(block.count, np.bool_)
         if cells is None:
-            cells = pl.DataFrame({name: pl.Series(dtype=pl.String) for name in self._columns})
-            cells = cells.clear(block.count)
+            cells = text_cells(self._columns, []).clear(block.count)
         # A null may be a field that is spelt or nested differently in this record.
-        if len(
-            unread := np.flatnonzero(
-                mask(cells.select(null=pl.any_horizontal(pl.all().is_null())).to_series())
-            )
-        ):
+        has_null = cells.select(null=pl.any_horizontal(pl.all().is_null())).to_series()
+        if len(unread := np.flatnonzero(mask(has_null))):
             texts = block.lines.gather(unread).str.strip_chars(" \t,\0\x1e\ufeff")
             used[unread] = ~mask(texts.str.contains("^(#|//|```|$)"))
             picked, faults[unread] = to_cells(list(map(from_json, texts)), self._columns)
-            cells = pl.DataFrame(
-                [cells[name].scatter(unread, picked[name]) for name in self._columns]
-            )
+            cells = pl.DataFrame([each.scatter(unread, picked[each.name]) for each in cells])
         ignored = [("empty or a comment", line) for line in numbers[~used].tolist()]
-        rows = Rows(
-            cells.filter(used), numbers[used], end, faults[used], ignored, self._notes or ()
-        )
-        yield rows, Block(b"", end, block.then)
+        notes = self._notes or ()
+        rows = Rows(cells.filter(used), numbers[used], end, faults[used], ignored, notes)
+        yield rows, block.without(block.count)
 
     def _read_whole(self, block: Block, first: Any) -> pl.DataFrame | None:
         """The fields as text, where the first record has them, if each line is a record."""
@@ -83,7 +76,7 @@ def nested(table: pl.DataFrame, keys: list[str]) -> pl.Series:
 
 
 class JsonDocument:
-    """Its rows are numbered by record, since all may share one line."""
+    """Reads an array or indented JSON. Rows are numbered by record: all may share a line."""
 
     def __init__(self, mapping: Mapping) -> None:
         self._columns, self._count = mapping.columns, 0
@@ -92,16 +85,14 @@ class JsonDocument:
     def read(self, block: Block) -> Iterator[tuple[Rows, Block]]:
         text, decoder, at = block.data.decode(), json.JSONDecoder(), 0
         records: list[Any] = []
-        while (at := _skip_gap(text, at)) < len(text):
+        while start := _RECORD_START.search(text, at):
+            at = start.start()
             try:
                 record, at = decoder.raw_decode(text, at)
             except (ValueError, RecursionError) as error:
                 stop = getattr(error, "pos", at)
-                if (
-                    block.then is Then.END
-                    or text[stop:].strip()
-                    or len(text) - at > LONGEST_LINE_BYTES
-                ):
+                may_go_on = block.then is not Then.END and not text[stop:].strip()
+                if not may_go_on or len(text) - at > LONGEST_LINE_BYTES:
                     line = block.after + text.count("\n", 0, stop) + 1
                     raise FeedError(f"line {line}: the JSON is broken or cut short") from None
                 break
@@ -109,20 +100,14 @@ class JsonDocument:
             if len(records) == _RECORDS_AT_ONCE:
                 yield self._rows(records), block
                 records = []
+        at = at if start else len(text)
         rest = Block(text[at:].encode(), block.after + text.count("\n", 0, at), block.then)
         yield self._rows(records), rest
 
     def _rows(self, records: list[Any]) -> Rows:
         if records and not self._count:
-            self._notes = [
-                "records are counted in place of lines",
-                *absent_note(records[0], self._columns),
-            ]
+            absent = absent_note(records[0], self._columns)
+            self._notes = ["records are counted in place of lines", *absent]
         cells, faults = to_cells(records, self._columns)
         lines, self._count = numbered(self._count, len(records)), self._count + len(records)
         return Rows(cells, lines, self._count, faults, notes=self._notes)
-
-
-def _skip_gap(text: str, at: int) -> int:
-    gap = _BETWEEN_RECORDS.match(text, at)
-    return gap.end() if gap else at

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from livefit.errors import shown
+from livefit.frames.columns import listed
 from livefitd.feeds.formats.fields import (
     COMMENT,
     COMMENT_AMONG_IDS,
@@ -17,7 +18,7 @@ from livefitd.feeds.formats.fields import (
     is_value,
     record_at,
 )
-from livefitd.feeds.formats.headings import closest, listed, place_of, squeezed
+from livefitd.feeds.formats.headings import closest, place_of, squeezed
 from livefitd.feeds.mapping import Mapping, position
 from livefitd.feeds.naming import UNDECODED
 from livefitd.feeds.rows import FeedError
@@ -43,7 +44,7 @@ class Layout(NamedTuple):
     """The index of the header's line, or of the first row."""
     start: int
     """The index of the first line below the header."""
-    notes: tuple[str, ...]
+    notes: list[str]
     sound_rows: int
     """How many of the first rows have the usual width and a number under --y."""
     counts_time: bool
@@ -112,9 +113,9 @@ def _is_metadata(lines: list[str], layout: Layout, mapping: Mapping) -> bool:
 
 
 def places_in(header: tuple[str, ...], mapping: Mapping) -> dict[str, int] | None:
-    places = {column: place_of(column, header) for column in mapping.columns}
-    found = {column: at for column, at in places.items() if at is not None}
-    return found if len(found) == len(places) else None
+    """Where each of the mapping's columns is, or None if the header lacks one."""
+    places = {name: at for name in mapping.columns if (at := place_of(name, header)) is not None}
+    return places if len(places) == len(mapping.columns) else None
 
 
 def named_columns(mapping: Mapping) -> list[str]:
@@ -190,24 +191,11 @@ def _try(lines: list[str], top: int, dialect: Dialect, mapping: Mapping) -> Layo
     sound = sum(re.fullmatch(r"\s*\S+\s*", y) is not None and is_value(y) for y in outputs)
     times = [fields[places[name]] for name in mapping.time for fields in rows]
     others = {places[name] for name in (*mapping.keys, *mapping.numeric)}
-    counts = (
-        len(mapping.time) == 1 and not mapping.time_format and places[mapping.time[0]] not in others
-    )
-    counts = counts and all(map(str.isdigit, times))
+    counts = len(mapping.time) == 1 and places[mapping.time[0]] not in others
+    counts = counts and not mapping.time_format and all(map(str.isdigit, times))
     commas = dialect.separator == ";" or any(shows_decimal_comma(f) for row in rows for f in row)
     return Layout(
-        dialect,
-        header,
-        places,
-        width,
-        widths,
-        top,
-        start,
-        tuple(notes),
-        sound,
-        counts,
-        comment,
-        commas,
+        dialect, header, places, width, widths, top, start, notes, sound, counts, comment, commas
     )
 
 
@@ -219,9 +207,8 @@ def _rows(
     while at < len(lines) and found < _SAMPLED_LINES:
         record = record_at(lines, at, dialect)
         is_comment = re.match(comment, lines[at])
-        if not is_comment and any(
-            is_value(field) or re.match(STARTS_NUMBER, field) for field in record.fields
-        ):
+        has_value = any(is_value(f) or re.match(STARTS_NUMBER, f) for f in record.fields)
+        if has_value and not is_comment:
             found += 1
             yield at, record.fields
         at += 1 if is_comment else record.lines
@@ -255,9 +242,8 @@ def _notes(header: tuple[str, ...], places: dict[str, int], mapping: Mapping) ->
     ]
     for column in () if mapping.tz else mapping.time:
         if found := re.search(f"(?=UTC|GMT){OFFSET.pattern}", names.get(column, "")):
-            notes.append(
-                f"the header names the zone {found[0]}; to apply it, give --tz '{found[0]}'"
-            )
+            zone = found[0]
+            notes.append(f"the header names the zone {zone}; to apply it, give --tz '{zone}'")
     return notes
 
 

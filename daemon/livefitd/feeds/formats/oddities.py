@@ -40,7 +40,7 @@ class Oddities:
         self._times = [layout.places[name] for name in mapping.time]
         self._last_judged = self._header_end
         self._seen_rows = False
-        """Since the last header."""
+        """Whether a row has come since the last header."""
         self._after_gap = False
         """Whether an empty line has come since the last row."""
 
@@ -57,13 +57,12 @@ class Oddities:
             worded = mask((first < "0") | (first >= ":") | (first == name))
             if worded.any():
                 texts = first.filter(worded)
-                found[worded] |= mask(
-                    texts.str.contains(f"^{self._layout.comment}|{_TOTAL}") | (texts == name)
-                )
+                is_remark = texts.str.contains(f"^{self._layout.comment}|{_TOTAL}")
+                found[worded] |= mask(is_remark | (texts == name))
         return found
 
     def judge(self, texts: list[str], at: int, record: Record, line: int, more: bool) -> Kind:
-        """Lines come in order, without the plain rows. `more` may follow `texts`."""
+        """Call it in order for each line that is not a plain row. `more`: lines may follow."""
         if line > self._last_judged + 1:
             self._seen_rows, self._after_gap = True, False
         kind = self._kind(texts, at, record, line, more)

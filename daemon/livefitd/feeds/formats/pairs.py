@@ -40,8 +40,5 @@ class Pairs:
         # A label twice means that two lines ran together, or that it ends a longer label too.
         faults = np.where(counts.max(axis=0)[used] > 1, Fault.RAGGED, 0).astype(np.uint8)
         ignored = [("without these labels", line) for line in numbers[~used].tolist()]
-        end = block.after + block.count
-        yield (
-            Rows(pl.DataFrame(cells), numbers[used], end, faults, ignored),
-            Block(b"", end, block.then),
-        )
+        rows = Rows(pl.DataFrame(cells), numbers[used], block.after + block.count, faults, ignored)
+        yield rows, block.without(block.count)

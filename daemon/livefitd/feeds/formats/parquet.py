@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from livefit.errors import shown
-from livefitd.feeds.formats.headings import listed
+from livefit.frames.columns import listed
 from livefitd.feeds.formats.json_text import nested
 from livefitd.feeds.formats.records import field_names, path_to
 from livefitd.feeds.mapping import Mapping
@@ -17,28 +17,25 @@ MAGIC = b"PAR1"
 _SLICE_CELLS = 3_000_000
 
 
-def count_rows(path: Path) -> int:
-    return int(_collect(pl.scan_parquet(path, glob=False).select(pl.len())).item())
-
-
-def read_parquet(path: Path, mapping: Mapping) -> Iterator[Rows]:
+def read_parquet(path: Path, mapping: Mapping) -> Iterator[tuple[Rows, float]]:
+    """Each slice, with the fraction of the file that has been read."""
     scan = pl.scan_parquet(path, glob=False)
     outline = _outline(pl.Struct(_collect(scan.head(0)).schema))
-    paths = {}
+    total, paths = _collect(scan.select(pl.len())).item(), {}
     for column in mapping.columns:
         if not (keys := path_to(outline, column)):
-            raise FeedError(
-                f"there is no column {shown(column)}, only {listed(field_names(outline))}"
-            )
+            present = listed(field_names(outline))
+            raise FeedError(f"there is no column {shown(column)}, only {present}")
         paths[column] = list(map(str, keys))
     tops = {keys[0] for keys in paths.values()}
     scan = scan.select(pl.nth([at for at, name in enumerate(outline) if name in tops]))
     heading = paths[mapping.time[0]][-1] if mapping.time else ""
     size = _SLICE_CELLS // len(paths)
-    for after in range(0, count_rows(path), size):
+    for after in range(0, total, size):
         table = _collect(scan.slice(after, size))
         cells = pl.DataFrame({name: _plain(nested(table, keys)) for name, keys in paths.items()})
-        yield Rows(cells, numbered(after, table.height), after + table.height, time_heading=heading)
+        end = after + table.height
+        yield Rows(cells, numbered(after, table.height), end, time_heading=heading), end / total
 
 
 def _collect(query: pl.LazyFrame) -> pl.DataFrame:
@@ -49,7 +46,7 @@ def _collect(query: pl.LazyFrame) -> pl.DataFrame:
 
 
 def _outline(kind: Any) -> Any:
-    """A record with the fields of this type."""
+    """A dict nested like this Polars type, so that columns are found as in JSON."""
     return {f.name: _outline(f.dtype) for f in kind.fields} if isinstance(kind, pl.Struct) else None
 
 

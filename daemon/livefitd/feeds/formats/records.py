@@ -10,7 +10,8 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from livefitd.feeds.formats.headings import closest, listed
+from livefit.frames.columns import listed
+from livefitd.feeds.formats.headings import closest
 from livefitd.feeds.mapping import position
 from livefitd.feeds.rows import Fault, Faults, text_cells
 
@@ -58,7 +59,7 @@ def pick(record: Any, column: str) -> str | None:
     if type(record) is dict and column in record:
         value = record[column]
     elif not isinstance(record, dict | list):
-        value = record if column in (BARE, "@1") else None
+        value = record if column in (BARE, "@1") and record is not UNDECODABLE else None
     elif path := path_to(record, column):
         value = reduce(getitem, path, cast(Any, record))
     else:
@@ -72,10 +73,7 @@ def pick(record: Any, column: str) -> str | None:
 
 def to_cells(records: Sequence[Any], columns: Sequence[str]) -> tuple[pl.DataFrame, Faults]:
     faults = [Fault.MALFORMED if record is UNDECODABLE else 0 for record in records]
-    rows = [
-        [pick(None if bad else record, column) for column in columns]
-        for record, bad in zip(records, faults, strict=True)
-    ]
+    rows = [[pick(record, column) for column in columns] for record in records]
     return text_cells(columns, rows), np.array(faults, np.uint8)
 
 

@@ -33,22 +33,11 @@ def read_text(blocks: Iterable[Block], mapping: Mapping) -> Iterator[Rows]:
             block = Block(_SERIAL_MONITOR.sub(b"", block.data), block.after, block.then)
         if b"\0" in block.data:  # what a power cut leaves before the logger's next row
             block = Block(_PADDING.sub(b"", block.data), block.after, block.then)
-        if (
-            not notes
-            and not block.data.isascii()
-            and (at := block.data.find(UNDECODED.encode())) >= 0
-        ):
-            line = block.after + block.data.count(b"\n", 0, at) + 1
-            notes.append(
-                f"line {line} is the first with bytes that cannot be decoded; see --encoding"
-            )
+        notes = notes or _undecoded_note(block)
         rest = rest.before(block)
         if reader is None:
-            final = (
-                block.then in (Then.END, Then.LATER)
-                or rest.count >= HEAD_LINES
-                or len(rest.data) > LONGEST_LINE_BYTES
-            )
+            enough = rest.count >= HEAD_LINES or len(rest.data) > LONGEST_LINE_BYTES
+            final = enough or block.then in (Then.END, Then.LATER)
             try:
                 reader = _choose(rest, mapping, final)
             except FeedError as error:
@@ -63,25 +52,28 @@ def read_text(blocks: Iterable[Block], mapping: Mapping) -> Iterator[Rows]:
             yield rows._replace(notes=[*rows.notes, *notes])
 
 
+def _undecoded_note(block: Block) -> list[str]:
+    if block.data.isascii() or (at := block.data.find(UNDECODED.encode())) < 0:
+        return []
+    line = block.after + block.data.count(b"\n", 0, at) + 1
+    return [f"line {line} is the first with bytes that cannot be decoded; see --encoding"]
+
+
 def _choose(block: Block, mapping: Mapping, final: bool) -> Reader:
     lines, form = block.head(HEAD_LINES), mapping.format
     if form in (None, "json"):
         start = block.data[:4096].lstrip()
         if re.match(rb"\[[\s\[]*\{|\{\s*\n", start):
             return JsonDocument(mapping)
-        if form or any(
-            line.lstrip()[:1] == "{" and isinstance(from_json(line), dict)
-            for line in lines[-1:] + lines[1:2]
-        ):
-            return JsonLines(mapping)
-        if isinstance(from_json(start.partition(b"\n")[0]), list):
+        probes = (from_json(line) for line in lines[-1:] + lines[1:2])
+        first = from_json(start.partition(b"\n")[0])
+        if form or isinstance(first, list) or any(isinstance(each, dict) for each in probes):
             return JsonLines(mapping)
     if form in ("jsonl", "pairs"):
         return JsonLines(mapping) if form == "jsonl" else Pairs(mapping)
     try:
-        return Delimited(
-            mapping, find_layout(lines, block.after, mapping, final=final), block.after
-        )
+        layout = find_layout(lines, block.after, mapping, final=final)
+        return Delimited(mapping, layout, block.after)
     except FeedError:
         kinds = (dict, int, float) if mapping.columns == (BARE,) else (dict,)
         if form is None and any(type(from_json(line)) in kinds for line in lines):

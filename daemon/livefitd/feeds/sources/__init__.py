@@ -1,1 +1,1 @@
-"""Where records come from: files, pipes, brokers and sockets."""
+"""Where rows come from: files, pipes, brokers and sockets."""

@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -21,11 +21,7 @@ from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.rows import FeedError, Rows
 
 QUIET_SECONDS = 1.0
-_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
+_UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -47,14 +43,12 @@ class File:
         self.unterminated_line = -1
         """The last line's number, if it was read and has no newline."""
         self.waiting = False
-        """Whether such a line was left for later."""
+        """Whether a last line with no newline was left for later."""
         with self.path.open("rb") as raw:
             magic = raw.read(4)
         if magic in _WORKBOOKS:
             raise FeedError("this is a workbook or a zip archive; save or unpack it as CSV")
-        self.is_parquet = mapping.format == "parquet" or (
-            not mapping.format and magic == parquet.MAGIC
-        )
+        self.is_parquet = mapping.format == "parquet" if mapping.format else magic == parquet.MAGIC
 
     def rows(self) -> Iterator[Rows]:
         if not self.is_parquet:
@@ -63,9 +57,8 @@ class File:
         with self._open() as (_, stream):
             while data := stream.read(blocks.BLOCK_BYTES):
                 self.read = self.read.extended(data)
-        total = parquet.count_rows(self.path)
-        for rows in parquet.read_parquet(self.path, self._mapping):
-            self.fraction = rows.end / total
+        for rows, fraction in parquet.read_parquet(self.path, self._mapping):
+            self.fraction = fraction
             yield rows
 
     def after(self, prefix: Prefix) -> bytes | None:

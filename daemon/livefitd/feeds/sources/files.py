@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
-import numpy as np
-
 from livefit import Refused
 from livefit.results.display import counted
 from livefitd.feeds.feeder import Feeder
@@ -70,9 +68,8 @@ def feed_file(
             feeder.send(samples, marks.done, marks.move)
             end, lines = samples.rows.end, samples.rows.lines
             for y, _, faults in samples.outputs:
-                fed[y] = int(
-                    np.max(lines[-1:] if faults is None else lines[faults == 0], initial=fed[y])
-                )
+                good = lines[-1:] if faults is None else lines[faults == 0]
+                fed[y] = int(good.max(initial=fed[y]))
             progress(file.fraction)
             if stop.is_set():
                 tally.interrupted = True
@@ -83,9 +80,8 @@ def feed_file(
     except FeedError as error:
         feeder.settle()
         if tally.added:
-            raise FeedError(
-                f"{error}. Before that, the feed added {counted(tally.added, 'sample')}"
-            ) from None
+            added = counted(tally.added, "sample")
+            raise FeedError(f"{error}. Before that, the feed added {added}") from None
         raise
     except Refused as error:
         if error.code != "cursor_moved":
@@ -94,6 +90,5 @@ def feed_file(
     if file.unterminated_line == end:
         tally.notes[f"line {end} has no newline; nothing is writing it, so it was read"] = None
     if file.waiting:
-        tally.notes[
-            "the last line has no newline and is left for later: the file is being written"
-        ] = None
+        note = "the last line has no newline and is left for later: the file is being written"
+        tally.notes[note] = None

@@ -52,12 +52,10 @@ def message_samples(batches: Iterable[list[Message]], converter: Converter) -> I
         topics = pl.Series(TOPIC, [message.topic for _, message, _ in parts], pl.String)
         faults[[message.stale for _, message, _ in parts]] = Fault.RETAINED
         numbers = np.array([number for number, _, _ in parts], np.int64)
-        yield converter.convert(
-            Rows(cells.with_columns(topics), numbers, count, faults, notes=notes)
-        )
+        rows = Rows(cells.with_columns(topics), numbers, count, faults, notes=notes)
+        yield converter.convert(rows)
 
 
 def _records(record: Any) -> list[Any]:
-    return (
-        record if isinstance(record, list) and record and isinstance(record[0], dict) else [record]
-    )
+    is_many = isinstance(record, list) and record and isinstance(record[0], dict)
+    return record if is_many else [record]

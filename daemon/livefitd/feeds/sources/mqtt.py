@@ -40,7 +40,7 @@ class Broker(NamedTuple):
 
 
 def parse_broker(url: str, ca: str | None, cert: str | None, key: str | None) -> Broker:
-    """Its errors never repeat the URL, which may hold a password."""
+    """The broker in a URL. Errors never repeat the URL, which may hold a password."""
     scheme, _, rest = url.partition("://")
     address, _, topic = rest.partition("/")  # by hand, since # and ? belong to the topic
     try:
@@ -61,16 +61,14 @@ def parse_broker(url: str, ca: str | None, cert: str | None, key: str | None) ->
     elif ca or cert or key:
         raise BadRequest("--tls-ca, --tls-cert and --tls-key need mqtts://")
     password = unquote(parts.password) if parts.password else os.environ.get(PASSWORD_VARIABLE)
-    return Broker(
-        host, port, unquote(topic), parts.username and unquote(parts.username), password, tls
-    )
+    user = parts.username and unquote(parts.username)
+    return Broker(host, port, unquote(topic), user, password, tls)
 
 
 def session_name(*identity: object) -> str:
-    """The same for the same command on the same machine, within MQTT's 23 characters."""
-    return (
-        "livefit" + hashlib.sha256(repr((socket.gethostname(), identity)).encode()).hexdigest()[:16]
-    )
+    """A client id that one command always gets on one machine, within MQTT's 23 characters."""
+    digest = hashlib.sha256(repr((socket.gethostname(), identity)).encode())
+    return "livefit" + digest.hexdigest()[:16]
 
 
 class Subscription:

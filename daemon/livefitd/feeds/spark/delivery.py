@@ -18,7 +18,7 @@ from livefit.values import limits
 from livefitd.engine.settings import Settings
 from livefitd.feeds.spark.folding import FAILED, UNNAMED, Folded, groups_of
 from livefitd.stats.screen import REASONS
-from livefitd.streams import exchange
+from livefitd.streams.exchange import NO_SOURCE, Part, encode, header_of
 from livefitd.streams.settings import parse_settings
 
 log = logging.getLogger("livefit")
@@ -66,12 +66,10 @@ def deliver(
     streams = sorted(row for row in folded if row.name != UNNAMED)
     due = [row for row in streams if not progress or row.name > progress.last_name]
     for group in groups_of(due, Folded.size_bytes, _MESSAGE_BYTES):
-        parts = [
-            exchange.Part(row.name, mapping.inputs, exchange.NO_SOURCE, row.state) for row in group
-        ]
+        parts = [Part(row.name, mapping.inputs, NO_SOURCE, row.state) for row in group]
         cursor = progress.step(group[-1].name, group[-1] is due[-1]) if progress else None
         try:
-            client.merge(exchange.encode(parts), cursor=cursor)
+            client.merge(encode(parts), cursor=cursor)
         except Error as error:
             if group[0] is not streams[0]:
                 error.add_note(f"The streams before {shown(group[0].name)} have their samples.")
@@ -97,10 +95,10 @@ def _check(row: Folded) -> None:
 
 
 def _count_skips(streams: list[Folded]) -> Counter[str]:
-    """By reason. The first stream for each is logged."""
+    """The skipped samples by reason. The first stream with each reason is logged."""
     reasons: Counter[str] = Counter()
     for row in streams:
-        counts = exchange.header_of(row.state)["skipped"].tolist()
+        counts = header_of(row.state)["skipped"].tolist()
         for (reason, message), count in zip(REASONS.items(), counts, strict=True):
             if count:
                 if not reasons[reason]:

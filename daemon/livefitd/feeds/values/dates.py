@@ -55,6 +55,11 @@ class Stamps(NamedTuple):
     unsure: NDArray[np.bool_]
     doubt: str = ""
 
+    def patched(self, rows: NDArray[np.bool_], other: "Stamps") -> "Stamps":
+        """With `other` written over the given rows."""
+        self.values[rows], self.local[rows], self.unsure[rows] = other[:3]
+        return self._replace(doubt=self.doubt or other.doubt)
+
 
 class Dates:
     """Reads the times of one source, and learns whether the day or the month comes first."""
@@ -72,11 +77,9 @@ class Dates:
             return self._read_any(texts)
         stamps = with_format(texts, form)
         others = (stamps.values == MISSING) | mask(texts.str.len_bytes() != len(first))
-        if not others.any():
-            return stamps
-        rest = self._read_any(texts.filter(others))
-        stamps.values[others], stamps.local[others], stamps.unsure[others] = rest[:3]
-        return stamps._replace(doubt=rest.doubt)
+        if others.any():
+            return stamps.patched(others, self._read_any(texts.filter(others)))
+        return stamps
 
     def _read_any(self, texts: pl.Series) -> Stamps:
         text = pl.first().str.normalize("NFKC").str.to_lowercase()

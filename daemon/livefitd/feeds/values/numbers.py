@@ -124,8 +124,12 @@ class Numbers:
             faults[mask(unsure)] = Fault.AMBIGUOUS
         if markers := self._mapping.rules[name].markers:
             faults[mask(texts.is_in(markers))] = Fault.MISSING
-        doubts = np.flatnonzero(faults == Fault.AMBIGUOUS)
-        doubt = "" if not len(doubts) else _doubt(name, texts[int(doubts[0])])
+        if not len(doubts := np.flatnonzero(faults == Fault.AMBIGUOUS)):
+            return Column(values, faults)
+        doubt = (
+            f"{shown(texts[int(doubts[0])])} in {shown(name)} could have a decimal mark or a "
+            "thousands separator; give the decimal mark with --decimal . or --decimal ,"
+        )
         return Column(values, faults, doubt)
 
     def _doubted_marks(self, name: str, known: str | None, rows: Rows) -> str:
@@ -156,14 +160,6 @@ def _faults_of(values: Floats, cells: pl.Series) -> Faults | None:
     if not cells.dtype.is_float():
         large = np.flatnonzero(finite & (np.abs(values) >= EXACT_INTEGERS))
         wholes = cells.gather(large).cast(pl.Int128, strict=False)
-        faults[large[mask(wholes != wholes.cast(pl.Float64).cast(pl.Int128, strict=False))]] = (
-            Fault.INEXACT
-        )
+        rounded = wholes.cast(pl.Float64).cast(pl.Int128, strict=False)
+        faults[large[mask(wholes != rounded)]] = Fault.INEXACT
     return faults
-
-
-def _doubt(name: str, text: str) -> str:
-    return (
-        f"{shown(text)} in {shown(name)} could have a decimal mark or a thousands separator; "
-        "give the decimal mark with --decimal . or --decimal ,"
-    )

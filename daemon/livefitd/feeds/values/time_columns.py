@@ -1,7 +1,6 @@
 """What the --time columns say together, and what their heading says about them."""
 
 import re
-from functools import lru_cache
 
 import polars as pl
 
@@ -9,12 +8,11 @@ from livefitd.feeds.rows import trimmed
 
 CLOCK_ALONE = r"(?i)^\d+:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?$"
 _DATE_AND_HOUR = r"^(?:(\d{4})(\d\d)(\d\d)|(\d{4}) (\d\d?) (\d\d?)) (\d\d?)$"
-_SPELLINGS = {
-    "s": "s|secs?|seconds?",
-    "ms": "ms|msecs?|millis|milliseconds?",
-    "us": "[u\u03bc]s|usecs?|micros|microseconds?",
-    "ns": "ns|nsecs?|nanos|nanoseconds?",
-}
+_ENDING_UNIT = re.compile(
+    r"(?:^|[ _.,/(\[-])(?:(?P<s>s|secs?|seconds?)|(?P<ms>ms|msecs?|millis|milliseconds?)"
+    r"|(?P<us>[u\u03bc]s|usecs?|micros|microseconds?)|(?P<ns>ns|nsecs?|nanos|nanoseconds?))"
+    r"[()\] ]*$"
+)
 
 
 def joined(parts: list[pl.Series], *, as_given: bool) -> pl.Series:
@@ -29,13 +27,9 @@ def joined(parts: list[pl.Series], *, as_given: bool) -> pl.Series:
     return pl.select(text).to_series()
 
 
-@lru_cache(maxsize=64)
 def stated_unit(heading: str) -> str | None:
     """The unit that ends a heading such as `Time (ms)`, `time_s`, `uptimeMs` or `millis`."""
     words = re.sub("(?<=[a-z]{2})(?=[A-Z][a-z])", " ", heading).casefold()
     if re.search(r"\bdate", words):  # date_us is an American date
         return None
-    for unit, spellings in _SPELLINGS.items():
-        if re.search(rf"(^|[ _.,/(\[-])({spellings})[()\] ]*$", words):
-            return unit
-    return None
+    return found.lastgroup if (found := _ENDING_UNIT.search(words)) else None

@@ -49,9 +49,8 @@ class Timestamps:
 
     @property
     def notes(self) -> list[str]:
-        notes = [
-            f"times are counts of {unit} since 1970" for unit in _UNIX_UNITS if unit in self._units
-        ]
+        units = (unit for unit in _UNIX_UNITS if unit in self._units)
+        notes = [f"times are counts of {unit} since 1970" for unit in units]
         if self._dates.day_first is not None:
             notes.append(f"dates have the {'day' if self._dates.day_first else 'month'} first")
         notes += self._abbreviations.notes
@@ -134,9 +133,7 @@ class Timestamps:
         stamps = self._from_counts(texts.set(pl.Series(~is_count), None), unit)
         if is_count.all():
             return stamps
-        rest = self._dates.read(texts.filter(~is_count))
-        stamps.values[~is_count], stamps.local[~is_count], stamps.unsure[~is_count] = rest[:3]
-        return stamps._replace(doubt=stamps.doubt or rest.doubt)
+        return stamps.patched(~is_count, self._dates.read(texts.filter(~is_count)))
 
     def _from_counts(self, counts: pl.Series, given: str | None) -> Stamps:
         wholes, fractions = _split(counts)

@@ -31,7 +31,7 @@ class Zone:
         self.placed = 0
         self._name, self._offset = name, None
         self._recent = np.empty(0, np.int64)
-        self._progress: dict[tuple[str, ...], _Progress] = {}
+        self._progress: dict[tuple[object, ...], _Progress] = {}
         if found := OFFSET.fullmatch(name):
             minutes = int(found[2]) * 60 + int(found[3] or 0)
             self._offset = int(f"{found[1]}{minutes}") * 60 * SECOND
@@ -70,7 +70,7 @@ class Zone:
         steps = np.diff(recent)
         direction = -1 if np.sign(steps).sum() < 0 else 1
         spacing = np.median(np.abs(steps[steps != 0])) if steps.any() else 0
-        index = np.zeros(len(local), np.int32) if names.of_row is None else names.of_row
+        index = names.places(len(local))
         last_row = np.zeros(len(names.keys), np.int64)
         np.maximum.at(last_row, index, np.arange(len(local)))
         runs = pl.DataFrame({"row": twice, "key": index[twice], "day": local[twice] // DAY})
@@ -87,7 +87,7 @@ class Zone:
         return early
 
     def _turned(
-        self, key: tuple[str, ...], times: Ints, sparse: bool, ended: bool
+        self, key: tuple[object, ...], times: Ints, sparse: bool, ended: bool
     ) -> NDArray[np.bool_] | None:
         """Which rows of one repeated hour come after the clock was put back, if that shows."""
         before = self._progress.get(key)
