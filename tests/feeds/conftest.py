@@ -2,7 +2,7 @@ import pytest
 from feeding import Feed
 
 import livefitd
-from livefitd.feeds.formats import blocks
+from livefitd.feeds.formats import chunks
 
 
 @pytest.fixture(scope="package")
@@ -18,6 +18,6 @@ def feed(feed_client, tmp_path):
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
-    """Makes a small file cross many block boundaries."""
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 97)
+def small_chunks(monkeypatch):
+    """Makes a small file cross many chunk boundaries."""
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 97)

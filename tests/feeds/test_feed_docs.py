@@ -18,7 +18,7 @@ RECIPES = dict(re.findall(r"^### (.+)\n((?:(?!^##).*\n)+)", PAGE, re.MULTILINE))
 LIVE = ("MQTT", "ZeroMQ")
 
 
-def blocks(recipe):
+def chunks(recipe):
     return dict(re.findall(r"^```(.+?)\n(.*?)^```", recipe, re.MULTILINE | re.DOTALL))
 
 
@@ -32,7 +32,7 @@ def shell(script, client, folder):
 
 @pytest.mark.parametrize("title", [title for title in RECIPES if title not in LIVE])
 def test_recipe(feed, tmp_path, title):
-    parts = blocks(RECIPES[title])
+    parts = chunks(RECIPES[title])
     script, expected = parts.pop("sh"), parts.pop("text output")
     for label, content in parts.items():
         (tmp_path / label.split()[1]).write_text(content)
@@ -40,7 +40,7 @@ def test_recipe(feed, tmp_path, title):
 
 
 def run_live(recipe, ready, stream, client, folder):
-    parts = blocks(recipe)
+    parts = chunks(recipe)
     with Live(client, folder, *shlex.split(parts["sh live"])[2:]) as live:
         live.logs(ready)
         shell(parts["sh"], client, folder)

@@ -3,8 +3,8 @@
 import pytest
 from feeding import XY, skips
 
-from livefitd.feeds.formats import blocks
-from livefitd.feeds.sources.messages import UNDECODABLE, from_text
+from livefitd.feeds.formats import chunks
+from livefitd.feeds.sources.packets import UNDECODABLE, from_text
 
 MARKED = ["utf-8", "utf-16-le", "utf-16-be"]
 TEXT = "k,x,y\r\n°,1,2\r\n°,2,4\r\n"
@@ -14,7 +14,7 @@ KEYED = (*XY, "--stream", "{k}")
 @pytest.mark.parametrize("encoding", MARKED)
 @pytest.mark.parametrize("args", [[], ["--encoding", "cp1252"]])
 def test_a_byte_order_mark_decides(feed, monkeypatch, encoding, args):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1)
     content = ("\ufeff" + TEXT).encode(encoding)
     feed(content, *KEYED, *args)
     feed(None, *KEYED, *args, stdin=content)

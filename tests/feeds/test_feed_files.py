@@ -156,7 +156,7 @@ def test_damaged_lines_are_skipped_whole(feed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_every_line_is_accounted_for_across_blocks(feed, small_blocks, seed):
+def test_every_line_is_accounted_for_across_chunks(feed, small_chunks, seed):
     chance = random.Random(seed)
     lines, points, bad = ["n,x,y,note"], [], []
     for x in range(60):
@@ -203,7 +203,7 @@ def test_an_ambiguous_number_needs_the_flag(feed, content, comma, point):
     assert feed.column("y") == [comma, point]
 
 
-def test_a_later_row_or_another_column_settles_the_mark(feed, small_blocks):
+def test_a_later_row_or_another_column_settles_the_mark(feed, small_chunks):
     feed("x;y\n" + "1;1,234\n" * 40 + "2;0,5\n", *XY)
     feed("x;y\n0,5;1.234\n", *XY, "--again")
     assert feed.column("y") == [1.234] * 40 + [0.5, 1234]
@@ -248,7 +248,7 @@ def test_a_refusal_names_its_cause(feed, content, words):
     assert not len(feed.client.streams())
 
 
-@pytest.mark.parametrize("in_blocks", [False, True])
+@pytest.mark.parametrize("in_chunks", [False, True])
 @pytest.mark.parametrize(
     ("rest", "words"),
     [
@@ -257,9 +257,9 @@ def test_a_refusal_names_its_cause(feed, content, words):
         ("x,Y (F)\n3,71.6\n", ["line 4 starts another table", "'Y (C)'", "'Y (F)'", "--y"]),
     ],
 )
-def test_another_table_does_not_join_the_fit(feed, request, in_blocks, rest, words):
-    if in_blocks:
-        request.getfixturevalue("small_blocks")
+def test_another_table_does_not_join_the_fit(feed, request, in_chunks, rest, words):
+    if in_chunks:
+        request.getfixturevalue("small_chunks")
     message = feed.refusal("x,Y (C)\n1,20\n2,21\n" + rest, *XY)
     assert all(word in message for word in words), message
     assert feed.points() == [(1, 20), (2, 21)]

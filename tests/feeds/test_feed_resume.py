@@ -69,7 +69,7 @@ def test_each_output_has_its_own_place(feed):
     assert (feed.column("y", "s/a"), feed.column("y", "s/b")) == ([2, 4], [3, 6])
 
 
-def test_an_interrupted_feed_resumes(feed, small_blocks):
+def test_an_interrupted_feed_resumes(feed, small_chunks):
     feed.write("x,y\n" + "".join(f"{x},1\n" for x in range(100)))
     mapping, stop, tally = Mapping("s", ("y",), ("x",)), threading.Event(), Tally()
     feeder = Feeder(feed.client, mapping, tally)

@@ -100,7 +100,7 @@ def test_a_clock_with_no_date_is_refused(feed):
     assert "has no date" in feed.refusal(table("12:00:01"), *TREND)
 
 
-def test_a_date_far_down_settles_the_order(feed, small_blocks):
+def test_a_date_far_down_settles_the_order(feed, small_chunks):
     summary = feed(table(*["01/02/2024"] * 30, "01/13/2024"), *TREND)
     assert feed.column("time")[0] == datetime(2024, 1, 2, tzinfo=UTC).timestamp()
     assert "dates have the month first" in summary["notes"]
@@ -147,12 +147,12 @@ def test_the_summary_names_the_zone(feed):
         (60, True, False),
     ],
 )
-@pytest.mark.parametrize("in_blocks", [False, True])
+@pytest.mark.parametrize("in_chunks", [False, True])
 def test_the_repeated_hour_is_placed_by_order(
-    feed, request, in_blocks, minutes, newest_first, by_sensor
+    feed, request, in_chunks, minutes, newest_first, by_sensor
 ):
-    if in_blocks:
-        request.getfixturevalue("small_blocks")
+    if in_chunks:
+        request.getfixturevalue("small_chunks")
     start = datetime(2024, 10, 26, 22, tzinfo=UTC)
     moments = [start + timedelta(minutes=at) for at in range(0, 330, minutes)]
     rows = [(moment, name) for moment in moments for name in "ab"]

@@ -11,7 +11,7 @@ from livefit.delivery import adding
 from livefit.delivery.connection import Steps
 from livefit.delivery.outbox import Link
 from livefit.errors import BadRequest, shown
-from livefit.frames.columns import NULL, Coded, column_of
+from livefit.frames.series import NULL, Coded, series_of
 from livefit.frames.template import NameTemplate
 from livefit.values.batch import Batch
 from livefit.values.floats import Ints
@@ -66,7 +66,7 @@ class FrameMapping:
 
     def samples(self, frame: Any, now: int | None = None) -> FrameSamples:
         """The arrays may share memory with the frame. With no time column, the time is `now`."""
-        outputs = [column_of(frame, label).floats() for label in self.y]
+        outputs = [series_of(frame, label).floats() for label in self.y]
         count = len(outputs[0])
         names, index = self.streams(frame, count)
         order: Any = slice(None) if index is None else _grouped(index, len(names))
@@ -76,10 +76,10 @@ class FrameMapping:
             names,
             None if index is None else index[order],
             self.inputs,
-            [column_of(frame, label).floats()[rows] for label in self.x],
+            [series_of(frame, label).floats()[rows] for label in self.x],
             y,
-            None if self.weight is None else column_of(frame, self.weight).floats()[rows],
-            (now or time_ns()) if self.time is None else column_of(frame, self.time).times()[rows],
+            None if self.weight is None else series_of(frame, self.weight).floats()[rows],
+            (now or time_ns()) if self.time is None else series_of(frame, self.time).times()[rows],
         )
         return FrameSamples(batch, count * len(outputs) - len(y))
 
@@ -90,7 +90,7 @@ class FrameMapping:
         """
         if not self.keys and len(self.y) == 1:
             return [self._template.name(self.y[0], {})], None
-        codes, keys = _combined([column_of(frame, key).keys() for key in self.keys], count)
+        codes, keys = _combined([series_of(frame, key).keys() for key in self.keys], count)
         fields = [dict(zip(self.keys, values, strict=True)) for values in keys]
         names = [[self._template.name(y, each) for each in fields] for y in self.y]
         distinct = sorted({name for some in names for name in some} - {""})

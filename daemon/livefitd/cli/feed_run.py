@@ -23,7 +23,7 @@ from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources import sockets
 from livefitd.feeds.sources.disk import File
 from livefitd.feeds.sources.files import feed_file, file_samples
-from livefitd.feeds.sources.messages import message_samples
+from livefitd.feeds.sources.packets import packet_samples
 from livefitd.feeds.sources.pipes import pipe_samples
 from livefitd.feeds.tally import Tally
 from livefitd.views.stopping import on_stop
@@ -94,7 +94,7 @@ class Source:
             session = daemon and (self.client_id or mqtt.session_name(*identity))
             batches = mqtt.Subscription(broker, session, bool(mapping.time)).receive(stop)
         with closing(batches):
-            yield from message_samples(batches, converter)
+            yield from packet_samples(batches, converter)
 
 
 def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:

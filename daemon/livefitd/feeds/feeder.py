@@ -17,7 +17,7 @@ from livefit.values.batch import Batch, make_batch
 from livefit.values.floats import Ints
 from livefit.values.times import MISSING
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import Fault, Faults
+from livefitd.feeds.raw import Fault, Faults
 from livefitd.feeds.samples import Output, Samples
 from livefitd.feeds.tally import LISTED_LINES, Tally
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from livefit.errors import Refused
 from livefitd.feeds.mapping import TOPIC, TOPIC_LEVEL, Mapping
-from livefitd.feeds.rows import trimmed
+from livefitd.feeds.raw import trimmed
 
 UNDECODED = "\ufffd"
 

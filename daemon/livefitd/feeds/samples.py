@@ -6,7 +6,7 @@ import numpy as np
 
 from livefitd.feeds import naming
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import Column, Fault, Faults, Rows
+from livefitd.feeds.raw import Fault, Faults, Parsed, RawRows
 from livefitd.feeds.values.numbers import Numbers
 from livefitd.feeds.values.timestamps import Timestamps
 
@@ -21,9 +21,9 @@ class Output(NamedTuple):
 
 
 class Samples(NamedTuple):
-    rows: Rows
-    numbers: dict[str, Column]
-    time: Column | None
+    rows: RawRows
+    numbers: dict[str, Parsed]
+    time: Parsed | None
     names: naming.Names
     outputs: list[Output]
     doubt: str
@@ -53,7 +53,7 @@ class Converter:
             learnt |= self._times.learn_from(other._times)
         return learnt
 
-    def convert(self, rows: Rows) -> Samples:
+    def convert(self, rows: RawRows) -> Samples:
         mapping = self.mapping
         names = naming.group(rows.cells, mapping)
         numbers = self._numbers.read(rows)

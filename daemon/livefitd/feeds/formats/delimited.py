@@ -1,6 +1,6 @@
 """Reads CSV and its relatives.
 
-Polars reads a block whole if each line is plainly a row. Otherwise it reads the lines that are,
+Polars reads a chunk whole if each line is plainly a row. Otherwise it reads the lines that are,
 and the others are judged one at a time.
 """
 
@@ -12,13 +12,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from livefit.errors import shown
-from livefitd.feeds.formats.blocks import Block, Then
-from livefitd.feeds.formats.fields import QUOTED_LINES, record_at
+from livefitd.feeds.formats.chunks import Chunk, Then
+from livefitd.feeds.formats.fields import QUOTED_LINES, split_at
 from livefitd.feeds.formats.headings import squeezed
 from livefitd.feeds.formats.layout import HEAD_LINES, Layout, find_layout, named_columns
 from livefitd.feeds.formats.oddities import Kind, Oddities
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import Fault, FeedError, Rows, mask, numbered, text_cells
+from livefitd.feeds.raw import Fault, FeedError, RawRows, mask, numbered, text_cells
 from livefitd.feeds.values.numbers import EXACT_INTEGERS
 
 Types = dict[int, type[pl.DataType]]
@@ -51,34 +51,34 @@ class Delimited:
         if layout.counts_time:
             self._types[places[mapping.time[0]]] = pl.Int64
 
-    def read(self, block: Block) -> Iterator[tuple[Rows, Block]]:
-        """Rows, each with the lines that they leave for later."""
+    def read(self, chunk: Chunk) -> Iterator[tuple[RawRows, Chunk]]:
+        """The chunk's rows, table by table, each with the lines that it leaves for later."""
         while True:
-            block = block.without(max(self._start - block.after, 0))
-            rows = self._read_whole(block) or self._read_mixed(block)
+            chunk = chunk.without(max(self._start - chunk.after, 0))
+            rows = self._read_whole(chunk) or self._read_mixed(chunk)
             rows = rows._replace(
                 ignored=[*self._preamble, *rows.ignored],
                 notes=self._layout.notes,
                 prefers_comma=self._layout.prefers_comma,
                 time_heading="".join(map(self._layout.heading, self._mapping.time[:1])),
             )
-            block, self._preamble = block.without(rows.end - block.after), []
-            yield rows, block
-            if not self._new_header or not self._follow_header(block):
+            chunk, self._preamble = chunk.without(rows.end - chunk.after), []
+            yield rows, chunk
+            if not self._new_header or not self._follow_header(chunk):
                 return
 
-    def _follow_header(self, block: Block) -> bool:
-        """Switch to the header that opens the block. False if that must wait for rows below it."""
-        head, self._new_header = block.head(HEAD_LINES), False
-        final = block.then is Then.END or len(head) > QUOTED_LINES
+    def _follow_header(self, chunk: Chunk) -> bool:
+        """Switch to the header that opens the chunk. False if that must wait for rows below it."""
+        head, self._new_header = chunk.head(HEAD_LINES), False
+        final = chunk.then is Then.END or len(head) > QUOTED_LINES
         try:
-            layout = find_layout(head, block.after, self._mapping, final=final)
+            layout = find_layout(head, chunk.after, self._mapping, final=final)
             self._check_headings(layout)
         except FeedError as error:
             if final:
-                raise FeedError(f"line {block.after + 1} starts another table: {error}") from None
+                raise FeedError(f"line {chunk.after + 1} starts another table: {error}") from None
             return False
-        self._adopt(layout, block.after)
+        self._adopt(layout, chunk.after)
         return True
 
     def _check_headings(self, layout: Layout) -> None:
@@ -91,20 +91,20 @@ class Delimited:
                     "give --x, --y or --time the full name of the one to read"
                 )
 
-    def _read_whole(self, block: Block) -> Rows | None:
+    def _read_whole(self, chunk: Chunk) -> RawRows | None:
         layout, separator = self._layout, self._layout.dialect.separator
-        if layout.dialect.field or not block.data:
+        if layout.dialect.field or not chunk.data:
             return None
-        table = self._parse_typed(block.data)
-        if table is None or table.height != block.count or self._oddities.suspects(table).any():
+        table = self._parse_typed(chunk.data)
+        if table is None or table.height != chunk.count or self._oddities.suspects(table).any():
             return None
         # Polars refuses a long row, but fills a short one with nulls.
         if table.to_series(-1).null_count() and (
-            block.occurrences(separator) != block.count * (layout.width - 1) or b'"' in block.data
+            chunk.occurrences(separator) != chunk.count * (layout.width - 1) or b'"' in chunk.data
         ):
             return None
-        lines = numbered(block.after, block.count)
-        return Rows(self._select(table), lines, block.after + block.count)
+        lines = numbered(chunk.after, chunk.count)
+        return RawRows(self._select(table), lines, chunk.after + chunk.count)
 
     def _parse_typed(self, data: bytes) -> pl.DataFrame | None:
         """Parse numeric columns as numbers until that fails once, and as text from then on."""
@@ -129,8 +129,8 @@ class Delimited:
     def _select(self, table: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame({name: table.to_series(at) for name, at in self._layout.places.items()})
 
-    def _read_mixed(self, block: Block) -> Rows:
-        layout, columns, lines = self._layout, self._mapping.columns, block.lines
+    def _read_mixed(self, chunk: Chunk) -> RawRows:
+        layout, columns, lines = self._layout, self._mapping.columns, chunk.lines
         separator = "\t" if layout.dialect.field else layout.dialect.separator
         if layout.dialect.field:
             lines = lines.str.extract_all(layout.dialect.field).list.join(separator)
@@ -143,7 +143,7 @@ class Delimited:
             table = self._parse(lines.filter(plain).str.join("\n").item().encode(), separator, {})
             plain[places] = ~self._oddities.suspects(table)
             cells = self._select(table)
-        judged = self._judge(block, plain)
+        judged = self._judge(chunk, plain)
         cells, places = cells.filter(plain[places]), np.flatnonzero(plain)
         faults = np.zeros(len(places), np.uint8)
         if judged.rows:
@@ -153,31 +153,31 @@ class Delimited:
             order = np.argsort(places := np.append(places, list(judged.rows)), kind="stable")
             cells = pl.concat([cells, text_cells(columns, picked)])[order]
             places, faults = places[order], np.append(faults, np.array(ragged, np.uint8))[order]
-        end = block.after + judged.end
-        return Rows(cells, places + block.after + 1, end, faults, judged.ignored)
+        end = chunk.after + judged.end
+        return RawRows(cells, places + chunk.after + 1, end, faults, judged.ignored)
 
-    def _judge(self, block: Block, plain: NDArray[np.bool_]) -> _Judged:
+    def _judge(self, chunk: Chunk, plain: NDArray[np.bool_]) -> _Judged:
         """Takes the lines that are not plain, and clears those that prove not to be."""
-        texts = [] if plain.all() else block.lines.to_list()
-        judged, free = _Judged({}, [], block.count), 0
-        more = block.then is not Then.END
+        texts = [] if plain.all() else chunk.lines.to_list()
+        judged, free = _Judged({}, [], chunk.count), 0
+        more = chunk.then is not Then.END
         for at in np.flatnonzero(~plain).tolist():
             if at < free:
                 continue
-            record, line = record_at(texts, at, self._layout.dialect), block.after + at + 1
-            kind = self._oddities.judge(texts, at, record, line, more)
+            split, line = split_at(texts, at, self._layout.dialect), chunk.after + at + 1
+            kind = self._oddities.judge(texts, at, split, line, more)
             self._new_header = kind is Kind.NEW_HEADER
-            if self._new_header or (record.unclosed and block.then in (Then.MORE, Then.LATER)):
+            if self._new_header or (split.unclosed and chunk.then in (Then.MORE, Then.LATER)):
                 plain[at:] = False
                 return judged._replace(end=at)
             if kind in (Kind.ROW, Kind.RAGGED):
-                judged.rows[at] = record.fields if kind is Kind.ROW else None
+                judged.rows[at] = split.fields if kind is Kind.ROW else None
             else:
                 judged.ignored.append((kind, line))
             if kind in (Kind.ROW, Kind.HEADER):
-                free = at + record.lines
+                free = at + split.lines
                 plain[at:free] = False
-                judged.ignored.extend(("inside quotes", line + n) for n in range(1, record.lines))
+                judged.ignored.extend(("inside quotes", line + n) for n in range(1, split.lines))
         return judged
 
 

@@ -42,7 +42,7 @@ SPACED = (
 DIALECTS = (Dialect("\t"), Dialect(";"), Dialect("|"), Dialect(","), *SPACED)
 
 
-class Record(NamedTuple):
+class SplitLine(NamedTuple):
     fields: list[str]
     """Empty if the line's quotes are broken."""
     lines: int = 1  # more if a quoted field runs on
@@ -50,29 +50,29 @@ class Record(NamedTuple):
     """Whether a quote was still open where the lines ran out."""
 
 
-def record_at(lines: Sequence[str], at: int, dialect: Dialect, *, header: bool = False) -> Record:
+def split_at(lines: Sequence[str], at: int, dialect: Dialect, *, header: bool = False) -> SplitLine:
     line = lines[at]
     if dialect.field:
         text = line.lstrip("#%/ ") if header else line
         found = re.findall(dialect.name if header else dialect.field, text)
-        return Record([field.strip('"') for field in found])
+        return SplitLine([field.strip('"') for field in found])
     if '"' not in line:
-        return Record(line.split(dialect.separator))
+        return SplitLine(line.split(dialect.separator))
     stop = min(at + QUOTED_LINES, len(lines))
     source = (lines[each].rstrip(" ") + "\n" for each in range(at, stop))
     reader = csv.reader(source, delimiter=dialect.separator, skipinitialspace=True, strict=True)
     try:
-        return Record(next(reader), reader.line_num)
+        return SplitLine(next(reader), reader.line_num)
     except csv.Error as error:
         if line.count('"') % 2 == 0 and (loose := _loosely(line, dialect.separator)):
-            return Record(loose)
-        return Record([], 1, "end of data" in str(error) and at + QUOTED_LINES > len(lines))
+            return SplitLine(loose)
+        return SplitLine([], 1, "end of data" in str(error) and at + QUOTED_LINES > len(lines))
 
 
 def _loosely(line: str, separator: str) -> list[str]:
     """The fields of a line that has spaces after its closing quotes."""
     tight = re.sub(f'" +(?={re.escape(separator)})', '"', line)
-    return record_at([tight], 0, Dialect(separator)).fields if tight != line else []
+    return split_at([tight], 0, Dialect(separator)).fields if tight != line else []
 
 
 def is_value(field: str) -> bool:

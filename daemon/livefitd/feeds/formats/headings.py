@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from livefit.errors import shown
-from livefit.frames.columns import LISTED_NAMES
+from livefit.frames.series import LISTED_NAMES
 from livefitd.feeds.mapping import position
-from livefitd.feeds.rows import FeedError
+from livefitd.feeds.raw import FeedError
 
 
 def folded(name: str) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from livefitd.feeds.formats.blocks import LONGEST_LINE_BYTES, Block, Then
-from livefitd.feeds.formats.records import absent_note, from_json, path_to, to_cells
+from livefitd.feeds.formats.chunks import LONGEST_LINE_BYTES, Chunk, Then
+from livefitd.feeds.formats.objects import absent_note, from_json, path_to, to_cells
 from livefitd.feeds.mapping import Mapping, position
-from livefitd.feeds.rows import FeedError, Rows, mask, numbered, text_cells
+from livefitd.feeds.raw import FeedError, RawRows, mask, numbered, text_cells
 
 _RECORD_START = re.compile(r"[^\s,\[\]]")
 _RECORDS_AT_ONCE = 50_000
@@ -22,28 +22,28 @@ class JsonLines:
         self._columns = mapping.columns
         self._notes: list[str] | None = None
 
-    def read(self, block: Block) -> Iterator[tuple[Rows, Block]]:
-        numbers, end = numbered(block.after, block.count), block.after + block.count
-        first = from_json(block.data[: block.data.find(b"\n")])
+    def read(self, chunk: Chunk) -> Iterator[tuple[RawRows, Chunk]]:
+        numbers, end = numbered(chunk.after, chunk.count), chunk.after + chunk.count
+        first = from_json(chunk.data[: chunk.data.find(b"\n")])
         if self._notes is None and isinstance(first, dict):
             self._notes = absent_note(first, self._columns)
-        cells = self._read_whole(block, first)
-        faults, used = np.zeros(block.count, np.uint8), np.ones(block.count, np.bool_)
+        cells = self._read_whole(chunk, first)
+        faults, used = np.zeros(chunk.count, np.uint8), np.ones(chunk.count, np.bool_)
         if cells is None:
-            cells = text_cells(self._columns, []).clear(block.count)
+            cells = text_cells(self._columns, []).clear(chunk.count)
         # A null may be a field that is spelt or nested differently in this record.
         has_null = cells.select(null=pl.any_horizontal(pl.all().is_null())).to_series()
         if len(unread := np.flatnonzero(mask(has_null))):
-            texts = block.lines.gather(unread).str.strip_chars(" \t,\0\x1e\ufeff")
+            texts = chunk.lines.gather(unread).str.strip_chars(" \t,\0\x1e\ufeff")
             used[unread] = ~mask(texts.str.contains("^(#|//|```|$)"))
             picked, faults[unread] = to_cells(list(map(from_json, texts)), self._columns)
             cells = pl.DataFrame([each.scatter(unread, picked[each.name]) for each in cells])
         ignored = [("empty or a comment", line) for line in numbers[~used].tolist()]
         notes = self._notes or ()
-        rows = Rows(cells.filter(used), numbers[used], end, faults[used], ignored, notes)
-        yield rows, block.without(block.count)
+        rows = RawRows(cells.filter(used), numbers[used], end, faults[used], ignored, notes)
+        yield rows, chunk.without(chunk.count)
 
-    def _read_whole(self, block: Block, first: Any) -> pl.DataFrame | None:
+    def _read_whole(self, chunk: Chunk, first: Any) -> pl.DataFrame | None:
         """The fields as text, where the first record has them, if each line is a record."""
         schema: dict[str, Any] = {}
         fields = {}
@@ -57,11 +57,11 @@ class JsonLines:
                 level = level.setdefault(key, {})
             fields[column] = keys
         try:
-            table = pl.read_ndjson(block.data, schema={k: _type_of(v) for k, v in schema.items()})
+            table = pl.read_ndjson(chunk.data, schema={k: _type_of(v) for k, v in schema.items()})
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return None
         cells = pl.DataFrame({name: nested(table, keys) for name, keys in fields.items()})
-        return cells if table.height == block.count and set(cells.dtypes) == {pl.String} else None
+        return cells if table.height == chunk.count and set(cells.dtypes) == {pl.String} else None
 
 
 def _type_of(fields: dict[str, Any]) -> pl.DataType:
@@ -82,8 +82,8 @@ class JsonDocument:
         self._columns, self._count = mapping.columns, 0
         self._notes: list[str] = []
 
-    def read(self, block: Block) -> Iterator[tuple[Rows, Block]]:
-        text, decoder, at = block.data.decode(), json.JSONDecoder(), 0
+    def read(self, chunk: Chunk) -> Iterator[tuple[RawRows, Chunk]]:
+        text, decoder, at = chunk.data.decode(), json.JSONDecoder(), 0
         records: list[Any] = []
         while start := _RECORD_START.search(text, at):
             at = start.start()
@@ -91,23 +91,23 @@ class JsonDocument:
                 record, at = decoder.raw_decode(text, at)
             except (ValueError, RecursionError) as error:
                 stop = getattr(error, "pos", at)
-                may_go_on = block.then is not Then.END and not text[stop:].strip()
+                may_go_on = chunk.then is not Then.END and not text[stop:].strip()
                 if not may_go_on or len(text) - at > LONGEST_LINE_BYTES:
-                    line = block.after + text.count("\n", 0, stop) + 1
+                    line = chunk.after + text.count("\n", 0, stop) + 1
                     raise FeedError(f"line {line}: the JSON is broken or cut short") from None
                 break
             records.append(record)
             if len(records) == _RECORDS_AT_ONCE:
-                yield self._rows(records), block
+                yield self._rows(records), chunk
                 records = []
         at = at if start else len(text)
-        rest = Block(text[at:].encode(), block.after + text.count("\n", 0, at), block.then)
+        rest = Chunk(text[at:].encode(), chunk.after + text.count("\n", 0, at), chunk.then)
         yield self._rows(records), rest
 
-    def _rows(self, records: list[Any]) -> Rows:
+    def _rows(self, records: list[Any]) -> RawRows:
         if records and not self._count:
             absent = absent_note(records[0], self._columns)
             self._notes = ["records are counted in place of lines", *absent]
         cells, faults = to_cells(records, self._columns)
         lines, self._count = numbered(self._count, len(records)), self._count + len(records)
-        return Rows(cells, lines, self._count, faults, notes=self._notes)
+        return RawRows(cells, lines, self._count, faults, notes=self._notes)

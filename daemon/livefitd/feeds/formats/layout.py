@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from livefit.errors import shown
-from livefit.frames.columns import listed
+from livefit.frames.series import listed
 from livefitd.feeds.formats.fields import (
     COMMENT,
     COMMENT_AMONG_IDS,
@@ -16,12 +16,12 @@ from livefitd.feeds.formats.fields import (
     Dialect,
     filled,
     is_value,
-    record_at,
+    split_at,
 )
 from livefitd.feeds.formats.headings import closest, place_of, squeezed
 from livefitd.feeds.mapping import Mapping, position
 from livefitd.feeds.naming import UNDECODED
-from livefitd.feeds.rows import FeedError
+from livefitd.feeds.raw import FeedError
 from livefitd.feeds.values.numbers import shows_decimal_comma
 from livefitd.feeds.values.zones import OFFSET
 
@@ -98,7 +98,7 @@ def _is_metadata(lines: list[str], layout: Layout, mapping: Mapping) -> bool:
         return False
     labels: list[str] = []
     for at in range(layout.start, min(layout.start + _METADATA_LINES, len(lines))):
-        fields = tuple(record_at(lines, at, layout.dialect).fields)
+        fields = tuple(split_at(lines, at, layout.dialect).fields)
         if not filled(fields):
             continue
         if all(closest(name, fields) for name in named_columns(mapping)):
@@ -148,8 +148,8 @@ def _try(lines: list[str], top: int, dialect: Dialect, mapping: Mapping) -> Layo
     """The layout with this header. Its width is 0 if no rows follow."""
     header, start = mapping.names, 0
     if top >= 0:
-        record = record_at(lines, top, dialect, header=True)
-        header, start = tuple(record.fields), top + record.lines
+        split = split_at(lines, top, dialect, header=True)
+        header, start = tuple(split.fields), top + split.lines
     if (places := places_in(header, mapping)) is None:
         return None
     comment, body = COMMENT, dict(_rows(lines, start, dialect))
@@ -202,16 +202,16 @@ def _try(lines: list[str], top: int, dialect: Dialect, mapping: Mapping) -> Layo
 def _rows(
     lines: list[str], at: int, dialect: Dialect, comment: str = COMMENT
 ) -> Iterator[tuple[int, list[str]]]:
-    """The first records that hold a value, by the index of their line."""
+    """The first lines that hold a value, by the index of their line."""
     found = 0
     while at < len(lines) and found < _SAMPLED_LINES:
-        record = record_at(lines, at, dialect)
+        split = split_at(lines, at, dialect)
         is_comment = re.match(comment, lines[at])
-        has_value = any(is_value(f) or re.match(STARTS_NUMBER, f) for f in record.fields)
+        has_value = any(is_value(f) or re.match(STARTS_NUMBER, f) for f in split.fields)
         if has_value and not is_comment:
             found += 1
-            yield at, record.fields
-        at += 1 if is_comment else record.lines
+            yield at, split.fields
+        at += 1 if is_comment else split.lines
 
 
 def _has_row_names(lines: list[str], top: int, rows: dict[int, list[str]]) -> bool:
@@ -269,7 +269,7 @@ def _not_found(lines: list[str], after: int, mapping: Mapping) -> str:
         return sum(bool(closest(name, fields)) for name in named), -candidate[0]
 
     options = [
-        (top, tuple(record_at(lines, top, dialect, header=True).fields))
+        (top, tuple(split_at(lines, top, dialect, header=True).fields))
         for top, line in enumerate(lines[:_SAMPLED_LINES])
         if line.strip()
         for dialect in _dialects(line, mapping)[:2]

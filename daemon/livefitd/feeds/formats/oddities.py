@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from livefitd.feeds.formats.fields import VALUE, Record, filled, is_value, record_at
+from livefitd.feeds.formats.fields import VALUE, SplitLine, filled, is_value, split_at
 from livefitd.feeds.formats.headings import closest
 from livefitd.feeds.formats.layout import Layout, named_columns
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import mask
+from livefitd.feeds.raw import mask
 from livefitd.feeds.values.numbers import NO_READING
 
 _TOTAL = r"(?i)^ *((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|(min|max)(imum)?):? *$"
@@ -61,29 +61,29 @@ class Oddities:
                 found[worded] |= mask(is_remark | (texts == name))
         return found
 
-    def judge(self, texts: list[str], at: int, record: Record, line: int, more: bool) -> Kind:
+    def judge(self, texts: list[str], at: int, split: SplitLine, line: int, more: bool) -> Kind:
         """Call it in order for each line that is not a plain row. `more`: lines may follow."""
         if line > self._last_judged + 1:
             self._seen_rows, self._after_gap = True, False
-        kind = self._kind(texts, at, record, line, more)
+        kind = self._kind(texts, at, split, line, more)
         self._last_judged = line
         if kind is Kind.EMPTY:
             self._after_gap = True
         elif kind is Kind.HEADER:
-            self._header_end = self._last_judged = line + record.lines - 1
+            self._header_end = self._last_judged = line + split.lines - 1
             self._seen_rows = self._after_gap = False
-        elif kind is Kind.ROW and any(map(is_value, record.fields)):
+        elif kind is Kind.ROW and any(map(is_value, split.fields)):
             self._seen_rows, self._after_gap = True, False
         return kind
 
-    def _kind(self, texts: list[str], at: int, record: Record, line: int, more: bool) -> Kind:
-        layout, text, fields = self._layout, texts[at], record.fields
+    def _kind(self, texts: list[str], at: int, split: SplitLine, line: int, more: bool) -> Kind:
+        layout, text, fields = self._layout, texts[at], split.fields
         if not text.strip(f' \t\0\x1a"{layout.dialect.separator}'):
             return Kind.EMPTY
-        names = tuple(record_at(texts, at, layout.dialect, header=True).fields)
+        names = tuple(split_at(texts, at, layout.dialect, header=True).fields)
         if names and layout.header in (names, ("", *names)):
             return Kind.HEADER
-        if self._opens_table(names, texts, at + record.lines, more):
+        if self._opens_table(names, texts, at + split.lines, more):
             return Kind.NEW_HEADER
         is_rule = re.search("[-=_*`]{3}", text) and not re.search(r"\w", text)
         if is_rule or (re.match(layout.comment, text) and not (fields and _is_absent(fields[0]))):
@@ -112,7 +112,7 @@ class Oddities:
         if not self._named or (len(names) > self._y and is_value(names[self._y])):
             return False
         lines = range(below, min(below + _UNIT_LINES, len(texts)))
-        rows = [record_at(texts, at, dialect).fields for at in lines]
+        rows = [split_at(texts, at, dialect).fields for at in lines]
         if not all(closest(name, names) for name in self._named):
             if any(map(is_value, names)):
                 return False

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from livefitd.feeds.formats.blocks import Block
+from livefitd.feeds.formats.chunks import Chunk
 from livefitd.feeds.formats.fields import COMMENT, STARTS_NUMBER
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import Fault, Rows, mask, numbered
+from livefitd.feeds.raw import Fault, RawRows, mask, numbered
 
 _VALUE = r'("[^"]*"|\d+[-/.]\d+[-/.]\d+ \d+:[^\s,;|]+|[^\s,;|]+(?:,\d+\b)?)'
 
@@ -31,8 +31,8 @@ class Pairs:
     def __init__(self, mapping: Mapping) -> None:
         self._labels = {column: _label(column) for column in mapping.columns}
 
-    def read(self, block: Block) -> Iterator[tuple[Rows, Block]]:
-        lines, numbers = block.lines, numbered(block.after, block.count)
+    def read(self, chunk: Chunk) -> Iterator[tuple[RawRows, Chunk]]:
+        lines, numbers = chunk.lines, numbered(chunk.after, chunk.count)
         counts = np.array([lines.str.count_matches(label) for label in self._labels.values()])
         used = counts.any(axis=0) & ~mask(lines.str.contains(f"^{COMMENT}"))
         lines = lines.filter(used)
@@ -40,5 +40,7 @@ class Pairs:
         # A label twice means that two lines ran together, or that it ends a longer label too.
         faults = np.where(counts.max(axis=0)[used] > 1, Fault.RAGGED, 0).astype(np.uint8)
         ignored = [("without these labels", line) for line in numbers[~used].tolist()]
-        rows = Rows(pl.DataFrame(cells), numbers[used], block.after + block.count, faults, ignored)
-        yield rows, block.without(block.count)
+        rows = RawRows(
+            pl.DataFrame(cells), numbers[used], chunk.after + chunk.count, faults, ignored
+        )
+        yield rows, chunk.without(chunk.count)

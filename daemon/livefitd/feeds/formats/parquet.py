@@ -7,17 +7,17 @@ from typing import Any
 import polars as pl
 
 from livefit.errors import shown
-from livefit.frames.columns import listed
+from livefit.frames.series import listed
 from livefitd.feeds.formats.json_text import nested
-from livefitd.feeds.formats.records import field_names, path_to
+from livefitd.feeds.formats.objects import field_names, path_to
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import FeedError, Rows, numbered
+from livefitd.feeds.raw import FeedError, RawRows, numbered
 
 MAGIC = b"PAR1"
 _SLICE_CELLS = 3_000_000
 
 
-def read_parquet(path: Path, mapping: Mapping) -> Iterator[tuple[Rows, float]]:
+def read_parquet(path: Path, mapping: Mapping) -> Iterator[tuple[RawRows, float]]:
     """Each slice, with the fraction of the file that has been read."""
     scan = pl.scan_parquet(path, glob=False)
     outline = _outline(pl.Struct(_collect(scan.head(0)).schema))
@@ -35,7 +35,7 @@ def read_parquet(path: Path, mapping: Mapping) -> Iterator[tuple[Rows, float]]:
         table = _collect(scan.slice(after, size))
         cells = pl.DataFrame({name: _plain(nested(table, keys)) for name, keys in paths.items()})
         end = after + table.height
-        yield Rows(cells, numbered(after, table.height), end, time_heading=heading), end / total
+        yield RawRows(cells, numbered(after, table.height), end, time_heading=heading), end / total
 
 
 def _collect(query: pl.LazyFrame) -> pl.DataFrame:

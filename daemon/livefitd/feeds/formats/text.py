@@ -4,15 +4,15 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 
-from livefitd.feeds.formats.blocks import LONGEST_LINE_BYTES, Block, Then
+from livefitd.feeds.formats.chunks import LONGEST_LINE_BYTES, Chunk, Then
 from livefitd.feeds.formats.delimited import Delimited
 from livefitd.feeds.formats.json_text import JsonDocument, JsonLines
 from livefitd.feeds.formats.layout import HEAD_LINES, find_layout
+from livefitd.feeds.formats.objects import BARE, from_json
 from livefitd.feeds.formats.pairs import Pairs, has_pairs
-from livefitd.feeds.formats.records import BARE, from_json
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.naming import UNDECODED
-from livefitd.feeds.rows import FeedError, Rows
+from livefitd.feeds.raw import FeedError, RawRows
 
 Reader = Delimited | Pairs | JsonLines | JsonDocument
 
@@ -22,28 +22,28 @@ _SERIAL_MONITOR = re.compile(rb"^\d\d:\d\d:\d\d\.\d{3} -> ", re.MULTILINE)
 _PADDING = re.compile(rb"^\0+", re.MULTILINE)
 
 
-def read_text(blocks: Iterable[Block], mapping: Mapping) -> Iterator[Rows]:
+def read_text(chunks: Iterable[Chunk], mapping: Mapping) -> Iterator[RawRows]:
     reader: Reader | None = None
     notes: list[str] = []
-    rest, warned = Block(b"", 0, Then.MORE), False
-    for block in blocks:
-        if not block.data and not rest.data and (reader or block.then is not Then.END):
+    rest, warned = Chunk(b"", 0, Then.MORE), False
+    for chunk in chunks:
+        if not chunk.data and not rest.data and (reader or chunk.then is not Then.END):
             continue
-        if _SERIAL_MONITOR.match(block.data):  # the Arduino IDE's stamp, which has no date
-            block = Block(_SERIAL_MONITOR.sub(b"", block.data), block.after, block.then)
-        if b"\0" in block.data:  # what a power cut leaves before the logger's next row
-            block = Block(_PADDING.sub(b"", block.data), block.after, block.then)
-        notes = notes or _undecoded_note(block)
-        rest = rest.before(block)
+        if _SERIAL_MONITOR.match(chunk.data):  # the Arduino IDE's stamp, which has no date
+            chunk = Chunk(_SERIAL_MONITOR.sub(b"", chunk.data), chunk.after, chunk.then)
+        if b"\0" in chunk.data:  # what a power cut leaves before the logger's next row
+            chunk = Chunk(_PADDING.sub(b"", chunk.data), chunk.after, chunk.then)
+        notes = notes or _undecoded_note(chunk)
+        rest = rest.before(chunk)
         if reader is None:
             enough = rest.count >= HEAD_LINES or len(rest.data) > LONGEST_LINE_BYTES
-            final = enough or block.then in (Then.END, Then.LATER)
+            final = enough or chunk.then in (Then.END, Then.LATER)
             try:
                 reader = _choose(rest, mapping, final)
             except FeedError as error:
                 if final:
                     raise
-                if block.then is Then.PAUSE and rest.count > 2 and not warned:
+                if chunk.then is Then.PAUSE and rest.count > 2 and not warned:
                     log.warning("still waiting: %s", error)
                     warned = True
                 continue
@@ -52,17 +52,17 @@ def read_text(blocks: Iterable[Block], mapping: Mapping) -> Iterator[Rows]:
             yield rows._replace(notes=[*rows.notes, *notes])
 
 
-def _undecoded_note(block: Block) -> list[str]:
-    if block.data.isascii() or (at := block.data.find(UNDECODED.encode())) < 0:
+def _undecoded_note(chunk: Chunk) -> list[str]:
+    if chunk.data.isascii() or (at := chunk.data.find(UNDECODED.encode())) < 0:
         return []
-    line = block.after + block.data.count(b"\n", 0, at) + 1
+    line = chunk.after + chunk.data.count(b"\n", 0, at) + 1
     return [f"line {line} is the first with bytes that cannot be decoded; see --encoding"]
 
 
-def _choose(block: Block, mapping: Mapping, final: bool) -> Reader:
-    lines, form = block.head(HEAD_LINES), mapping.format
+def _choose(chunk: Chunk, mapping: Mapping, final: bool) -> Reader:
+    lines, form = chunk.head(HEAD_LINES), mapping.format
     if form in (None, "json"):
-        start = block.data[:4096].lstrip()
+        start = chunk.data[:4096].lstrip()
         if re.match(rb"\[[\s\[]*\{|\{\s*\n", start):
             return JsonDocument(mapping)
         probes = (from_json(line) for line in lines[-1:] + lines[1:2])
@@ -72,8 +72,8 @@ def _choose(block: Block, mapping: Mapping, final: bool) -> Reader:
     if form in ("jsonl", "pairs"):
         return JsonLines(mapping) if form == "jsonl" else Pairs(mapping)
     try:
-        layout = find_layout(lines, block.after, mapping, final=final)
-        return Delimited(mapping, layout, block.after)
+        layout = find_layout(lines, chunk.after, mapping, final=final)
+        return Delimited(mapping, layout, chunk.after)
     except FeedError:
         kinds = (dict, int, float) if mapping.columns == (BARE,) else (dict,)
         if form is None and any(type(from_json(line)) in kinds for line in lines):

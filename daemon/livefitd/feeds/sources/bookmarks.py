@@ -13,7 +13,7 @@ from livefit.calls import Cursor
 from livefit.errors import shown
 from livefit.values.batch import make_batch
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import FeedError
+from livefitd.feeds.raw import FeedError
 from livefitd.feeds.sources.disk import File, Prefix
 
 

@@ -14,11 +14,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from livefitd.feeds.formats import blocks, parquet
-from livefitd.feeds.formats.blocks import Block, Then
+from livefitd.feeds.formats import chunks, parquet
+from livefitd.feeds.formats.chunks import Chunk, Then
 from livefitd.feeds.formats.text import read_text
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import FeedError, Rows
+from livefitd.feeds.raw import FeedError, RawRows
 
 QUIET_SECONDS = 1.0
 _UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -50,12 +50,12 @@ class File:
             raise FeedError("this is a workbook or a zip archive; save or unpack it as CSV")
         self.is_parquet = mapping.format == "parquet" if mapping.format else magic == parquet.MAGIC
 
-    def rows(self) -> Iterator[Rows]:
+    def rows(self) -> Iterator[RawRows]:
         if not self.is_parquet:
-            yield from read_text(self._blocks(), self._mapping)
+            yield from read_text(self._chunks(), self._mapping)
             return
         with self._open() as (_, stream):
-            while data := stream.read(blocks.BLOCK_BYTES):
+            while data := stream.read(chunks.CHUNK_BYTES):
                 self.read = self.read.extended(data)
         for rows, fraction in parquet.read_parquet(self.path, self._mapping):
             self.fraction = fraction
@@ -65,21 +65,21 @@ class File:
         """The next few bytes after a prefix, or None if the file no longer starts with it."""
         found = Prefix(0, 0)
         with self._open() as (_, stream):
-            while data := stream.read(min(blocks.BLOCK_BYTES, prefix.size - found.size)):
+            while data := stream.read(min(chunks.CHUNK_BYTES, prefix.size - found.size)):
                 found = found.extended(data)
             return stream.read(4) if found == prefix else None
 
-    def _blocks(self) -> Iterator[Block]:
+    def _chunks(self) -> Iterator[Chunk]:
         with self._open() as (raw, stream):
             size = os.fstat(raw.fileno()).st_size
-            for block in blocks.cut(self._pieces(raw, stream, size), self._mapping.encoding):
-                self.waiting = block.unterminated and _being_written(raw, size)
-                if block.unterminated and not self.waiting:
-                    self.unterminated_line = block.after + block.count
-                yield Block(b"", block.after, Then.LATER) if self.waiting else block
+            for chunk in chunks.cut(self._pieces(raw, stream, size), self._mapping.encoding):
+                self.waiting = chunk.unterminated and _being_written(raw, size)
+                if chunk.unterminated and not self.waiting:
+                    self.unterminated_line = chunk.after + chunk.count
+                yield Chunk(b"", chunk.after, Then.LATER) if self.waiting else chunk
 
     def _pieces(self, raw: IO[bytes], stream: IO[bytes], size: int) -> Iterator[tuple[bytes, Then]]:
-        most = blocks.BLOCK_BYTES
+        most = chunks.CHUNK_BYTES
         # What a logger appends beyond `size` is for the next feed, or this one might not end.
         while data := stream.read(min(most, size - raw.tell()) if stream is raw else most):
             self.read, self.fraction = self.read.extended(data), raw.tell() / size

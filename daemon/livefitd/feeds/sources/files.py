@@ -7,7 +7,7 @@ from threading import Event
 from livefit import Refused
 from livefit.results.display import counted
 from livefitd.feeds.feeder import Feeder
-from livefitd.feeds.rows import FeedError, Rows
+from livefitd.feeds.raw import FeedError, RawRows
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources.bookmarks import Bookmarks
 from livefitd.feeds.sources.disk import File
@@ -22,8 +22,8 @@ def file_samples(file: File, converter: Converter) -> Iterator[Samples]:
         yield certain(samples)
 
 
-def _read_ahead(batches: Iterator[Rows]) -> Iterator[Rows]:
-    """Parses the next block while the caller sends this one."""
+def _read_ahead(batches: Iterator[RawRows]) -> Iterator[RawRows]:
+    """Parses the next chunk while the caller sends this one."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, batches, None)
         while (rows := coming.result()) is not None:
@@ -37,7 +37,7 @@ def certain(samples: Samples) -> Samples:
     return samples
 
 
-def _look_ahead(file: File, converter: Converter, rows: Rows) -> Samples | None:
+def _look_ahead(file: File, converter: Converter, rows: RawRows) -> Samples | None:
     scout = Converter(converter.mapping)
     for ahead in File(file.path, converter.mapping).rows():
         if ahead.end > rows.end:

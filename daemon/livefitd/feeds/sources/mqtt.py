@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from livefit.errors import BadRequest, shown
-from livefitd.feeds.rows import FeedError
-from livefitd.feeds.sources.messages import AT_ONCE, POLL_SECONDS, Message, from_text
+from livefitd.feeds.raw import FeedError
+from livefitd.feeds.sources.packets import AT_ONCE, POLL_SECONDS, Packet, from_text
 
 log = logging.getLogger("livefitd.feeds")
 
@@ -95,7 +95,7 @@ class Subscription:
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_message, client.on_disconnect = self._on_message, self._on_disconnect
 
-    def receive(self, stop: Event) -> Generator[list[Message], None, None]:
+    def receive(self, stop: Event) -> Generator[list[Packet], None, None]:
         client, broker = self._client, self._broker
         try:
             client.connect(broker.host, broker.port)
@@ -106,7 +106,7 @@ class Subscription:
             idle = 0.0
             while not stop.is_set():
                 if arrivals := self._take():
-                    yield [message for message, _, _ in arrivals]
+                    yield [packet for packet, _, _ in arrivals]
                     for _, mid, qos in arrivals:
                         client.ack(mid, qos)
                 elif not self._subscribed and (idle := idle + POLL_SECONDS) > _ANSWER_SECONDS:
@@ -116,7 +116,7 @@ class Subscription:
             client.disconnect()
             client.loop_stop()
 
-    def _take(self) -> list[tuple[Message, int, int]]:
+    def _take(self) -> list[tuple[Packet, int, int]]:
         arrivals: list[Any] = []
         with suppress(queue.Empty):
             while len(arrivals) < AT_ONCE:
@@ -154,7 +154,7 @@ class Subscription:
     def _on_message(self, _: Any, __: Any, packet: Any) -> None:
         # Every subscription brings the retained messages again, so only the first can use them.
         stale = bool(packet.retain) and (self._resumed or not self._timed)
-        self._put((Message(packet.topic, from_text(packet.payload), stale), packet.mid, packet.qos))
+        self._put((Packet(packet.topic, from_text(packet.payload), stale), packet.mid, packet.qos))
 
     def _on_disconnect(self, _: Any, __: Any, ___: Any, reason: Any, ____: Any) -> None:
         if not self._subscribed:

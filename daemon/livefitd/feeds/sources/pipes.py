@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import IO
 
-from livefitd.feeds.formats.blocks import BLOCK_BYTES, Then, cut
+from livefitd.feeds.formats.chunks import CHUNK_BYTES, Then, cut
 from livefitd.feeds.formats.text import read_text
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources.files import certain
@@ -19,8 +19,8 @@ _READ_BYTES = 1 << 20
 def pipe_samples(
     source: IO[bytes], converter: Converter, stop: threading.Event
 ) -> Iterator[Samples]:
-    blocks = cut(_pieces(source, stop), converter.mapping.encoding)
-    return (certain(converter.convert(rows)) for rows in read_text(blocks, converter.mapping))
+    chunks = cut(_pieces(source, stop), converter.mapping.encoding)
+    return (certain(converter.convert(rows)) for rows in read_text(chunks, converter.mapping))
 
 
 def _pieces(source: IO[bytes], stop: threading.Event) -> Iterator[tuple[bytes, Then]]:
@@ -30,7 +30,7 @@ def _pieces(source: IO[bytes], stop: threading.Event) -> Iterator[tuple[bytes, T
     while not stop.is_set():
         parts: list[bytes] = []
         size, due = 0, time.monotonic() + _PAUSE_SECONDS
-        while size < BLOCK_BYTES and (seconds := due - time.monotonic()) > 0:
+        while size < CHUNK_BYTES and (seconds := due - time.monotonic()) > 0:
             try:
                 part = arrivals.get(timeout=seconds)
             except queue.Empty:

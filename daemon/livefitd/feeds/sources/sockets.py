@@ -12,9 +12,9 @@ import zmq
 
 from livefit.delivery.socket import keep_alive
 from livefit.errors import shown
-from livefitd.feeds.formats.records import UNDECODABLE
-from livefitd.feeds.rows import FeedError
-from livefitd.feeds.sources.messages import AT_ONCE, LARGEST_BYTES, POLL_SECONDS, Message, from_text
+from livefitd.feeds.formats.objects import UNDECODABLE
+from livefitd.feeds.raw import FeedError
+from livefitd.feeds.sources.packets import AT_ONCE, LARGEST_BYTES, POLL_SECONDS, Packet, from_text
 
 log = logging.getLogger("livefitd.feeds")
 
@@ -24,7 +24,7 @@ _BATCH_BYTES = 4 << 20
 
 def receive(
     endpoint: str, *, subscribe: bool, topics: Sequence[str], bind: bool, stop: Event
-) -> Generator[list[Message], None, None]:
+) -> Generator[list[Packet], None, None]:
     with zmq.Context() as context, context.socket(zmq.SUB if subscribe else zmq.PULL) as socket:
         socket.linger = 0
         socket.ipv6 = "[" in endpoint
@@ -42,27 +42,27 @@ def receive(
             raise FeedError(f"cannot use {shown(endpoint)}: {error.strerror}") from None
         log.info("%s %s", "listening on" if bind else "receiving from", endpoint)
         while not stop.is_set():
-            messages: list[Message] = []
+            packets: list[Packet] = []
             size = 0
-            while len(messages) < AT_ONCE and size < _BATCH_BYTES:
+            while len(packets) < AT_ONCE and size < _BATCH_BYTES:
                 try:
                     frames = socket.recv_multipart(zmq.NOBLOCK)
                 except zmq.Again:
                     break
-                messages.append(_decode(frames))
+                packets.append(_decode(frames))
                 size += len(frames[-1])
-            if messages:
-                yield messages
+            if packets:
+                yield packets
             else:
                 socket.poll(int(POLL_SECONDS * 1000))
 
 
-def _decode(frames: list[bytes]) -> Message:
+def _decode(frames: list[bytes]) -> Packet:
     """The topic is a frame of its own, or the word before a space."""
     topic, body = frames[0] if len(frames) > 1 else b"", frames[-1]
     if not topic and (both := _TOPIC_THEN_BODY.fullmatch(body)):
         topic, body = both.groups()
-    return Message(topic.decode(errors="replace"), _from_bytes(body))
+    return Packet(topic.decode(errors="replace"), _from_bytes(body))
 
 
 def _from_bytes(body: bytes) -> Any:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from livefit import Client, Receipt
 from livefit.delivery.adding import digest
 from livefit.errors import BadRequest, Refused, shown
-from livefit.frames.columns import position_of
 from livefit.frames.mapping import FrameMapping, Label, XColumns, YColumns
+from livefit.frames.series import position_of
 from livefit.values.names import check_text
 from livefit.values.times import SECOND
 from livefitd.feeds.spark.delivery import Progress, deliver, settings_of

@@ -5,7 +5,7 @@ import polars as pl
 
 from livefit.errors import shown
 from livefit.values.times import MISSING, SECOND
-from livefitd.feeds.rows import mask
+from livefitd.feeds.raw import mask
 from livefitd.feeds.values.dates import Stamps
 from livefitd.feeds.values.zones import Zone
 

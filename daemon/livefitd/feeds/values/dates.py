@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from livefit.errors import BadRequest, shown
 from livefit.values.floats import Ints
 from livefit.values.times import EARLIEST, LATEST, MISSING, SECOND
-from livefitd.feeds.rows import mask
+from livefitd.feeds.raw import mask
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"

@@ -8,7 +8,7 @@ import polars as pl
 from livefit.errors import shown
 from livefit.values.floats import Floats
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import Column, Fault, Faults, FeedError, Rows, mask, trimmed
+from livefitd.feeds.raw import Fault, Faults, FeedError, Parsed, RawRows, mask, trimmed
 from livefitd.stats.rules import ColumnRule
 
 EXACT_INTEGERS = 2.0**53
@@ -57,7 +57,7 @@ class Numbers:
         known, self._marks = self._marks, other._marks | self._marks
         return known != self._marks
 
-    def read(self, rows: Rows) -> dict[str, Column]:
+    def read(self, rows: RawRows) -> dict[str, Parsed]:
         columns = {name: self._plain(name, rows) for name in self._mapping.numeric}
         # Every column is seen before any is read, since one can settle the mark of another.
         texts = {name: self._learn(name, rows.cells[name]) for name in columns if not columns[name]}
@@ -66,7 +66,7 @@ class Numbers:
             for name, column in columns.items()
         }
 
-    def _plain(self, name: str, rows: Rows) -> Column | None:
+    def _plain(self, name: str, rows: RawRows) -> Parsed | None:
         """The column, if it holds nothing but numbers in the usual notation."""
         cells = rows.cells[name]
         if cells.dtype.is_temporal() or cells.dtype.is_nested():
@@ -78,7 +78,7 @@ class Numbers:
         if floats.null_count() > cells.null_count():
             return None
         values = floats.to_numpy()
-        return Column(values, _faults_of(values, cells))
+        return Parsed(values, _faults_of(values, cells))
 
     def _learn(self, name: str, cells: pl.Series) -> pl.Series:
         """The cells without their unit, having noted the decimal mark that most of them show."""
@@ -101,7 +101,7 @@ class Numbers:
                 self._marks[name] = "." if point > comma else ","
         return texts
 
-    def _from_text(self, name: str, texts: pl.Series, rows: Rows) -> Column:
+    def _from_text(self, name: str, texts: pl.Series, rows: RawRows) -> Parsed:
         marks = {self._marks[name]} if name in self._marks else set(self._marks.values())
         known = marks.pop() if len(marks) == 1 else None
         mark = known or "."
@@ -125,20 +125,20 @@ class Numbers:
         if markers := self._mapping.rules[name].markers:
             faults[mask(texts.is_in(markers))] = Fault.MISSING
         if not len(doubts := np.flatnonzero(faults == Fault.AMBIGUOUS)):
-            return Column(values, faults)
+            return Parsed(values, faults)
         doubt = (
             f"{shown(texts[int(doubts[0])])} in {shown(name)} could have a decimal mark or a "
             "thousands separator; give the decimal mark with --decimal . or --decimal ,"
         )
-        return Column(values, faults, doubt)
+        return Parsed(values, faults, doubt)
 
-    def _doubted_marks(self, name: str, known: str | None, rows: Rows) -> str:
+    def _doubted_marks(self, name: str, known: str | None, rows: RawRows) -> str:
         """The marks that, before three digits, could be decimal or group thousands."""
         if not known:
             return ".," if rows.prefers_comma else ","
         return _OTHER[known] if name in self._mixed and not self._mapping.decimal else ""
 
-    def _screen(self, name: str, column: Column, rows: Rows) -> Column:
+    def _screen(self, name: str, column: Parsed, rows: RawRows) -> Parsed:
         """Applies --missing and --valid."""
         if (rule := self._mapping.rules[name]) == ColumnRule():
             return column

@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from livefitd.feeds.rows import trimmed
+from livefitd.feeds.raw import trimmed
 
 CLOCK_ALONE = r"(?i)^\d+:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?$"
 _DATE_AND_HOUR = r"^(?:(\d{4})(\d\d)(\d\d)|(\d{4}) (\d\d?) (\d\d?)) (\d\d?)$"

@@ -11,7 +11,7 @@ from livefit.values.floats import Floats, Ints
 from livefit.values.times import DAY, EARLIEST, LATEST, MISSING, SECOND
 from livefitd.feeds.mapping import TIME_UNITS, Mapping
 from livefitd.feeds.naming import Names
-from livefitd.feeds.rows import Column, Fault, Rows, mask, trimmed
+from livefitd.feeds.raw import Fault, Parsed, RawRows, mask, trimmed
 from livefitd.feeds.values.abbreviations import Abbreviations
 from livefitd.feeds.values.dates import COMPACT, Dates, Stamps, nanoseconds, with_format
 from livefitd.feeds.values.numbers import NO_READING
@@ -69,7 +69,7 @@ class Timestamps:
             self._dates.day_first = other._dates.day_first
         return learnt
 
-    def read(self, rows: Rows, names: Names) -> Column:
+    def read(self, rows: RawRows, names: Names) -> Parsed:
         columns, form = self._mapping.time, self._mapping.time_format or ""
         if len(columns) > 1:
             column = joined([rows.cells[name] for name in columns], as_given=bool(form))
@@ -89,7 +89,7 @@ class Timestamps:
                 utc = self._zone.to_utc(np.where(local, values, MISSING), names)
                 values = np.where(local, utc, values)
         elif not unread.any():
-            return Column(values)
+            return Parsed(values)
         faults = np.zeros(len(values), np.uint8)
         faults[values == MISSING] = Fault.CLOCK_CHANGE
         if unread.any():
@@ -97,7 +97,7 @@ class Timestamps:
             absent = mask(texts.str.contains(NO_READING))
             faults[unread] = np.where(absent, Fault.MISSING, Fault.BAD_TIME)
             if self._seen_any:
-                return Column(values, faults)
+                return Parsed(values, faults)
             if (clocks := mask(texts.str.contains(CLOCK_ALONE))).any():
                 unsure[unread] |= clocks
                 doubt = doubt or (
@@ -105,7 +105,7 @@ class Timestamps:
                     "give the date's column as a first --time"
                 )
             faults[unsure] = Fault.AMBIGUOUS
-        return Column(values, faults, doubt)
+        return Parsed(values, faults, doubt)
 
     def _read(self, column: pl.Series, stated: str | None) -> Stamps:
         """`stated` is the heading's unit, which --time-unit outranks."""

@@ -1,4 +1,4 @@
-"""Cuts the bytes of a file or a pipe into blocks of whole lines, in UTF-8."""
+"""Cuts the bytes of a file or a pipe into chunks of whole lines, in UTF-8."""
 
 import codecs
 import io
@@ -11,16 +11,16 @@ import numpy as np
 import polars as pl
 import webencodings
 
-from livefitd.feeds.rows import FeedError
+from livefitd.feeds.raw import FeedError
 
-BLOCK_BYTES = 4 << 20
+CHUNK_BYTES = 4 << 20
 LONGEST_LINE_BYTES = 64 << 20
 _DECODED_BYTES = 64 << 10
 """Text of this size stays in the cache, which makes decoding several times as fast."""
 
 
 class Then(Enum):
-    """What follows a block."""
+    """What follows a chunk."""
 
     MORE = auto()
     PAUSE = auto()
@@ -29,11 +29,11 @@ class Then(Enum):
     END = auto()
 
 
-class Block:
+class Chunk:
     def __init__(self, data: bytes, after: int, then: Then) -> None:
         self.data, self.then = data, then
         self.after = after
-        """The number of lines before this block."""
+        """The number of lines before this chunk."""
         self.unterminated = False
         """Whether the source ended without the last line's newline."""
 
@@ -52,20 +52,20 @@ class Block:
     def head(self, count: int) -> list[str]:
         return [line.decode()[:-1] for line in islice(io.BytesIO(self.data), count)]
 
-    def without(self, count: int) -> "Block":
-        """The block from the line of this index on."""
+    def without(self, count: int) -> "Chunk":
+        """The chunk from the line of this index on."""
         if not count:
             return self
         rest = b"" if count == self.count else self.data.split(b"\n", count)[-1]
-        block = Block(rest, self.after + count, self.then)
-        block.count = self.count - count
-        return block
+        chunk = Chunk(rest, self.after + count, self.then)
+        chunk.count = self.count - count
+        return chunk
 
-    def before(self, other: "Block") -> "Block":
-        return Block(self.data + other.data, self.after, other.then) if self.data else other
+    def before(self, other: "Chunk") -> "Chunk":
+        return Chunk(self.data + other.data, self.after, other.then) if self.data else other
 
 
-def cut(pieces: Iterable[tuple[bytes, Then]], encoding: str | None) -> Iterator[Block]:
+def cut(pieces: Iterable[tuple[bytes, Then]], encoding: str | None) -> Iterator[Chunk]:
     """Whole lines as they come. A last line with no newline comes only with the END."""
     decoder, partial, after = _decoder(encoding or "utf-8"), b"", 0
     for data, then in pieces:
@@ -82,10 +82,10 @@ def cut(pieces: Iterable[tuple[bytes, Then]], encoding: str | None) -> Iterator[
         if len(partial) > LONGEST_LINE_BYTES:
             raise FeedError(f"line {after + 1} is longer than {LONGEST_LINE_BYTES >> 20} MB")
         unterminated = then is Then.END and bool(partial)
-        block = Block(b"".join([*whole, partial, b"\n"] if unterminated else whole), after, then)
-        block.unterminated = unterminated
-        yield block
-        after += block.count
+        chunk = Chunk(b"".join([*whole, partial, b"\n"] if unterminated else whole), after, then)
+        chunk.unterminated = unterminated
+        yield chunk
+        after += chunk.count
 
 
 def _decoder(name: str) -> io.IncrementalNewlineDecoder:

@@ -1,4 +1,4 @@
-"""Picks the named columns out of decoded records, which may nest or lack a field."""
+"""Picks the named columns out of JSON or msgpack objects, which may nest or lack a field."""
 
 import json
 from collections.abc import Sequence
@@ -10,10 +10,10 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from livefit.frames.columns import listed
+from livefit.frames.series import listed
 from livefitd.feeds.formats.headings import closest
 from livefitd.feeds.mapping import position
-from livefitd.feeds.rows import Fault, Faults, text_cells
+from livefitd.feeds.raw import Fault, Faults, text_cells
 
 Path = tuple[str | int, ...]
 

@@ -23,8 +23,8 @@ class Coded(NamedTuple):
     values: list[Any]
 
 
-class Column(ABC):
-    """What the three libraries have in common. A subclass supplies what they spell differently."""
+class Series(ABC):
+    """One column of a frame. A subclass supplies what its library spells differently."""
 
     def __init__(self, data: Any, name: object) -> None:
         self._data, self._what = data, f"the column {shown(name)}"
@@ -64,7 +64,7 @@ class Column(ABC):
         return "string" in self._type or self._type.startswith(("String", "Categorical", "Enum"))
 
 
-class _PandasColumn(Column):
+class _PandasSeries(Series):
     def coded(self) -> Coded:
         codes, values = self._data.factorize()
         return Coded(codes, values.tolist())
@@ -82,7 +82,7 @@ class _PandasColumn(Column):
         return bool(self._data.dtype.kind == "O")
 
 
-class _PolarsColumn(Column):
+class _PolarsSeries(Series):
     def coded(self) -> Coded:
         values = self._data.drop_nulls().unique()
         if values.is_empty():
@@ -99,7 +99,7 @@ class _PolarsColumn(Column):
         return self._data.fill_null(0).to_numpy(), self._data.is_null().to_numpy()
 
 
-class _ArrowColumn(Column):
+class _ArrowSeries(Series):
     def coded(self) -> Coded:
         if len(self._data) == 0:  # Arrow cannot join no chunks of some types
             return Coded(np.empty(0, np.int64), [])
@@ -121,21 +121,21 @@ class _ArrowColumn(Column):
         return np.asarray(self._data.fill_null(0)), np.asarray(self._data.is_null())
 
 
-def column_of(frame: Any, name: Any) -> Column:
+def series_of(frame: Any, name: Any) -> Series:
     """A column by name. In pandas that may also be a level of the index."""
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
-        return _pandas_column(frame, name)
+        return _pandas_series(frame, name)
     if hasattr(frame, "get_column"):
-        return _PolarsColumn(frame.to_series(position_of(name, frame.columns)), name)
+        return _PolarsSeries(frame.to_series(position_of(name, frame.columns)), name)
     if hasattr(frame, "column_names"):
-        return _ArrowColumn(frame.column(position_of(name, frame.column_names)), name)
+        return _ArrowSeries(frame.column(position_of(name, frame.column_names)), name)
     raise BadRequest(
         "add_frame needs a pandas or Polars DataFrame, or an Arrow Table or RecordBatch, "
         f"not {shown(frame)}"
     )
 
 
-def _pandas_column(frame: Any, name: Any) -> Column:
+def _pandas_series(frame: Any, name: Any) -> Series:
     names = frame.columns.tolist()
     # An unnamed index answers to the name that `reset_index` would give it.
     levels = ["index" if level is None else level for level in frame.index.names]
@@ -144,8 +144,8 @@ def _pandas_column(frame: Any, name: Any) -> Column:
     else:
         data = frame.index.get_level_values(position_of(name, levels))
     if hasattr(data.dtype, "pyarrow_dtype"):
-        return _ArrowColumn(data.array.__arrow_array__(), name)
-    return _PandasColumn(data, name)
+        return _ArrowSeries(data.array.__arrow_array__(), name)
+    return _PandasSeries(data, name)
 
 
 def position_of(name: Any, names: Sequence[Any]) -> int:

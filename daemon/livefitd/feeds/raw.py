@@ -45,7 +45,7 @@ class Fault(IntEnum):
     RETAINED = 11, "the broker retained the message, so it is old or was seen before"
 
 
-class Rows(NamedTuple):
+class RawRows(NamedTuple):
     cells: pl.DataFrame
     """One column for each that the mapping names: text, unless the source knows the type."""
     lines: Ints
@@ -63,7 +63,7 @@ class Rows(NamedTuple):
     """The source's own name for the first --time column, which may state a unit."""
 
 
-class Column(NamedTuple):
+class Parsed(NamedTuple):
     """Cells as numbers or nanoseconds. A row with a fault has an arbitrary value."""
 
     values: Floats | Ints

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import webencodings
 
-from livefitd.feeds.formats.records import UNDECODABLE, absent_note, from_json, to_cells
+from livefitd.feeds.formats.objects import UNDECODABLE, absent_note, from_json, to_cells
 from livefitd.feeds.mapping import TOPIC
-from livefitd.feeds.rows import Fault, Rows
+from livefitd.feeds.raw import Fault, RawRows
 from livefitd.feeds.samples import Converter, Samples
 
 LARGEST_BYTES = 1 << 20
@@ -17,10 +17,12 @@ AT_ONCE = 5000
 POLL_SECONDS = 0.1
 
 
-class Message(NamedTuple):
+class Packet(NamedTuple):
+    """What a sensor published to a broker or a socket, decoded."""
+
     topic: str
     record: Any
-    stale: bool = False
+    stale: bool = False  # retained by the broker
 
 
 def from_text(payload: bytes) -> Any:
@@ -36,23 +38,23 @@ def from_text(payload: bytes) -> Any:
     return text if text.isprintable() and not text.startswith(("{", "[")) else UNDECODABLE
 
 
-def message_samples(batches: Iterable[list[Message]], converter: Converter) -> Iterator[Samples]:
+def packet_samples(batches: Iterable[list[Packet]], converter: Converter) -> Iterator[Samples]:
     """A message that holds a list of objects gives a row for each."""
     columns = [name for name in converter.mapping.columns if name != TOPIC]
     count = 0
-    for messages in batches:
+    for packets in batches:
         parts = [
-            (number, message, record)
-            for number, message in enumerate(messages, count + 1)
-            for record in _records(message.record)
+            (number, packet, record)
+            for number, packet in enumerate(packets, count + 1)
+            for record in _records(packet.record)
         ]
         notes = [] if count else absent_note(parts[0][2], columns)
-        count += len(messages)
+        count += len(packets)
         cells, faults = to_cells([record for _, _, record in parts], columns)
-        topics = pl.Series(TOPIC, [message.topic for _, message, _ in parts], pl.String)
-        faults[[message.stale for _, message, _ in parts]] = Fault.RETAINED
+        topics = pl.Series(TOPIC, [packet.topic for _, packet, _ in parts], pl.String)
+        faults[[packet.stale for _, packet, _ in parts]] = Fault.RETAINED
         numbers = np.array([number for number, _, _ in parts], np.int64)
-        rows = Rows(cells.with_columns(topics), numbers, count, faults, notes=notes)
+        rows = RawRows(cells.with_columns(topics), numbers, count, faults, notes=notes)
         yield converter.convert(rows)
 
 
