@@ -156,7 +156,7 @@ def test_damaged_lines_are_skipped_whole(feed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_every_line_is_accounted_for_across_blocks(feed, small_blocks, seed):
+def test_every_line_is_accounted_for_across_chunks(feed, small_chunks, seed):
     chance = random.Random(seed)
     lines, points, bad = ["n,x,y,note"], [], []
     for x in range(60):
@@ -203,7 +203,7 @@ def test_an_ambiguous_number_needs_the_flag(feed, content, comma, point):
     assert feed.column("y") == [comma, point]
 
 
-def test_a_later_row_or_another_column_settles_the_mark(feed, small_blocks):
+def test_a_later_row_or_another_column_settles_the_mark(feed, small_chunks):
     feed("x;y\n" + "1;1,234\n" * 40 + "2;0,5\n", *XY)
     feed("x;y\n0,5;1.234\n", *XY, "--again")
     assert feed.column("y") == [1.234] * 40 + [0.5, 1234]
@@ -229,7 +229,8 @@ def test_a_whole_number_is_not_rounded(feed):
         ("x,y\n1,5,2,5\n2,5,3,5\n", ["2 names", "4 fields"]),
         ("x,y\n7,2,5\n9,3,5\n", ["2 names", "3 fields"]),
         ("x,y\n1,a\n2,b\n", ["every row was skipped", "'a' in 'y'"]),
-        (CLEAN.encode("utf-16"), ["NUL bytes; if it is UTF-16, give --encoding utf-16\n"]),
+        (CLEAN.encode("utf-16-le"), ["NUL bytes", "as in --encoding utf-16-le\n"]),
+        ("x,ÿ\n1,2\n".encode("cp1252"), ["not in this encoding", "--encoding"]),
         ("x,y\n1,1.5,10.25\n2,2,-3.5\n3,1234.5,7\n", ["2 names", "3 fields", "--names"]),
         ("x,y\n1,20,5\n2,21,0\n", ["2 names", "3 fields", "decimal comma"]),
         ("n\tx\ty\n1,5\t1\t999\n1,5\t2\t1.000\n", ["'1.000'", "--decimal"]),
@@ -247,7 +248,7 @@ def test_a_refusal_names_its_cause(feed, content, words):
     assert not len(feed.client.streams())
 
 
-@pytest.mark.parametrize("in_blocks", [False, True])
+@pytest.mark.parametrize("in_chunks", [False, True])
 @pytest.mark.parametrize(
     ("rest", "words"),
     [
@@ -256,9 +257,9 @@ def test_a_refusal_names_its_cause(feed, content, words):
         ("x,Y (F)\n3,71.6\n", ["line 4 starts another table", "'Y (C)'", "'Y (F)'", "--y"]),
     ],
 )
-def test_another_table_does_not_join_the_fit(feed, request, in_blocks, rest, words):
-    if in_blocks:
-        request.getfixturevalue("small_blocks")
+def test_another_table_does_not_join_the_fit(feed, request, in_chunks, rest, words):
+    if in_chunks:
+        request.getfixturevalue("small_chunks")
     message = feed.refusal("x,Y (C)\n1,20\n2,21\n" + rest, *XY)
     assert all(word in message for word in words), message
     assert feed.points() == [(1, 20), (2, 21)]

@@ -1,7 +1,6 @@
 """The commands that change streams, and export."""
 
 import dataclasses
-import math
 import sys
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,6 +10,7 @@ import click
 from livefit import Client
 from livefit.results.display import counted
 from livefitd.cli.common import TimeType, edge_options, json_option, report, stacked, with_client
+from livefitd.stats.rules import ALL_COLUMNS, parse_missing, parse_valid
 
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 _UNSET = "none"
@@ -23,27 +23,18 @@ def _number(text: str) -> float:
         raise click.BadParameter(f"{text!r} is not a number") from None
 
 
-def parse_missing(texts: tuple[str, ...]) -> list[float] | dict[str, list[float]]:
-    """From values of the form V or COL=V."""
-    columns: dict[str, list[float]] = {}
-    for text in texts:
-        column, _, value = text.rpartition("=")
-        columns.setdefault(column, []).append(_number(value))
-    if "" in columns and len(columns) > 1:
+def _missing(flags: tuple[str, ...]) -> list[float] | dict[str, list[float]]:
+    columns = {name: list(map(_number, texts)) for name, texts in parse_missing(flags).items()}
+    if ALL_COLUMNS in columns and len(columns) > 1:
         raise click.BadParameter("give --missing values for all columns or by column, not both")
-    return columns.get("", columns)
+    return columns.get(ALL_COLUMNS, columns)
 
 
-def parse_valid(texts: tuple[str, ...]) -> dict[str, list[float]]:
-    """From values of the form COL=LOW:HIGH, where either bound may be left out."""
-    ranges = {}
-    for text in texts:
-        column, _, bounds = text.rpartition("=")
-        low, colon, high = bounds.partition(":")
-        if not column or not colon:
-            raise click.BadParameter(f"--valid must be COL=LOW:HIGH, not {text!r}")
-        ranges[column] = [_number(low) if low else -math.inf, _number(high) if high else math.inf]
-    return ranges
+_PARSERS: Any = {"keep": _number, "degree": _number, "missing": _missing, "valid": parse_valid}
+rule_options = stacked(
+    click.option("--missing", multiple=True, metavar="[COL=]V", help="Means no reading."),
+    click.option("--valid", multiple=True, metavar="COL=LOW:HIGH", help="Skip samples outside."),
+)
 
 
 @click.command(context_settings=_NEGATIVE_NUMBERS)
@@ -71,26 +62,20 @@ def add(
         x = x[0] if x else None
     client.add(stream, x, _number(y), **options)
     receipt = client.flush()
-    report(
-        as_json,
-        dataclasses.asdict(receipt),
-        lambda: f"added {receipt.added}, skipped {receipt.skipped}",
-    )
+    text = f"added {receipt.added}, skipped {receipt.skipped}"
+    report(as_json, dataclasses.asdict(receipt), lambda: text)
     if receipt.skipped:
         raise SystemExit(1)
 
 
 @click.command()
 @click.argument("pattern")
-@stacked(
-    click.option("--keep", metavar="N", help="Newest samples held as rows [1024]."),
-    click.option("--resolution", metavar="DURATION", help="The widest history bucket [1h]."),
-    click.option("--retain", metavar="DURATION", help="How long, before buckets are days [90d]."),
-    click.option("--degree", metavar="N", help="The highest power of each input [1]."),
-    click.option("--half-life", metavar="DURATION", help="Forget old samples at this rate."),
-    click.option("--missing", multiple=True, metavar="[COL=]V", help="Means no reading."),
-    click.option("--valid", multiple=True, metavar="COL=LOW:HIGH", help="Skip samples outside."),
-)
+@click.option("--keep", metavar="N", help="Newest samples held as rows [1024].")
+@click.option("--resolution", metavar="DURATION", help="The widest history bucket [1h].")
+@click.option("--retain", metavar="DURATION", help="How long, before buckets are days [90d].")
+@click.option("--degree", metavar="N", help="The highest power of each input [1].")
+@click.option("--half-life", metavar="DURATION", help="Forget old samples at this rate.")
+@rule_options
 @click.option("--force", is_flag=True, help="Even if it discards detail.")
 @json_option
 @with_client
@@ -99,14 +84,8 @@ def configure(client: Client, pattern: str, force: bool, as_json: bool, **given:
 
     The value `none` unsets one. With no setting, shows those of the stream PATTERN.
     """
-    parsers: dict[str, Any] = {
-        "keep": _number,
-        "degree": _number,
-        "missing": parse_missing,
-        "valid": parse_valid,
-    }
     settings = {
-        name: None if value in (_UNSET, (_UNSET,)) else parsers.get(name, str)(value)
+        name: None if value in (_UNSET, (_UNSET,)) else _PARSERS.get(name, str)(value)
         for name, value in given.items()
         if value
     }
@@ -116,11 +95,8 @@ def configure(client: Client, pattern: str, force: bool, as_json: bool, **given:
         report(as_json, current, lambda: "\n".join(lines))
         return
     changed = client.configure(pattern, force=force, **settings)
-    report(
-        as_json,
-        {"changed": changed},
-        lambda: f"stored; {counted(changed, 'present stream')} changed",
-    )
+    text = f"stored; {counted(changed, 'present stream')} changed"
+    report(as_json, {"changed": changed}, lambda: text)
 
 
 @click.command()
@@ -166,11 +142,8 @@ def export(client: Client, pattern: str, output: Path | None, as_json: bool) -> 
         return
     with created_atomically(output) as draft:
         draft.write_bytes(data)
-    report(
-        as_json,
-        {"streams": count, "bytes": len(data)},
-        lambda: f"wrote {counted(count, 'stream')} to {output}",
-    )
+    text = f"wrote {counted(count, 'stream')} to {output}"
+    report(as_json, {"streams": count, "bytes": len(data)}, lambda: text)
 
 
 @click.command()

@@ -6,7 +6,7 @@ import numpy as np
 
 from livefitd.feeds import naming
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import Column, Fault, Faults, Rows
+from livefitd.feeds.raw import Fault, Faults, Parsed, RawRows
 from livefitd.feeds.values.numbers import Numbers
 from livefitd.feeds.values.timestamps import Timestamps
 
@@ -15,15 +15,15 @@ class Output(NamedTuple):
     """Where one --y sends its samples, and which it skips."""
 
     y: str
-    streams: list[str | None]
-    """One for each of `Samples.names.keys`."""
+    streams: list[str]
+    """One for each of `Samples.names.keys`, empty if it makes no valid name."""
     faults: Faults | None
 
 
 class Samples(NamedTuple):
-    rows: Rows
-    numbers: dict[str, Column]
-    time: Column | None
+    rows: RawRows
+    numbers: dict[str, Parsed]
+    time: Parsed | None
     names: naming.Names
     outputs: list[Output]
     doubt: str
@@ -53,24 +53,20 @@ class Converter:
             learnt |= self._times.learn_from(other._times)
         return learnt
 
-    def convert(self, rows: Rows) -> Samples:
+    def convert(self, rows: RawRows) -> Samples:
         mapping = self.mapping
         names = naming.group(rows.cells, mapping)
         numbers = self._numbers.read(rows)
         time = self._times.read(rows, names) if self._times else None
-        inputs = [*mapping.x, *([mapping.weight] if mapping.weight else [])]
-        shared = _first(
-            rows.faults, time.faults if time else None, *(numbers[x].faults for x in inputs)
-        )
+        inputs = (numbers[name].faults for name in mapping.used_by())
+        shared = _first(rows.faults, time.faults if time else None, *inputs)
         outputs = []
         for y in mapping.y:
-            streams = [naming.stream_name(mapping, y, key) for key in names.keys]
+            streams = naming.stream_names(mapping, y, names)
             unnamed = None
-            if None in streams:
+            if "" in streams:
                 by_key = np.array([0 if name else Fault.BAD_NAME for name in streams], np.uint8)
-                unnamed = (
-                    by_key.repeat(len(rows.lines)) if names.of_row is None else by_key[names.of_row]
-                )
+                unnamed = by_key[names.places(len(rows.lines))]
             outputs.append(Output(y, streams, _first(shared, numbers[y].faults, unnamed)))
         doubts = (
             f"{rows.lines[np.argmax(column.faults == Fault.AMBIGUOUS)]}: {column.doubt}"

@@ -12,7 +12,8 @@ from livefit.values import limits
 from livefit.values.floats import to_float
 from livefit.values.names import check_text
 from livefit.values.times import DAY, to_duration
-from livefitd.engine.settings import ALL_COLUMNS, ByColumn, Settings
+from livefitd.engine.settings import ByColumn, Settings
+from livefitd.stats.rules import ALL_COLUMNS, checked_range
 
 
 def parse_settings(given: dict[str, Any]) -> dict[str, Any]:
@@ -31,9 +32,8 @@ def _whole(lowest: int, highest: int) -> Callable[[Any, str], int]:
         if type(value) is float and value.is_integer():
             value = int(value)
         if type(value) is not int or value < lowest:
-            raise BadRequest(
-                f"{name} must be a whole number of at least {lowest}, not {shown(value)}"
-            )
+            wanted = f"a whole number of at least {lowest}"
+            raise BadRequest(f"{name} must be {wanted}, not {shown(value)}")
         if value > highest:
             raise over_limit(f"{name}={shown(value)}", highest)
         return value
@@ -47,40 +47,36 @@ def _resolution(value: Any, name: str) -> int:
     return width
 
 
-def _by_column(columns: dict[Any, Any], parse: Callable[[Any], tuple[float, ...]]) -> ByColumn:
-    if len(columns) > limits.TERMS + 1:
+def _columns(given: dict[Any, Any]) -> list[str]:
+    if len(given) > limits.TERMS + 1:
         raise over_limit("the number of columns", limits.TERMS + 1)
-    return tuple(
-        sorted((check_text(name, "a column's name"), parse(v)) for name, v in columns.items())
-    )
+    return sorted(check_text(column, "a column's name") for column in given)
+
+
+def _markers(values: Any) -> tuple[float, ...]:
+    values = values if isinstance(values, list) else [values]
+    if len(values) > limits.MISSING_VALUES:
+        raise over_limit("the number of missing values", limits.MISSING_VALUES)
+    numbers = (to_float(marker, "each missing value") for marker in values)
+    return tuple(filter(math.isfinite, numbers))  # the others are always missing
 
 
 def _missing(value: Any, name: str) -> ByColumn:
-    def markers(values: Any) -> tuple[float, ...]:
-        values = values if isinstance(values, list) else [values]
-        if len(values) > limits.MISSING_VALUES:
-            raise over_limit("the number of missing values", limits.MISSING_VALUES)
-        numbers = (to_float(marker, "each missing value") for marker in values)
-        return tuple(filter(math.isfinite, numbers))  # the others are always missing
+    if not isinstance(value, dict):
+        return ((ALL_COLUMNS, _markers(value)),)
+    return tuple((column, _markers(value[column])) for column in _columns(value))
 
-    return (
-        _by_column(value, markers) if isinstance(value, dict) else ((ALL_COLUMNS, markers(value)),)
-    )
+
+def _range(column: str, pair: Any) -> tuple[float, ...]:
+    if not isinstance(pair, list) or len(pair) != 2:
+        raise BadRequest("each range in valid must be [low, high]")
+    return checked_range(column, *(v if v is None else to_float(v, "a valid bound") for v in pair))
 
 
 def _valid(value: Any, name: str) -> ByColumn:
-    def bounds(pair: Any) -> tuple[float, ...]:
-        if not isinstance(pair, list) or len(pair) != 2:
-            raise BadRequest("each range in valid must be [low, high]")
-        low = -math.inf if pair[0] is None else to_float(pair[0], "low")
-        high = math.inf if pair[1] is None else to_float(pair[1], "high")
-        if not low <= high:
-            raise BadRequest(f"the valid range [{low}, {high}] is empty")
-        return low, high
-
     if not isinstance(value, dict):
         raise BadRequest('valid must map columns to ranges, such as {"y": [0, 100]}')
-    return _by_column(value, bounds)
+    return tuple((column, _range(column, value[column])) for column in _columns(value))
 
 
 _PARSERS: dict[str, Callable[[Any, str], Any]] = {
@@ -119,7 +115,7 @@ class Patterns:
         ]
 
     def with_file(self, tables: dict[str, dict[str, Any]]) -> Self:
-        """From parsed tables. A later one wins."""
+        """With the file's parsed tables in place of the old ones. A later table wins."""
         from_file = {
             pattern: {name: (at - len(tables), value) for name, value in settings.items()}
             for at, (pattern, settings) in enumerate(tables.items())
@@ -129,9 +125,8 @@ class Patterns:
     def with_configured(self, changes: dict[str, dict[str, Any]]) -> Self:
         configured, rank = dict(self.configured), self.rank + 1
         for pattern, settings in changes.items():
-            entries = configured.pop(pattern, {}) | {
-                name: (rank, v) for name, v in settings.items()
-            }
+            ranked = {name: (rank, value) for name, value in settings.items()}
+            entries = configured.pop(pattern, {}) | ranked
             if kept := {name: entry for name, entry in entries.items() if entry[1] is not None}:
                 configured[pattern] = kept
         if len(configured) > limits.SETTING_PATTERNS:
@@ -141,9 +136,8 @@ class Patterns:
     def given(self, stream: str) -> dict[str, Any]:
         """The settings that some pattern gives to this name."""
         matching = [entries for matches, entries in self._wild if matches(stream)]
-        matching += [
-            layer[stream] for layer in (self.from_file, self.configured) if stream in layer
-        ]
+        layers = self.from_file, self.configured
+        matching += [layer[stream] for layer in layers if stream in layer]
         ranked = sorted(
             (rank, name, value) for entries in matching for name, (rank, value) in entries.items()
         )

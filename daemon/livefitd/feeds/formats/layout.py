@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from livefit.errors import shown
+from livefit.frames.series import listed
 from livefitd.feeds.formats.fields import (
     COMMENT,
     COMMENT_AMONG_IDS,
@@ -15,12 +16,12 @@ from livefitd.feeds.formats.fields import (
     Dialect,
     filled,
     is_value,
-    record_at,
+    split_at,
 )
-from livefitd.feeds.formats.headings import closest, listed, place_of, squeezed
+from livefitd.feeds.formats.headings import closest, place_of, squeezed
 from livefitd.feeds.mapping import Mapping, position
 from livefitd.feeds.naming import UNDECODED
-from livefitd.feeds.rows import FeedError
+from livefitd.feeds.raw import FeedError
 from livefitd.feeds.values.numbers import shows_decimal_comma
 from livefitd.feeds.values.zones import OFFSET
 
@@ -43,7 +44,7 @@ class Layout(NamedTuple):
     """The index of the header's line, or of the first row."""
     start: int
     """The index of the first line below the header."""
-    notes: tuple[str, ...]
+    notes: list[str]
     sound_rows: int
     """How many of the first rows have the usual width and a number under --y."""
     counts_time: bool
@@ -97,7 +98,7 @@ def _is_metadata(lines: list[str], layout: Layout, mapping: Mapping) -> bool:
         return False
     labels: list[str] = []
     for at in range(layout.start, min(layout.start + _METADATA_LINES, len(lines))):
-        fields = tuple(record_at(lines, at, layout.dialect).fields)
+        fields = tuple(split_at(lines, at, layout.dialect).fields)
         if not filled(fields):
             continue
         if all(closest(name, fields) for name in named_columns(mapping)):
@@ -112,9 +113,9 @@ def _is_metadata(lines: list[str], layout: Layout, mapping: Mapping) -> bool:
 
 
 def places_in(header: tuple[str, ...], mapping: Mapping) -> dict[str, int] | None:
-    places = {column: place_of(column, header) for column in mapping.columns}
-    found = {column: at for column, at in places.items() if at is not None}
-    return found if len(found) == len(places) else None
+    """Where each of the mapping's columns is, or None if the header lacks one."""
+    places = {name: at for name in mapping.columns if (at := place_of(name, header)) is not None}
+    return places if len(places) == len(mapping.columns) else None
 
 
 def named_columns(mapping: Mapping) -> list[str]:
@@ -147,8 +148,8 @@ def _try(lines: list[str], top: int, dialect: Dialect, mapping: Mapping) -> Layo
     """The layout with this header. Its width is 0 if no rows follow."""
     header, start = mapping.names, 0
     if top >= 0:
-        record = record_at(lines, top, dialect, header=True)
-        header, start = tuple(record.fields), top + record.lines
+        split = split_at(lines, top, dialect, header=True)
+        header, start = tuple(split.fields), top + split.lines
     if (places := places_in(header, mapping)) is None:
         return None
     comment, body = COMMENT, dict(_rows(lines, start, dialect))
@@ -190,41 +191,27 @@ def _try(lines: list[str], top: int, dialect: Dialect, mapping: Mapping) -> Layo
     sound = sum(re.fullmatch(r"\s*\S+\s*", y) is not None and is_value(y) for y in outputs)
     times = [fields[places[name]] for name in mapping.time for fields in rows]
     others = {places[name] for name in (*mapping.keys, *mapping.numeric)}
-    counts = (
-        len(mapping.time) == 1 and not mapping.time_format and places[mapping.time[0]] not in others
-    )
-    counts = counts and all(map(str.isdigit, times))
+    counts = len(mapping.time) == 1 and places[mapping.time[0]] not in others
+    counts = counts and not mapping.time_format and all(map(str.isdigit, times))
     commas = dialect.separator == ";" or any(shows_decimal_comma(f) for row in rows for f in row)
     return Layout(
-        dialect,
-        header,
-        places,
-        width,
-        widths,
-        top,
-        start,
-        tuple(notes),
-        sound,
-        counts,
-        comment,
-        commas,
+        dialect, header, places, width, widths, top, start, notes, sound, counts, comment, commas
     )
 
 
 def _rows(
     lines: list[str], at: int, dialect: Dialect, comment: str = COMMENT
 ) -> Iterator[tuple[int, list[str]]]:
-    """The first records that hold a value, by the index of their line."""
+    """The first lines that hold a value, by the index of their line."""
     found = 0
     while at < len(lines) and found < _SAMPLED_LINES:
-        record = record_at(lines, at, dialect)
+        split = split_at(lines, at, dialect)
         is_comment = re.match(comment, lines[at])
-        if not is_comment and any(
-            is_value(field) or re.match(STARTS_NUMBER, field) for field in record.fields
-        ):
+        has_value = any(is_value(f) or re.match(STARTS_NUMBER, f) for f in split.fields)
+        if has_value and not is_comment:
             found += 1
-            yield at, record.fields
-        at += 1 if is_comment else record.lines
+            yield at, split.fields
+        at += 1 if is_comment else split.lines
 
 
 def _has_row_names(lines: list[str], top: int, rows: dict[int, list[str]]) -> bool:
@@ -255,9 +242,8 @@ def _notes(header: tuple[str, ...], places: dict[str, int], mapping: Mapping) ->
     ]
     for column in () if mapping.tz else mapping.time:
         if found := re.search(f"(?=UTC|GMT){OFFSET.pattern}", names.get(column, "")):
-            notes.append(
-                f"the header names the zone {found[0]}; to apply it, give --tz '{found[0]}'"
-            )
+            zone = found[0]
+            notes.append(f"the header names the zone {zone}; to apply it, give --tz '{zone}'")
     return notes
 
 
@@ -265,9 +251,9 @@ def _not_found(lines: list[str], after: int, mapping: Mapping) -> str:
     if not any(map(str.strip, lines)):
         return "there is no text to read"
     if any("\0" in line for line in lines[:20]):
-        return "the text holds NUL bytes; if it is UTF-16, give --encoding utf-16"
+        return "the text holds NUL bytes; name its encoding, as in --encoding utf-16-le"
     if any(UNDECODED in line for line in lines[:20]):
-        hint = "The text is not in this encoding: give --encoding, such as cp1252 or utf-16"
+        hint = "The text is not in this encoding: give --encoding, such as cp1252 or cp932"
     elif after:  # --names would join this table to the one above
         hint = "Give each table a file of its own"
     else:
@@ -283,7 +269,7 @@ def _not_found(lines: list[str], after: int, mapping: Mapping) -> str:
         return sum(bool(closest(name, fields)) for name in named), -candidate[0]
 
     options = [
-        (top, tuple(record_at(lines, top, dialect, header=True).fields))
+        (top, tuple(split_at(lines, top, dialect, header=True).fields))
         for top, line in enumerate(lines[:_SAMPLED_LINES])
         if line.strip()
         for dialect in _dialects(line, mapping)[:2]

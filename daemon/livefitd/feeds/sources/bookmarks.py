@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import re
 from typing import NamedTuple
 
 import msgpack
@@ -12,7 +13,7 @@ from livefit.calls import Cursor
 from livefit.errors import shown
 from livefit.values.batch import make_batch
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import FeedError
+from livefitd.feeds.raw import FeedError
 from livefitd.feeds.sources.disk import File, Prefix
 
 
@@ -75,14 +76,18 @@ class Bookmarks:
             if self._values[y] is not None:
                 # A last line that was cut short and skipped may yet be completed.
                 retry = line == self._file.unterminated_line and max(fed[y], self.done[y]) < line
-                move = self.move(y, line - retry, finished=not self._file.waiting)
+                reached = max(line - retry, self.done[y])  # a line that waits may have been fed
+                move = self.move(y, reached, finished=not self._file.waiting)
                 self._client.submit(make_batch("-", None, [], None, 0), move)
 
     def _key(self, y: str) -> str:
-        return "feed:" + json.dumps([str(self._file.path), self._mapping.stream.replace("{y}", y)])
+        stream = re.sub(
+            r"\{y(:[^{}]*)?\}", lambda field: y + (field[1] or ""), self._mapping.stream
+        )
+        return "feed:" + json.dumps([str(self._file.path), stream])
 
     def _refusal(self, y: str, cause: str) -> FeedError:
-        pattern = shown(self._mapping.pattern(y))
+        pattern = shown(self._mapping.template.pattern(y))
         return FeedError(
             f"this file was fed to {pattern} before, and {cause} since. Run `livefit drop "
             f"{pattern}` to start afresh, or give --again to add all its rows to what is there"

@@ -9,23 +9,19 @@ import signal
 import sys
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from livefitd.feeds.formats import blocks, parquet
-from livefitd.feeds.formats.blocks import Block, Then
+from livefitd.feeds.formats import chunks, parquet
+from livefitd.feeds.formats.chunks import Chunk, Then
 from livefitd.feeds.formats.text import read_text
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import FeedError, Rows
+from livefitd.feeds.raw import FeedError, RawRows
 
 QUIET_SECONDS = 1.0
-_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
+_UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -46,59 +42,49 @@ class File:
         self.fraction = 0.0
         self.unterminated_line = -1
         """The last line's number, if it was read and has no newline."""
-        self._ends_line = True
         self.waiting = False
-        """Whether such a line was left for later."""
+        """Whether a last line with no newline was left for later."""
         with self.path.open("rb") as raw:
             magic = raw.read(4)
         if magic in _WORKBOOKS:
             raise FeedError("this is a workbook or a zip archive; save or unpack it as CSV")
-        self.is_parquet = mapping.format == "parquet" or (
-            not mapping.format and magic == parquet.MAGIC
-        )
+        self.is_parquet = mapping.format == "parquet" if mapping.format else magic == parquet.MAGIC
 
-    def rows(self) -> Iterator[Rows]:
+    def rows(self) -> Iterator[RawRows]:
         if not self.is_parquet:
-            yield from read_text(self._blocks(), self._mapping)
+            yield from read_text(self._chunks(), self._mapping)
             return
         with self._open() as (_, stream):
-            while data := stream.read(blocks.BLOCK_BYTES):
+            while data := stream.read(chunks.CHUNK_BYTES):
                 self.read = self.read.extended(data)
-        total = parquet.count_rows(self.path)
-        for rows in parquet.read_parquet(self.path, self._mapping):
-            self.fraction = rows.end / total
+        for rows, fraction in parquet.read_parquet(self.path, self._mapping):
+            self.fraction = fraction
             yield rows
 
     def after(self, prefix: Prefix) -> bytes | None:
         """The next few bytes after a prefix, or None if the file no longer starts with it."""
         found = Prefix(0, 0)
         with self._open() as (_, stream):
-            while data := stream.read(min(blocks.BLOCK_BYTES, prefix.size - found.size)):
+            while data := stream.read(min(chunks.CHUNK_BYTES, prefix.size - found.size)):
                 found = found.extended(data)
             return stream.read(4) if found == prefix else None
 
-    def _blocks(self) -> Iterator[Block]:
-        for block in blocks.cut(self._pieces(), self._mapping.encoding):
-            if block.then is Then.END and block.data:
-                self.unterminated_line = block.after + 1 if not self._ends_line else -1
-            yield block
-
-    def _pieces(self) -> Iterator[tuple[bytes, Then]]:
-        last = b"\n"
+    def _chunks(self) -> Iterator[Chunk]:
         with self._open() as (raw, stream):
             size = os.fstat(raw.fileno()).st_size
-            # What a logger appends from now on is for the next feed, or this one might not end.
-            while data := stream.read(
-                blocks.BLOCK_BYTES
-                if stream is not raw
-                else min(blocks.BLOCK_BYTES, size - raw.tell())
-            ):
-                self.read, self.fraction = self.read.extended(data), raw.tell() / size
-                last = (last + data[-4:])[-4:]
-                yield data, Then.MORE
-            self._ends_line = last.rstrip(b"\0")[-1:] in (b"\n", b"\r")
-            self.waiting = not self._ends_line and _being_written(raw, size)
-        yield b"", Then.LATER if self.waiting else Then.END
+            for chunk in chunks.cut(self._pieces(raw, stream, size), self._mapping.encoding):
+                self.waiting = chunk.unterminated and _being_written(raw, size)
+                if chunk.unterminated and not self.waiting:
+                    self.unterminated_line = chunk.after + chunk.count
+                yield Chunk(b"", chunk.after, Then.LATER) if self.waiting else chunk
+
+    def _pieces(self, raw: IO[bytes], stream: IO[bytes], size: int) -> Iterator[tuple[bytes, Then]]:
+        most = chunks.CHUNK_BYTES
+        # What a logger appends beyond `size` is for the next feed, or this one might not end.
+        while data := stream.read(min(most, size - raw.tell()) if stream is raw else most):
+            self.read, self.fraction = self.read.extended(data), raw.tell() / size
+            yield data, Then.MORE
+        yield b"", Then.END
 
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:

@@ -8,7 +8,8 @@ import polars as pl
 from livefit.errors import shown
 from livefit.values.floats import Floats
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.rows import Column, Fault, Faults, FeedError, Rows, mask, trimmed
+from livefitd.feeds.raw import Fault, Faults, FeedError, Parsed, RawRows, mask, trimmed
+from livefitd.stats.rules import ColumnRule
 
 EXACT_INTEGERS = 2.0**53
 NO_READING = (
@@ -56,7 +57,7 @@ class Numbers:
         known, self._marks = self._marks, other._marks | self._marks
         return known != self._marks
 
-    def read(self, rows: Rows) -> dict[str, Column]:
+    def read(self, rows: RawRows) -> dict[str, Parsed]:
         columns = {name: self._plain(name, rows) for name in self._mapping.numeric}
         # Every column is seen before any is read, since one can settle the mark of another.
         texts = {name: self._learn(name, rows.cells[name]) for name in columns if not columns[name]}
@@ -65,7 +66,7 @@ class Numbers:
             for name, column in columns.items()
         }
 
-    def _plain(self, name: str, rows: Rows) -> Column | None:
+    def _plain(self, name: str, rows: RawRows) -> Parsed | None:
         """The column, if it holds nothing but numbers in the usual notation."""
         cells = rows.cells[name]
         if cells.dtype.is_temporal() or cells.dtype.is_nested():
@@ -77,7 +78,7 @@ class Numbers:
         if floats.null_count() > cells.null_count():
             return None
         values = floats.to_numpy()
-        return Column(values, _faults_of(values, cells))
+        return Parsed(values, _faults_of(values, cells))
 
     def _learn(self, name: str, cells: pl.Series) -> pl.Series:
         """The cells without their unit, having noted the decimal mark that most of them show."""
@@ -100,7 +101,7 @@ class Numbers:
                 self._marks[name] = "." if point > comma else ","
         return texts
 
-    def _from_text(self, name: str, texts: pl.Series, rows: Rows) -> Column:
+    def _from_text(self, name: str, texts: pl.Series, rows: RawRows) -> Parsed:
         marks = {self._marks[name]} if name in self._marks else set(self._marks.values())
         known = marks.pop() if len(marks) == 1 else None
         mark = known or "."
@@ -121,37 +122,34 @@ class Numbers:
         for doubted in self._doubted_marks(name, known, rows):
             unsure = texts.str.contains(_EITHER_WAY) & texts.str.contains(doubted, literal=True)
             faults[mask(unsure)] = Fault.AMBIGUOUS
-        if markers := self._mapping.markers(name):
+        if markers := self._mapping.rules[name].markers:
             faults[mask(texts.is_in(markers))] = Fault.MISSING
-        doubts = np.flatnonzero(faults == Fault.AMBIGUOUS)
-        doubt = "" if not len(doubts) else _doubt(name, texts[int(doubts[0])])
-        return Column(values, faults, doubt)
+        if not len(doubts := np.flatnonzero(faults == Fault.AMBIGUOUS)):
+            return Parsed(values, faults)
+        doubt = (
+            f"{shown(texts[int(doubts[0])])} in {shown(name)} could have a decimal mark or a "
+            "thousands separator; give the decimal mark with --decimal . or --decimal ,"
+        )
+        return Parsed(values, faults, doubt)
 
-    def _doubted_marks(self, name: str, known: str | None, rows: Rows) -> str:
+    def _doubted_marks(self, name: str, known: str | None, rows: RawRows) -> str:
         """The marks that, before three digits, could be decimal or group thousands."""
         if not known:
             return ".," if rows.prefers_comma else ","
         return _OTHER[known] if name in self._mixed and not self._mapping.decimal else ""
 
-    def _screen(self, name: str, column: Column, rows: Rows) -> Column:
+    def _screen(self, name: str, column: Parsed, rows: RawRows) -> Parsed:
         """Applies --missing and --valid."""
-        markers, ranges = self._mapping.markers(name), self._mapping.ranges(name)
-        if not markers and not ranges:
+        if (rule := self._mapping.rules[name]) == ColumnRule():
             return column
-        values = column.values
+        values, kind = column.values, rows.cells[name].dtype
         faults = np.zeros(len(values), np.uint8) if column.faults is None else column.faults
-        kind = rows.cells[name].dtype
-        codes = pl.Series(markers, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
-        faults[(faults == 0) & np.isin(values, _as_stored(codes, kind))] = Fault.MISSING
-        for bounds in ranges:
-            low, high = _as_stored(pl.Series(bounds, dtype=pl.Float64), kind)
-            faults[(faults == 0) & ((values < low) | (values > high))] = Fault.INVALID
+        # Rounded as the column's type rounds them: no Float32 equals 0.1.
+        given = pl.Series([rule.low, rule.high, *rule.numbers()], dtype=pl.Float64)
+        low, high, *markers = given.cast(kind) if kind.is_float() else given
+        faults[(faults == 0) & np.isin(values, markers)] = Fault.MISSING
+        faults[(faults == 0) & ((values < low) | (values > high))] = Fault.INVALID
         return column._replace(faults=faults)
-
-
-def _as_stored(numbers: pl.Series, kind: pl.DataType) -> Floats:
-    """Rounded as a column of this type rounds them: no Float32 equals -999.9."""
-    return (numbers.cast(kind).cast(pl.Float64) if kind.is_float() else numbers).to_numpy()
 
 
 def _faults_of(values: Floats, cells: pl.Series) -> Faults | None:
@@ -162,14 +160,6 @@ def _faults_of(values: Floats, cells: pl.Series) -> Faults | None:
     if not cells.dtype.is_float():
         large = np.flatnonzero(finite & (np.abs(values) >= EXACT_INTEGERS))
         wholes = cells.gather(large).cast(pl.Int128, strict=False)
-        faults[large[mask(wholes != wholes.cast(pl.Float64).cast(pl.Int128, strict=False))]] = (
-            Fault.INEXACT
-        )
+        rounded = wholes.cast(pl.Float64).cast(pl.Int128, strict=False)
+        faults[large[mask(wholes != rounded)]] = Fault.INEXACT
     return faults
-
-
-def _doubt(name: str, text: str) -> str:
-    return (
-        f"{shown(text)} in {shown(name)} could have a decimal mark or a thousands separator; "
-        "give the decimal mark with --decimal . or --decimal ,"
-    )

@@ -13,7 +13,7 @@ from livefit.values.floats import Floats, Ints, to_floats
 from livefit.values.times import MISSING, to_times
 
 NULL = -1
-_LISTED_COLUMNS = 20
+LISTED_NAMES = 30
 
 
 class Coded(NamedTuple):
@@ -23,25 +23,32 @@ class Coded(NamedTuple):
     values: list[Any]
 
 
-class Column(ABC):
-    """What the three libraries have in common. A subclass supplies what they spell differently."""
+class Series(ABC):
+    """One column of a frame. A subclass supplies what its library spells differently."""
 
     def __init__(self, data: Any, name: object) -> None:
         self._data, self._what = data, f"the column {shown(name)}"
+        self._type = str(data.dtype if hasattr(data, "dtype") else data.type)
 
     def floats(self) -> Floats:
-        """NaN where null."""
+        """The values as float64, with NaN where null."""
         # Left alone, a library would round integers to make room for NaN.
         if (filled := self._integers_and_nulls()) is None:
             return to_floats(self._array(), self._what)
         return np.where(filled[1], np.nan, to_floats(filled[0], self._what))
 
     def times(self) -> Ints:
-        """Nanoseconds, `MISSING` where null."""
+        """The values as nanoseconds, with `MISSING` where null."""
         if not self._holds_text():
             return np.asarray(to_times(self._array(), self._what))
         codes, texts = self.coded()
         return np.append(iso_times(texts, self._what), MISSING).take(codes)
+
+    def keys(self) -> Coded:
+        """For streams' names: a float32 is 0.1, as a file would show it, not 0.10000000149."""
+        codes, values = self.coded()
+        is_single = self._type.lower() in ("float32", "float")
+        return Coded(codes, list(np.array(values, np.float32)) if is_single else values)
 
     @abstractmethod
     def coded(self) -> Coded: ...
@@ -53,11 +60,11 @@ class Column(ABC):
     def _integers_and_nulls(self) -> tuple[Any, Any] | None:
         """For integers with nulls among them: the values with 0 for null, and which are null."""
 
-    @abstractmethod
-    def _holds_text(self) -> bool: ...
+    def _holds_text(self) -> bool:
+        return "string" in self._type or self._type.startswith(("String", "Categorical", "Enum"))
 
 
-class _PandasColumn(Column):
+class _PandasSeries(Series):
     def coded(self) -> Coded:
         codes, values = self._data.factorize()
         return Coded(codes, values.tolist())
@@ -75,7 +82,7 @@ class _PandasColumn(Column):
         return bool(self._data.dtype.kind == "O")
 
 
-class _PolarsColumn(Column):
+class _PolarsSeries(Series):
     def coded(self) -> Coded:
         values = self._data.drop_nulls().unique()
         if values.is_empty():
@@ -91,15 +98,8 @@ class _PolarsColumn(Column):
             return None
         return self._data.fill_null(0).to_numpy(), self._data.is_null().to_numpy()
 
-    def _holds_text(self) -> bool:
-        return str(self._data.dtype).startswith(("String", "Categorical", "Enum"))
 
-
-class _ArrowColumn(Column):
-    def __init__(self, data: Any, name: object) -> None:
-        super().__init__(data, name)
-        self._type = str(data.type)
-
+class _ArrowSeries(Series):
     def coded(self) -> Coded:
         if len(self._data) == 0:  # Arrow cannot join no chunks of some types
             return Coded(np.empty(0, np.int64), [])
@@ -120,25 +120,22 @@ class _ArrowColumn(Column):
             return None
         return np.asarray(self._data.fill_null(0)), np.asarray(self._data.is_null())
 
-    def _holds_text(self) -> bool:
-        return "string" in self._type
 
-
-def column_of(frame: Any, name: Any) -> Column:
+def series_of(frame: Any, name: Any) -> Series:
     """A column by name. In pandas that may also be a level of the index."""
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
-        return _pandas_column(frame, name)
+        return _pandas_series(frame, name)
     if hasattr(frame, "get_column"):
-        return _PolarsColumn(frame.to_series(position_of(name, frame.columns)), name)
+        return _PolarsSeries(frame.to_series(position_of(name, frame.columns)), name)
     if hasattr(frame, "column_names"):
-        return _ArrowColumn(frame.column(position_of(name, frame.column_names)), name)
+        return _ArrowSeries(frame.column(position_of(name, frame.column_names)), name)
     raise BadRequest(
         "add_frame needs a pandas or Polars DataFrame, or an Arrow Table or RecordBatch, "
         f"not {shown(frame)}"
     )
 
 
-def _pandas_column(frame: Any, name: Any) -> Column:
+def _pandas_series(frame: Any, name: Any) -> Series:
     names = frame.columns.tolist()
     # An unnamed index answers to the name that `reset_index` would give it.
     levels = ["index" if level is None else level for level in frame.index.names]
@@ -147,8 +144,8 @@ def _pandas_column(frame: Any, name: Any) -> Column:
     else:
         data = frame.index.get_level_values(position_of(name, levels))
     if hasattr(data.dtype, "pyarrow_dtype"):
-        return _ArrowColumn(data.array.__arrow_array__(), name)
-    return _PandasColumn(data, name)
+        return _ArrowSeries(data.array.__arrow_array__(), name)
+    return _PandasSeries(data, name)
 
 
 def position_of(name: Any, names: Sequence[Any]) -> int:
@@ -156,6 +153,9 @@ def position_of(name: Any, names: Sequence[Any]) -> int:
         return names.index(name)
     if count:
         raise BadRequest(f"the frame has {count} columns named {shown(name)}")
-    listed = ", ".join(map(shown, names[:_LISTED_COLUMNS]))
-    more = ", …" if len(names) > _LISTED_COLUMNS else ""
-    raise BadRequest(f"the frame has no column {shown(name)}; it has {listed or 'none'}{more}")
+    raise BadRequest(f"the frame has no column {shown(name)}; it has {listed(names) or 'none'}")
+
+
+def listed(names: Sequence[Any]) -> str:
+    """The first names of columns, for a message."""
+    return ", ".join(map(shown, names[:LISTED_NAMES])) + ", …" * (len(names) > LISTED_NAMES)
