@@ -11,7 +11,6 @@ import statsmodels.api as sm
 from feeding import TREND, XY, skips
 
 from livefitd.feeds.formats import parquet
-from livefitd.stats import rules, screen
 
 
 def test_the_summary(feed):
@@ -51,7 +50,6 @@ def test_flags_and_settings_skip_the_same_rows(feed):
     flags = ["--missing", "-999.9", "--valid", "x=0:", "--valid", "y=-1000:100"]
     for summary in (feed(content, *XY, *flags), feed(None, *XY, "--stream", "twin")):
         assert skips(summary) == {"missing": [2, 3], "invalid": [4, 6]}
-    assert rules.SKIP_REASONS.items() <= screen.REASONS.items()
 
 
 def test_skips_by_the_daemons_settings_have_their_lines(feed):

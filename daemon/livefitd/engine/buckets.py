@@ -139,7 +139,6 @@ def _roomy(count: int) -> int:
 @kernel
 def _set_capacity(pool: Pool, stream: Stream, capacity: int) -> None:
     size = sums.size_bytes(stream.shape)
-    stream.buckets = reallocate(
-        pool, stream.buckets, stream.bucket_capacity * size, capacity * size
-    )
+    old_bytes = stream.bucket_capacity * size
+    stream.buckets = reallocate(pool, stream.buckets, old_bytes, capacity * size)
     stream.bucket_capacity = capacity

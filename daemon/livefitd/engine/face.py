@@ -14,9 +14,9 @@ from livefit.values.floats import Floats, Ints
 from livefitd.engine import solving, state, upkeep
 from livefitd.engine.blueprint import STREAM, Blueprint
 from livefitd.engine.ingest import ingest
-from livefitd.engine.jumps import Window
 from livefitd.engine.layout import NO_SLOT as NO_SLOT
 from livefitd.engine.layout import REPORTED_SKIPS, Pool
+from livefitd.engine.runs.jumps import Window
 from livefitd.engine.spans import WHOLE, Selection, Span
 from livefitd.engine.upkeep import Inventory
 from livefitd.native.jit import compile_entries

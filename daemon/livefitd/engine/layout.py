@@ -119,18 +119,16 @@ def row_columns(stream: Stream) -> int:
 def column_rows(address: int, stride: int, size: int, inputs: int, weighted: bool) -> Rows:
     """Rows laid out as a stream's are."""
     y = address + (1 + inputs) * stride
-    return Rows(
-        size, address, address + stride if inputs else 0, stride, y, y + stride if weighted else 0
-    )
+    x, weight = address + stride if inputs else 0, y + stride if weighted else 0
+    return Rows(size, address, x, stride, y, weight)
 
 
 @kernel
 def rows_between(stream: Stream, start: int, stop: int) -> Rows:
     assert 0 <= start <= stop <= stream.capacity
     stride = stream.capacity * WORD
-    return column_rows(
-        stream.rows + start * WORD, stride, stop - start, x_columns(stream), stream.weighted
-    )
+    address = stream.rows + start * WORD
+    return column_rows(address, stride, stop - start, x_columns(stream), stream.weighted)
 
 
 @kernel
@@ -170,9 +168,8 @@ def faded_history(stream: Stream) -> Fading:
 
 @kernel
 def totals_bytes(stream: Stream) -> int:
-    return sums.size_bytes(stream.shape) + (
-        2 * fading_bytes(stream.shape) if stream.half_life else 0
-    )
+    faded = 2 * fading_bytes(stream.shape) if stream.half_life else 0
+    return sums.size_bytes(stream.shape) + faded
 
 
 @kernel

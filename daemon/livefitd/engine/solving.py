@@ -5,7 +5,6 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from livefitd.engine.jumps import window_at
 from livefitd.engine.layout import (
     Pool,
     Stream,
@@ -15,7 +14,8 @@ from livefitd.engine.layout import (
     stream_in,
     total_of,
 )
-from livefitd.engine.runs import narrow_to_run
+from livefitd.engine.runs.jumps import window_at
+from livefitd.engine.runs.search import narrow_to_run
 from livefitd.engine.spans import ANSWERED, NEEDS_ROWS, Selection, select, selection_at, span_at
 from livefitd.engine.summing import add_stored, selected_count, sum_blocks
 from livefitd.native.jit import entry, kernel
@@ -118,9 +118,8 @@ def _reweigh(pool: Pool, stream: Stream, found: Selection, model: Model, weights
     total, rows = sums_at(pool.total), rows_between(stream, found.first_row, found.stop_row)
     solve(total, model, solution_at(pool.plain))
     scratch = resize(0, huber.SCRATCH_COLUMNS * rows.size * WORD)
-    robust = huber.reweigh(
-        total, rows, scratch, model, solution_at(pool.solution), tiles_at(pool.tiles)
-    )
+    solution, tiles = solution_at(pool.solution), tiles_at(pool.tiles)
+    robust = huber.reweigh(total, rows, scratch, model, solution, tiles)
     if _wants_blocks(model, float(rows.size)):
         sum_blocks(pool, stream, found, reweighted(rows, scratch), BLOCK_COUNT, False)
     if weights:
@@ -150,9 +149,8 @@ def _write_errors(
 @kernel
 def _wants_blocks(model: Model, samples: float) -> bool:
     enough = max(ENOUGH_SAMPLES, 5 * (1 + model.input_count * model.degree))
-    return model.errors == BLOCKS or (
-        model.errors == AUTOMATIC and model.trend and samples >= enough
-    )
+    by_default = model.errors == AUTOMATIC and model.trend and samples >= enough
+    return model.errors == BLOCKS or by_default
 
 
 @kernel

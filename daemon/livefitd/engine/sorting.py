@@ -61,20 +61,16 @@ def interleave_new_rows(stream: Stream) -> None:
     scratch = resize(0, 2 * size * WORD)
     places, waiting, place = ints_at(scratch), scratch + size * WORD, head
     for at in range(size):
-        place += count_before(
-            stream.rows + place * WORD, settled - place, row_time(stream, settled + at) + 1
-        )
+        time = row_time(stream, settled + at)
+        place += count_before(stream.rows + place * WORD, settled - place, time + 1)
         places[at] = place
     for column in range(row_columns(stream)):
         values, stop = stream.rows + column * stream.capacity * WORD, settled
         copy_bytes(waiting, values + settled * WORD, size * WORD)
         for at in range(size - 1, -1, -1):
             if places[at] < stop:
-                copy_bytes(
-                    values + (places[at] + at + 1) * WORD,
-                    values + places[at] * WORD,
-                    (stop - places[at]) * WORD,
-                )
+                later = values + places[at] * WORD
+                copy_bytes(later + (at + 1) * WORD, later, (stop - places[at]) * WORD)
                 stop = places[at]
             ints_at(values)[stop + at] = ints_at(waiting)[at]
     release(scratch)

@@ -127,9 +127,8 @@ def absorb_state(pool_address: int, slot: int, state: Bytes) -> None:
         for target in (faded_history(stream), faded_total(stream)):
             spare = fading_at(pool.spare)
             copy_bytes(pool.spare, address_of(stored), fading.HEADER_BYTES)
-            sums.project(
-                fading.sums_of(spare), fading.sums_of(stored), sums.degree_of(stream.shape)
-            )
+            degree = sums.degree_of(stream.shape)
+            sums.project(fading.sums_of(spare), fading.sums_of(stored), degree)
             fading.merge(target, spare)
     append_rows(pool, stream, _rows(header))
 
@@ -140,23 +139,18 @@ def _is_sound(state: Bytes, degree: int) -> bool:
     if len(state) < _HEADER_BYTES or not _header_is_sound(header, len(state)):
         return False
     rows, shape = _rows(header), header.shape
-    if not screen.all_usable(
-        rows, sums.shape_of(sums.inputs_of(shape), degree) if degree else shape
-    ):
+    wanted = sums.shape_of(sums.inputs_of(shape), degree) if degree else shape
+    if not screen.all_usable(rows, wanted):
         return False
     times = ints_at(rows.time)
-    if rows.size and not (
-        max(header.horizon, EARLIEST) <= times[0] and times[rows.size - 1] <= header.clock
-    ):
+    earliest = max(header.horizon, EARLIEST)
+    if rows.size and not (earliest <= times[0] and times[rows.size - 1] <= header.clock):
         return False
     previous, folded = EARLIEST - 1, 0
     for at in range(header.buckets):
         stored = sums_at(_bucket(header, at))
-        if not (
-            _sums_are_sound(stored, shape)
-            and sums.weight(stored) > 0
-            and previous < stored.first <= stored.last <= header.horizon
-        ):
+        is_in_order = previous < stored.first <= stored.last <= header.horizon
+        if not (is_in_order and _sums_are_sound(stored, shape) and sums.weight(stored) > 0):
             return False
         previous, folded = stored.last, folded + stored.count
         if folded > _MOST_SAMPLES:
@@ -169,22 +163,14 @@ def _is_sound(state: Bytes, degree: int) -> bool:
 @kernel
 def _rows(header: Header) -> Rows:
     inputs = 0 if header.trend else sums.inputs_of(header.shape)
-    return column_rows(
-        address_of(header) + _HEADER_BYTES,
-        header.rows * WORD,
-        header.rows,
-        inputs,
-        header.weighted != 0,
-    )
+    address = address_of(header) + _HEADER_BYTES
+    return column_rows(address, header.rows * WORD, header.rows, inputs, header.weighted != 0)
 
 
 @kernel
 def _bucket(header: Header, at: int) -> int:
-    return (
-        _rows(header).y
-        + (1 + header.weighted) * header.rows * WORD
-        + at * sums.size_bytes(header.shape)
-    )
+    after_rows = _rows(header).y + (1 + header.weighted) * header.rows * WORD
+    return after_rows + at * sums.size_bytes(header.shape)
 
 
 @kernel
@@ -192,21 +178,14 @@ def _header_is_sound(header: Header, size: int) -> bool:
     inputs, degree = sums.inputs_of(header.shape), sums.degree_of(header.shape)
     sound = 1 <= inputs <= _TERMS and 1 <= degree <= _DEGREE and inputs * degree <= _TERMS
     sound &= 0 <= header.trend <= (inputs == 1) and 0 <= header.weighted <= 1
-    sound &= (
-        0 <= header.half_life <= LONGEST
-        and 0 <= header.rows <= size
-        and 0 <= header.buckets <= size
-    )
+    sound &= 0 <= header.half_life <= LONGEST and header.horizon <= header.clock
+    sound &= 0 <= header.rows <= size and 0 <= header.buckets <= size
     for time in (header.horizon, header.clock):
         sound &= time == NO_TIME or EARLIEST <= time <= LATEST
     for skipped in header.skipped:
         sound &= 0 <= skipped <= _MOST_SAMPLES
     faded = fading_bytes(header.shape) if header.half_life else 0
-    return (
-        sound
-        and header.horizon <= header.clock
-        and _bucket(header, header.buckets) + faded - address_of(header) == size
-    )
+    return sound and _bucket(header, header.buckets) + faded - address_of(header) == size
 
 
 @kernel
@@ -235,11 +214,8 @@ def _fading_is_sound(header: Header, folded: int, last: int) -> bool:
     stored = fading_at(_bucket(header, header.buckets))
     summed = fading.sums_of(stored)
     sound = _sums_are_sound(summed, header.shape) and stored.period == last // header.half_life
-    sound &= (
-        summed.count == folded
-        and summed.first == sums_at(_bucket(header, 0)).first
-        and summed.last == last
-    )
+    first = sums_at(_bucket(header, 0)).first
+    sound &= summed.count == folded and summed.first == first and summed.last == last
     for at in range(0, 4, 2):
         sound &= abs(stored.masses[at + 1]) < 0.25 <= stored.masses[at] <= 4.0 * folded
     return sound

@@ -63,9 +63,8 @@ def sum_blocks(
             size, taken = _rows_that_fill(tiles, done, chunk.size, room, fades)
             piece = part(chunk, done, size)
             if fades:
-                piece = fading.apply_weights(
-                    piece, floats_at(address_of(tiles.weights) + done * WORD)
-                )
+                factors = floats_at(address_of(tiles.weights) + done * WORD)
+                piece = fading.apply_weights(piece, factors)
             add_rows(block(blocks, index), piece, tiles)
             filled, done = filled + taken, done + size
     for at in range(block_count if fades else 0):

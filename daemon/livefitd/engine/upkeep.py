@@ -84,11 +84,8 @@ def take_inventories(pool_address: int, slots: NDArray[np.int32], out: int) -> N
         held, total = _inventory_at(out + at * _INVENTORY_BYTES), total_of(stream)
         held.n, held.first, held.last = total.count, total.first, total.last
         held.rows, held.buckets = stream.end - stream.head, stream.bucket_count
-        held.horizon, held.clock, held.bytes = (
-            stream.horizon,
-            stream.clock,
-            layout.memory_bytes(stream),
-        )
+        held.horizon, held.clock = stream.horizon, stream.clock
+        held.bytes = layout.memory_bytes(stream)
         copy_bytes(address_of(held.skipped), address_of(stream.skipped), REASON_COUNT * WORD)
 
 
@@ -125,9 +122,6 @@ def remove_samples(
     for at in range(stream.bucket_count):
         add_stored(pool, total_of(stream), bucket(stream, at), 1.0)
     if stream.half_life:
-        copy_bytes(
-            address_of(layout.faded_total(stream)),
-            address_of(layout.faded_history(stream)),
-            layout.fading_bytes(stream.shape),
-        )
+        total, history = layout.faded_total(stream), layout.faded_history(stream)
+        copy_bytes(address_of(total), address_of(history), layout.fading_bytes(stream.shape))
     add_to_totals(pool, stream, rows_between(stream, stream.head, stream.end))

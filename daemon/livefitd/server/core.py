@@ -182,11 +182,8 @@ class Core:
 
     def _require(self, role: int) -> None:
         if self._caller.role < role:
-            has = (
-                f"has the role {ROLES[self._caller.role]}"
-                if self._caller.role >= READ
-                else "was revoked"
-            )
+            held = self._caller.role
+            has = f"has the role {ROLES[held]}" if held >= READ else "was revoked"
             raise Denied(f"this needs a key with the role {ROLES[role]}, but the key {has}")
 
     def _advance(self) -> int:
@@ -197,14 +194,9 @@ class Core:
     def _check_not_behind(self, after: requests.After) -> None:
         self._require(READ)
         producer = self._producers.find(after.producer, self._caller.key)
-        if (
-            producer is None
-            or producer.seq < after.seq
-            or self.disk_failure
-            or any(
-                not outcome["ok"] or "refused" in outcome for outcome in producer.outcomes.values()
-            )
-        ):
+        outcomes = producer.outcomes.values() if producer else ()
+        refused = any(not outcome["ok"] or "refused" in outcome for outcome in outcomes)
+        if producer is None or producer.seq < after.seq or refused or self.disk_failure:
             raise Refused("wait for the replies to your changes, then ask again", "behind")
 
     def _refusal(self, error: Exception) -> Message:

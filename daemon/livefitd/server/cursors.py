@@ -94,9 +94,8 @@ class Cursors:
     def _insert(self, key: str, stored: _Stored, members: bytes) -> None:
         self._by_key[key] = stored
         self._users[stored.fed] += 1
-        self._registry.other_bytes += _cost(key, stored) + len(members) * (
-            stored.fed not in self._sets
-        )
+        new_set = stored.fed not in self._sets
+        self._registry.other_bytes += _cost(key, stored) + len(members) * new_set
         self._sets.setdefault(stored.fed, members)
 
     def _remove(self, key: str) -> None:

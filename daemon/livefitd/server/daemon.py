@@ -18,9 +18,8 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 def run_daemon(config: Config, force: bool) -> None:
     for number in _STOP_SIGNALS:
-        signal.signal(
-            number, lambda *_: os._exit(0)
-        )  # nothing is pending yet, and the compiler cannot be interrupted
+        # Nothing is pending yet, and the compiler cannot be interrupted.
+        signal.signal(number, lambda *_: os._exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with (
         claim(config.endpoint, config.keys is not None),
@@ -36,9 +35,8 @@ def run_daemon(config: Config, force: bool) -> None:
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: server.stop())
         signal.signal(signal.SIGHUP, lambda *_: server.reload_keys())
-        signal.set_wakeup_fd(
-            server.wake_fd, warn_on_full_buffer=False
-        )  # a signal may reach another thread
+        # A signal may reach another thread.
+        signal.set_wakeup_fd(server.wake_fd, warn_on_full_buffer=False)
         log.info("listening on %s, with data in %s", server.endpoint, config.data_dir)
         _notify_systemd(b"READY=1")
         try:

@@ -41,11 +41,8 @@ def claim(endpoint: str, has_keys: bool) -> Iterator[None]:
     is_file = scheme == "ipc" and not address.startswith("@")
     if is_file:
         _check_path_is_free(Path(address))
-    with (
-        exclusive_lock(Path(f"{address}.lock"), endpoint, "which serves it")
-        if is_file
-        else nullcontext()
-    ):
+    lock = exclusive_lock(Path(f"{address}.lock"), endpoint, "which serves it")
+    with lock if is_file else nullcontext():
         yield
 
 
@@ -76,9 +73,8 @@ class Listener:
         self.doorman = self._context.socket(zmq.REP)
         self.doorman.bind("inproc://zeromq.zap.01")
         self.router = router = self._context.socket(zmq.ROUTER)
-        router.zap_domain = (
-            _DOMAIN  # also keeps out HTTP, which passes for ZeroMQ's oldest protocol
-        )
+        # A domain also keeps out HTTP, which passes for ZeroMQ's oldest protocol.
+        router.zap_domain = _DOMAIN
         router.zap_enforce_domain = 1
         router.router_mandatory = 1
         router.maxmsgsize = 2 * limits.MESSAGE_BYTES  # so that a mistake gets an error reply
@@ -108,9 +104,8 @@ class Listener:
         if self.keys:
             user = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""
             admitted &= self.keys.caller(user.decode()).role != REVOKED
-        self.doorman.send_multipart(
-            [version, request_id, b"200" if admitted else b"400", b"", user, b""]
-        )
+        status = b"200" if admitted else b"400"
+        self.doorman.send_multipart([version, request_id, status, b"", user, b""])
 
     def receive(self, *, likely: bool) -> tuple[Envelope, bytes | memoryview, Caller] | None:
         """A waiting request, if there is one. The frames before it go back with the reply.

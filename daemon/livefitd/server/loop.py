@@ -151,10 +151,8 @@ class Server:
         while self._waiting and failure:
             _, envelope, reply = self._waiting.popleft()
             error = Refused(f"{failure}; this change is held in memory until it can", "storage")
-            self._listener.send(
-                envelope,
-                {"id": reply.get("id"), "ok": False, "error": error.to_wire(), "held": True},
-            )
+            held = {"id": reply.get("id"), "ok": False, "error": error.to_wire(), "held": True}
+            self._listener.send(envelope, held)
 
     def _facts(self) -> dict[str, Any]:
         return {

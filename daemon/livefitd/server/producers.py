@@ -59,20 +59,17 @@ class Producers:
             )
         if seq > producer.seq + 1:
             raise Refused(f"the next change must have seq {producer.seq + 1}", "out_of_order")
-        return (
-            None
-            if seq > producer.seq
-            else producer.outcomes.get(seq, {"ok": True, "duplicate": True})
-        )
+        if seq > producer.seq:
+            return None
+        return producer.outcomes.get(seq, {"ok": True, "duplicate": True})
 
     def record(self, producer_id: bytes, confirmed: int, outcome: Message, number: int) -> None:
         producer = self._by_id[producer_id] = self._by_id.pop(producer_id)  # now the newest
         producer.seq, producer.used = producer.seq + 1, number
         outcomes = producer.outcomes
         outcomes[producer.seq] = outcome
-        while (oldest := next(iter(outcomes))) <= max(
-            confirmed, producer.seq - limits.CHANGES_IN_FLIGHT
-        ):
+        heard = max(confirmed, producer.seq - limits.CHANGES_IN_FLIGHT)
+        while (oldest := next(iter(outcomes))) <= heard:
             del outcomes[oldest]
         self._changed.add(producer_id)
 

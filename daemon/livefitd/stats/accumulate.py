@@ -103,11 +103,8 @@ def _centre(values: int, weights: int, size: int) -> float:
     # With equal weights a sample will do: a far row that it misses also widens the spread.
     for at in range(0, size, LANES if weights else LANES * (1 + size // 1024)):
         value = lanes.load_first(values + at * WORD, size - at, firsts)
-        weight = (
-            lanes.load_first(weights + at * WORD, size - at, zero)
-            if weights
-            else lanes.ones_first(size - at)
-        )
+        ones = lanes.ones_first(size - at)
+        weight = lanes.load_first(weights + at * WORD, size - at, zero) if weights else ones
         total, mass = fma(weight, value, total), mass + weight
         spread = fma(value - firsts, value - firsts, spread)
     if lanes.total(spread) == 0 or lanes.total(mass) == 0:

@@ -126,15 +126,13 @@ def estimate(
 def _write_coefficients(total: Sums, model: Model, solution: Solution, details: int) -> None:
     for at in range(model.input_count):
         origin = sums.mean(total, model.inputs[at])
-        detail(details, solution, ORIGIN)[at] = (
-            origin / _UNITS_PER_SECOND if model.trend else origin
-        )
+        in_units = origin / _UNITS_PER_SECOND if model.trend else origin
+        detail(details, solution, ORIGIN)[at] = in_units
     coef, basis = address_of(solution.coef), basis_of(solution)
     height = sums.origin(basis, sums.inputs_of(basis.shape))
     for row in (COEF, CENTRED):
-        _write_restated(
-            coef, height, row == CENTRED, model, solution, details, detail(details, solution, row)
-        )
+        out = detail(details, solution, row)
+        _write_restated(coef, height, row == CENTRED, model, solution, details, out)
     for at in range(solution.parameters):
         detail(details, solution, STDERR)[at] = detail(details, solution, T_RATIO)[at] = math.nan
         if not solution.kept[at]:

@@ -83,9 +83,8 @@ def _within_period(elapsed: int, half_life: int) -> float:
 
 @kernel
 def factor(fading: Fading, time: int, half_life: int) -> float:
-    return _halvings(fading.period - time // half_life) * _within_period(
-        time % half_life, half_life
-    )
+    period, elapsed = divmod(time, half_life)
+    return _halvings(fading.period - period) * _within_period(elapsed, half_life)
 
 
 @kernel

@@ -64,9 +64,8 @@ def block_errors(
             solve(rest, model, refit)
             if refit.rank != solution.rank or refit.raw != solution.raw:
                 return False
-            copy_bytes(
-                row_of(blocks.refits, used), address_of(refit.coef), 2 * WORD * refit.parameters
-            )
+            size = 2 * WORD * refit.parameters
+            copy_bytes(row_of(blocks.refits, used), address_of(refit.coef), size)
             used += 1
     if used < _FEWEST_BLOCKS or not result.dof > 0:
         return False

@@ -9,11 +9,11 @@ from livefitd.native.jit import kernel
 from livefitd.native.memory import dtype_of, floats_at, ints_at, struct_at
 from livefitd.stats import sums
 from livefitd.stats.rows import Rows, part, time_range
+from livefitd.stats.rules import SKIP_REASONS
 from livefitd.stats.sums import NO_TIME
 
 REASONS = {
-    "missing": "a value is missing or not finite",
-    "invalid": "a value is outside its valid range",
+    **SKIP_REASONS,
     "too_large": f"a term or y is beyond {limits.LARGEST_TERM:g}",
     "weight": f"the weight is outside {limits.SMALLEST_WEIGHT:g} to {limits.LARGEST_WEIGHT:g}",
     "future": "its time is over an hour ahead of the daemon's clock",
@@ -50,11 +50,8 @@ def clean_stretch(
     at = start
     while at < stop:
         ahead = part(rows, at, min(_GROWTH * (at - start + 4), stop - at))
-        if (
-            ahead.size < _GROWTH
-            or rules
-            or not (all_usable(ahead, shape) and _timely(ahead, latest))
-        ):
+        at_once = ahead.size >= _GROWTH and not rules
+        if not (at_once and all_usable(ahead, shape) and _timely(ahead, latest)):
             for row in range(at, at + ahead.size):
                 reason = _reason_to_skip(rows, row, shape, rules, latest)
                 if reason != ACCEPTED:

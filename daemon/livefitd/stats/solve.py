@@ -141,13 +141,11 @@ def _factor(model: Model, solution: Solution) -> None:
             if solution.kept[j]:
                 shared = sums.product(basis, solution.column[i], solution.column[j])
                 for k in range(j):
-                    shared = dd.add_product(
-                        shared, dd.negate(get(scaled, k)), get(row_of(solution.lower, j), k)
-                    )
+                    earlier = get(row_of(solution.lower, j), k)
+                    shared = dd.add_product(shared, dd.negate(get(scaled, k)), earlier)
                 share = dd.divide(shared, get(pivots, j))
-                if i == y and math.sqrt(abs(shared[0] * share[0])) <= _NOISE * math.sqrt(
-                    abs(diagonal)
-                ):
+                effect = math.sqrt(abs(shared[0] * share[0]))
+                if i == y and effect <= _NOISE * math.sqrt(abs(diagonal)):
                     shared = share = dd.ZERO  # so that a flat series has a slope of exactly 0
                 pivot = dd.add_product(pivot, dd.negate(shared), share)
                 for k in range(j + 1):
@@ -157,9 +155,8 @@ def _factor(model: Model, solution: Solution) -> None:
             put(lower, j, share)
         put(pivots, i, pivot)
         if i < y:
-            solution.kept[i] = (
-                model.intercept if i == 0 else _adds_something(model, solution, i, diagonal)
-            )
+            kept = model.intercept if i == 0 else _adds_something(model, solution, i, diagonal)
+            solution.kept[i] = kept
             solution.rank += solution.kept[i]
 
 
@@ -191,10 +188,8 @@ def _finish(model: Model, solution: Solution) -> None:
         if j > 0:
             penalty = dd.multiply(dd.multiply((model.ridge, 0.0), value), value)
             sse = dd.add(sse, dd.negate(penalty))
-            explained += (
-                get(address_of(solution.scaled), j)[0] * get(row_of(solution.lower, y), j)[0]
-                + penalty[0]
-            )
+            share = get(row_of(solution.lower, y), j)[0]
+            explained += get(address_of(solution.scaled), j)[0] * share + penalty[0]
     squares = sums.product(basis_of(solution), solution.column[y], solution.column[y])[0]
     solution.sse = sse[0] if sse[0] > _SSE_FLOOR * abs(squares) else 0.0
     solution.explained = explained
@@ -207,11 +202,8 @@ def restate(vector: int, model: Model, at: int, step: Pair) -> None:
     for lowest in range(model.degree):
         for power in range(model.degree - 1, lowest - 1, -1):
             index = base + power if power else 0
-            put(
-                vector,
-                index,
-                add_or_cancel(get(vector, index), dd.multiply(step, get(vector, base + power + 1))),
-            )
+            carried = dd.multiply(step, get(vector, base + power + 1))
+            put(vector, index, add_or_cancel(get(vector, index), carried))
 
 
 @kernel

@@ -161,6 +161,5 @@ def _fit(
     result = result_at(result_address)
     count = float(summed.count)
     if estimate(summed, count, count, model, solution, result, address_of(details)):
-        classic_errors(
-            math.sqrt(result.sse / result.dof), model, solution, result, address_of(details)
-        )
+        noise = math.sqrt(result.sse / result.dof)
+        classic_errors(noise, model, solution, result, address_of(details))

@@ -160,13 +160,11 @@ def move_origin(sums: Sums, variable: int, target: float) -> None:
     for lowest in range(1, powers + 1):
         for power in range(powers, lowest - 1, -1):
             column, before = base + power, base + power - 1 if power > 1 else 0
-            square = dd.add_product(
-                product(sums, column, column), step, product(sums, column, before)
-            )
+            square = product(sums, column, column)
+            square = dd.add_product(square, step, product(sums, column, before))
             for other in range(columns_of(sums.shape)):
-                moved = dd.add_product(
-                    product(sums, column, other), step, product(sums, before, other)
-                )
+                moved = product(sums, column, other)
+                moved = dd.add_product(moved, step, product(sums, before, other))
                 set_product(sums, column, other, moved)
             square = dd.add_product(square, step, product(sums, column, before))
             set_product(sums, column, column, square)

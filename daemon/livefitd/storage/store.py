@@ -50,10 +50,8 @@ class Reader:
         query = "SELECT key, checksum, body FROM records WHERE kind = ? ORDER BY key, piece"
         for key, group in groupby(self.connection.execute(query, (kind,)), lambda row: row[0]):
             _, checksums, pieces = zip(*group, strict=True)
-            if (
-                not all(type(piece) is bytes for piece in pieces)
-                or zlib.crc32(body := b"".join(pieces)) != checksums[0]
-            ):
+            body = b"".join(pieces) if all(type(piece) is bytes for piece in pieces) else None
+            if body is None or zlib.crc32(body) != checksums[0]:
                 raise Damaged("a record's checksum is wrong")
             yield Record(kind, key, msgpack.unpackb(body, use_list=False, strict_map_key=False))
 
@@ -68,20 +66,16 @@ def reading(path: Path, *, in_use: bool = False) -> Iterator[Reader]:
         with closing(sqlite3.connect(uri, uri=True)) as connection:
             if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
                 raise Damaged("it is not a livefit store")
-            if (
-                version := connection.execute("PRAGMA user_version").fetchone()[0]
-            ) != FORMAT_VERSION:
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            if version != FORMAT_VERSION:
                 message = (
                     f"{path} has format version {version}, and this livefit reads {FORMAT_VERSION}"
                 )
                 raise Refused(
                     f"{message}; upgrade livefit. The store was left untouched", "version"
                 )
-            if (
-                not in_use
-                and (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0])
-                != "ok"
-            ):
+            check = "PRAGMA integrity_check(1)"
+            if not in_use and (verdict := connection.execute(check).fetchone()[0]) != "ok":
                 raise Damaged(verdict)
             yield Reader(connection)
     except (Damaged, sqlite3.DatabaseError, UnicodeError) as error:
@@ -120,9 +114,8 @@ class Store:
 
     @property
     def disk_bytes(self) -> int:
-        return sum(
-            file.stat().st_size for file in (self._path, Path(f"{self._path}-wal")) if file.exists()
-        )
+        files = self._path, Path(f"{self._path}-wal")
+        return sum(file.stat().st_size for file in files if file.exists())
 
     def write(self, commit: Commit) -> None:
         """All of it, synced to the disk, or none of it."""

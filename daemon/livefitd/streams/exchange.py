@@ -67,19 +67,11 @@ def export(registry: Registry, pattern: str, now: int) -> bytes:
             "or use `livefit backup`",
             "limit",
         )
-    sources, times = engine.source, engine.exported
-    return encode(
-        [
-            Part(
-                name,
-                engine.blueprints[at].inputs,
-                int(sources[at]),
-                engine.state(at),
-                int(times[at]) or now,
-            )
-            for name, at in members
-        ]
-    )
+    parts = []
+    for name, at in members:
+        source, exported = int(engine.source[at]), int(engine.exported[at]) or now
+        parts.append(Part(name, engine.blueprints[at].inputs, source, engine.state(at), exported))
+    return encode(parts)
 
 
 def encode(parts: list[Part]) -> bytes:
@@ -141,9 +133,8 @@ def merge(registry: Registry, parts: list[Part], replace: bool, now: int) -> int
     arriving = Counter(name for name, _ in repeats)
     for part in parts:
         slot = registry.slot_of.get(part.name)
-        _check_compatible(
-            part, new[part.name] if slot is None else registry.engine.blueprints[slot], now
-        )
+        blueprint = new[part.name] if slot is None else registry.engine.blueprints[slot]
+        _check_compatible(part, blueprint, now)
         sources = (
             set() if slot is None else registry.parts.get(slot) or {registry.engine.source[slot]}
         )
@@ -153,10 +144,8 @@ def merge(registry: Registry, parts: list[Part], replace: bool, now: int) -> int
                 "merge with replace to swap them for these",
                 "already_merged",
             )
-        if (
-            part.source not in sources
-            and len(sources) + arriving[part.name] > limits.SOURCES_PER_STREAM
-        ):
+        count = len(sources) + arriving[part.name]
+        if part.source not in sources and count > limits.SOURCES_PER_STREAM:
             raise over_limit(
                 f"the number of sources of {shown(part.name)}", limits.SOURCES_PER_STREAM
             )
@@ -196,11 +185,8 @@ def _plan_new_streams(
 
 def _check_compatible(part: Part, blueprint: Blueprint, now: int) -> None:
     def differ(what: str, here: object, there: object) -> Refused:
-        return Refused(
-            f"nothing was merged: {shown(part.name)} has {what} {here} here, but {there} in the "
-            "export",
-            what,
-        )
+        difference = f"has {what} {here} here, but {there} in the export"
+        return Refused(f"nothing was merged: {shown(part.name)} {difference}", what)
 
     header, settings = header_of(part.state), blueprint.settings
     if part.inputs != blueprint.inputs:

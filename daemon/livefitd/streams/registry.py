@@ -57,9 +57,8 @@ class Registry:
 
     @property
     def memory_bytes(self) -> int:
-        return (
-            self.engine.memory_bytes + _NAME_OVERHEAD_BYTES * len(self.name_of) + self.other_bytes
-        )
+        names = _NAME_OVERHEAD_BYTES * len(self.name_of)
+        return self.engine.memory_bytes + names + self.other_bytes
 
     def find(self, name: str) -> int:
         if (slot := self.slot_of.get(name)) is None:
@@ -73,9 +72,8 @@ class Registry:
         if pattern not in self._matches:
             if len(self._matches) >= _REMEMBERED_PATTERNS:
                 self._matches.clear()
-            self._matches[pattern] = self._matches_of(
-                sorted(filter(matcher(pattern), self.slot_of))
-            )
+            names = sorted(filter(matcher(pattern), self.slot_of))
+            self._matches[pattern] = self._matches_of(names)
         return self._matches[pattern]
 
     def with_parts(self, slot: int) -> list[int]:
@@ -148,10 +146,8 @@ class Registry:
         if len(names) == 1 and slots[0] != NO_SLOT:
             plain = self.engine.blueprints[int(slots[0])].inputs == batch.inputs
         else:
-            plain = (
-                slots.min() != NO_SLOT
-                and (self.engine.family[slots] == family_of(batch.inputs)).all()
-            )
+            family = family_of(batch.inputs)
+            plain = slots.min() != NO_SLOT and (self.engine.family[slots] == family).all()
         if plain:
             return [Addition.of(batch, slots, latest)], []
         # A name that no row uses must not become a stream.
@@ -239,9 +235,6 @@ def _name_refusals(refused: dict[str, Refused], batch: Batch) -> list[Error]:
     for name, error in islice(refused.items(), _LISTED_REFUSALS):
         count = _rows_named(batch, name)
         others = f" (one of {len(refused):,} such streams)" if len(refused) > 1 else ""
-        errors.append(
-            Refused(
-                f"refused {counted(count, 'sample')} for {shown(name)}{others}: {error}", error.code
-            )
-        )
+        message = f"refused {counted(count, 'sample')} for {shown(name)}{others}: {error}"
+        errors.append(Refused(message, error.code))
     return errors

@@ -1,8 +1,8 @@
 """Finds a refill that took many readings, such as a recharge, and so shows no single step."""
 
-from livefitd.engine.jumps import NO_JUMP
 from livefitd.engine.layout import Stream
-from livefitd.engine.points import point, stray_reach
+from livefitd.engine.runs.jumps import NO_JUMP
+from livefitd.engine.runs.points import point, stray_reach
 from livefitd.engine.spans import Selection
 from livefitd.native.jit import kernel
 from livefitd.stats.order import median_of_five

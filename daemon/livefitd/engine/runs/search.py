@@ -8,10 +8,10 @@ import math
 from typing import NamedTuple
 
 from livefit.values.floats import Floats
-from livefitd.engine.jumps import NO_JUMP, REACH, WINDOW_POINTS, Window, last_jump
 from livefitd.engine.layout import Stream, bucket
-from livefitd.engine.points import point, stray_reach
-from livefitd.engine.ramps import last_ramp
+from livefitd.engine.runs.jumps import NO_JUMP, REACH, WINDOW_POINTS, Window, last_jump
+from livefitd.engine.runs.points import point, stray_reach
+from livefitd.engine.runs.ramps import last_ramp
 from livefitd.engine.spans import Selection
 from livefitd.native.jit import kernel
 from livefitd.stats.order import MAD_TO_SIGMA, median, median_of_five

@@ -1,0 +1,1 @@
+"""Finds where the last run starts."""
