@@ -1,119 +1,106 @@
-"""Seeded fuzzers of the request and merge decoders. The benchmark runs them for long."""
+"""Gives the same bad input to two cores. The benchmark does so for long.
+
+The *watched* core is read before and after every accepted change, which proves that the refusals
+and queries between them changed not one byte, but also settles its streams. The *unread* core is
+read only now and then, so requests meet its unsorted rows and uncoarsened buckets. It must accept
+the same requests, and hold the same samples.
+"""
 
 import random
-import struct
-import zlib
+import tempfile
 from collections import Counter
+from contextlib import closing
+from pathlib import Path
 
 import msgpack
 import numpy as np
 
+import cores
+from cores import META_RECORD, code_of, columns_of, freeing_cores, new_core
 from exact import T
-from livefitd.server.core import Core
-from livefitd.server.roles import LOCAL
+from fuzz_inputs import random_merge, random_request
+from livefitd.storage import store
 from livefitd.streams import exchange
 
 NOW = (T + 10**6) * 10**9
-_NUMBERS = [0, 1, -1, 2, 11, 65, 257, 2**31, 2**53 + 1, 2**63 - 1, -(2**63), T, T + 5, T * 10**9]
-_FLOATS = [0.0, 0.5, -1.0, 1e-300, 1e100, 1e279, 1e308, float("nan"), float("inf"), T + 0.5]
-_TEXTS = ["", "*", "a", "b", "t", "f", "x", "y", "run", "latest", "blocks", "intercept", "\x1b"]
-_TEXTS += ["1h", "-1h", "1ns", "99999d", "2023-11-14T22:13:30", "0001-01-01T00:00+23:00", "n" * 300]
-_ODD = [
-    None,
-    True,
-    False,
-    b"",
-    b"\xff" * 8,
-    bytes(12),
-    2**64 - 1,
-    msgpack.Timestamp(2**62),
-    msgpack.Timestamp(T),
-    msgpack.ExtType(1, b"x"),
+_INPUTS_PER_PAIR = 200
+_CHANCE_OF_SAMPLES = 0.03
+_CHANCE_OF_COMPARING = 0.005
+_QUERIES = ["fit", "fits", "changes", "relate", "samples", "history", "streams", "export"]
+_NAMES = ["a", "b", "f", "t", "new"]
+_BOOKKEEPING = [
+    {"op": "settings", "streams": _NAMES},
+    {"op": "cursor", "key": "c"},
+    {"op": "cursor", "key": "once:k"},
 ]
-_SPAN = {"start": T + 2, "end": T + 90}
-_REQUESTS = [
-    {"op": "add", "stream": "a", "x": 1.0, "y": 2.0, "time": T, "reply": False},
-    {"op": "add", "stream": ["t", "f", "new"], "y": [1, 2, None], "weight": 2, "partial": True},
-    {
-        "op": "add",
-        "stream": ["b"],
-        "index": bytes(4),
-        "x": {"q": bytes(8), "p": [1]},
-        "y": [1],
-        "time_ns": 5,
-    },
-    {"op": "add", "stream": "t", "y": 1, "once": {"key": "k", "digest": b"d", "part": 0}},
-    {
-        "op": "add",
-        "stream": "a",
-        "x": [1],
-        "y": [1],
-        "cursor": {"key": "c", "expected": None, "value": b"v"},
-    },
-    {"op": "add", "stream": b"t*f*t*a long name*t", "y": [1, 2, 3, 4, 5]},
-    {"op": "add", "stream": "t", "y": 1, "producer": b"p", "seq": 1, "confirmed": 0},
-    {
-        "op": "fit",
-        "stream": "b",
-        "inputs": ["p"],
-        "degree": 1,
-        "ridge": 0.5,
-        "intercept": False,
-        "id": 1,
-    },
-    {"op": "fit", "stream": "t", "last": 4, "robust": True, "errors": "blocks", "level": 0.9},
-    {"op": "fit", "stream": "f", "after": {"producer": b"p", "seq": 1}},
-    {"op": "fits", "pattern": "*", "last": "run", "crossing": 1, "sort": "-slope", "limit": 2},
-    {
-        "op": "changes",
-        "pattern": "*",
-        "last": "1h",
-        "since": {"epoch": "r", "number": 1, "start": 0},
-    },
-    {
-        "op": "relate",
-        "y": "t",
-        "x": ["f", "a"],
-        "every": "1m",
-        "shift": {"t": "1m"},
-        "min_samples": 1,
-    },
-    {"op": "samples", "stream": "b", **_SPAN},
-    {"op": "history", "stream": "t", **_SPAN},
-    {"op": "delete", "stream": "a", **_SPAN},
-    {
-        "op": "configure",
-        "pattern": "a",
-        "force": True,
-        "settings": {"keep": 3, "degree": 1, "retain": "1d", "resolution": "1s"},
-    },
-    {
-        "op": "configure",
-        "pattern": "*",
-        "settings": {"half_life": None, "missing": {"y": [1]}, "valid": {"y": [0, 1]}},
-    },
-    {"op": "merge", "data": b"livefit", "replace": True},
-    *({"op": op, "pattern": "b"} for op in ("drop", "export", "streams")),
-    *(
-        {"op": "settings", "streams": ["a"]},
-        {"op": "cursor", "key": "c"},
-        {"op": "goodbye", "producer": b"p"},
-    ),
+_AFTER_A_MERGE = [
+    {"op": "fits", "crossing": 0},
+    {"op": "changes", "last": "run"},
+    {"op": "history", "stream": "t"},
 ]
-_FIELDS = sorted({name for request in _REQUESTS for name in request})
 
 
-def _ask(core, request):
-    reply = core.handle(
-        request if isinstance(request, bytes) else msgpack.packb(request), LOCAL, NOW
-    ).reply
-    core.finish(NOW)
-    msgpack.packb(reply)
-    return reply
+def fuzz(target, inputs, seed=0):
+    """Counts the outcomes. Fails on a fault, or on a refusal that changed state."""
+    rng, outcomes = random.Random(seed), Counter()
+    with tempfile.TemporaryDirectory() as folder, freeing_cores():
+        _store_some_streams(path := Path(folder, "livefit.db"))
+        for done in range(0, inputs, _INPUTS_PER_PAIR):
+            outcomes += _fuzz_a_pair(path, target, min(_INPUTS_PER_PAIR, inputs - done), rng)
+    return outcomes
 
 
-def _seeded_core():
-    core, times = Core(2**28, NOW), list(range(T, T + 120, 3))
+class Pair:
+    def __init__(self, path):
+        self.watched, self.unread = new_core(NOW, path), new_core(NOW, path)
+        self._note_state()
+
+    def send(self, request):
+        """Returns its outcome. The unread core goes first, and shows if it may change anything."""
+        outcome, refused = _outcome(self.unread, request)
+        changes = not refused and not (isinstance(request, dict) and request["op"] in _QUERIES)
+        if changes:
+            self._check_state()
+        assert _outcome(self.watched, request) == (outcome, refused), request
+        records = {tuple(record)[:2] for record in self.watched.commit().records}
+        if changes:
+            self._note_state()
+        else:
+            assert records <= {(META_RECORD, "progress")}, request
+            self._harmless.append(request)
+        return outcome
+
+    def compare(self):
+        self._check_state()
+        _compare(self.unread, self.watched)
+
+    def _note_state(self):
+        self._state, self._harmless = _state(self.watched), []
+
+    def _check_state(self):
+        assert not self._harmless or _state(self.watched) == self._state, self._harmless
+
+
+def _fuzz_a_pair(path, target, inputs, rng):
+    pair, outcomes = Pair(path), Counter()
+    parts = exchange.decode_parts(_ask(pair.watched, {"op": "export"})["data"])
+    for _ in range(inputs):
+        if rng.random() < _CHANCE_OF_SAMPLES:
+            pair.send(_more_samples(rng))
+        outcome = pair.send(random_merge(rng, parts) if target == "merge" else random_request(rng))
+        outcomes[outcome] += 1
+        if target == "merge" and outcome == "ok":
+            for query in _AFTER_A_MERGE:
+                _outcome(pair.watched, query)
+        if rng.random() < _CHANCE_OF_COMPARING:
+            pair.compare()
+    pair.compare()
+    return outcomes
+
+
+def _store_some_streams(path):
+    """Both cores start from this store, so that their streams have the same sources."""
+    core, times = new_core(NOW), list(range(T, T + 120, 3))
     y = np.sin(times).tolist()
     for pattern, settings in (("*", {"keep": 6}), ("b", {"degree": 2}), ("f", {"half_life": "1m"})):
         assert _ask(core, {"op": "configure", "pattern": pattern, "settings": settings})["ok"]
@@ -124,105 +111,62 @@ def _seeded_core():
         "f": {},
     }.items():
         assert _ask(core, {"op": "add", "stream": name, "y": y, "time": times, **fields})["ok"]
-    return core
+    store.create(path)
+    with closing(store.Store(path)) as file:
+        file.write(core.commit())
+
+
+def _more_samples(rng):
+    """Sound ones, out of order and more than `keep`, so that there is work to defer."""
+    name, y = rng.choice("abtf"), [rng.random() for _ in range(rng.choice([3, 8, 20]))]
+    times = [T + rng.randrange(rng.choice([120, 3000])) for _ in y]
+    inputs = {"a": {"x": times}, "b": {"x": {"p": times, "q": y}}}.get(name, {})
+    return {"op": "add", "stream": name, "y": y, "time": times, **inputs}
+
+
+def _ask(core, request):
+    return cores.ask(core, request, NOW)
+
+
+def _outcome(core, request):
+    """Its code, and whether it was refused. With no reply, only `status` tells."""
+    data = request if isinstance(request, bytes) else msgpack.packb(request)
+    before = _status(core)["refused"] if b"reply" in data else None
+    if (reply := _ask(core, data)) is not None:
+        assert code_of(reply) != "internal", request
+        return code_of(reply), not reply["ok"]
+    after = _status(core)["refused"]
+    assert "internal" not in after, request
+    return "silent", after != before
+
+
+def _status(core):
+    return _ask(core, {"op": "status"})["status"]
 
 
 def _state(core):
-    registry = core.registry
-    states = {slot: bytes(registry.slots.state(slot)) for slot in registry.slots.templates}
-    return states, dict(registry.slot_of), registry.patterns, dict(core._cursors._by_key)
+    """An export has every byte of every source's state, and `streams` counts their union."""
+    export, streams = _ask(core, {"op": "export"})["data"], _ask(core, {"op": "streams"})["columns"]
+    del streams["bytes"]  # a buffer may shrink when it is read
+    return export, msgpack.packb(streams), _bookkeeping(core)
 
 
-def _value(rng, depth=0):
-    kind = rng.randrange(6 if depth < 3 else 4)
-    if kind == 4:
-        return [_value(rng, depth + 1) for _ in range(rng.randrange(4))]
-    if kind == 5:
-        return {
-            rng.choice([*_TEXTS, b"k"]): _value(rng, depth + 1) for _ in range(rng.randrange(3))
-        }
-    return rng.choice((_NUMBERS, _FLOATS, _TEXTS, _ODD)[kind])
+def _bookkeeping(core):
+    return _status(core)["cursors"], [_ask(core, query) for query in _BOOKKEEPING]
 
 
-def _mutated(rng, value):
-    if isinstance(value, dict) and value and rng.random() < 0.9:
-        key = rng.choice(list(value) if rng.random() < 0.8 else _FIELDS)
-        rest = {name: item for name, item in value.items() if name != key}
-        return rest if rng.random() < 0.15 else {**rest, key: _mutated(rng, value.get(key))}
-    if isinstance(value, list) and value and rng.random() < 0.7:
-        at = rng.randrange(len(value))
-        return [*value[:at], _mutated(rng, value[at]), *value[at + 1 :]]
-    return _value(rng)
-
-
-def _damaged(rng, data):
-    data = bytearray(data)
-    for _ in range(rng.randint(1, 3)):
-        at = rng.randrange(len(data) + 1)
-        data[at : at + rng.choice([0, 1, 1, 1, 9])] = rng.randbytes(rng.choice([0, 1, 1, 1]))
-    return bytes(data)
-
-
-def _request(rng):
-    request = rng.choice(_REQUESTS)
-    for _ in range(rng.randrange(3)):
-        request = _mutated(rng, request)
-    return _damaged(rng, msgpack.packb(request)) if rng.random() < 0.25 else request
-
-
-def _merge(rng, parts):
-    """With a right checksum, or nothing past the first check would be tried."""
-    part = rng.choice(parts)
-    state = bytearray(part.state)
-    for _ in range(rng.randint(1, 2)):
-        at = 8 * rng.randrange(rng.choice([13, len(state) // 8]))
-        word = rng.choice(
-            [struct.pack("<q", rng.choice(_NUMBERS)), struct.pack("<d", rng.choice(_FLOATS))]
-        )
-        state[at : at + 8] = word if rng.random() < 0.7 else _damaged(rng, state[at : at + 8])
-    part = part._replace(
-        state=bytes(state),
-        source=rng.choice([0, 1, part.source]),
-        name=rng.choice([part.name, "new"]),
-    )
-    data = exchange.encode([rng.choice(parts)._replace(source=2), part])
-    if rng.random() < 0.25:
-        body = data[12:]
-        body = (
-            _damaged(rng, body)
-            if rng.random() < 0.5
-            else msgpack.packb(_mutated(rng, msgpack.unpackb(body)))
-        )
-        data = data[:8] + zlib.crc32(body).to_bytes(4, "little") + body
-    return {"op": "merge", "data": data, "replace": True}
-
-
-def fuzz(target, inputs, seed=0):
-    """Counts the outcomes. Fails on a fault, or on a refusal that changed state."""
-    rng, outcomes = random.Random(seed), Counter()
-    for at in range(inputs):
-        if at % 200 == 0:
-            core = _seeded_core()
-            before, parts = (
-                _state(core),
-                exchange.decode_parts(exchange.export(core.registry, "*", NOW)),
-            )
-        request = _merge(rng, parts) if target == "merge" else _request(rng)
-        refusals = core._refusals.total()
-        reply = _ask(core, request)
-        after = _state(core)
-        if core._refusals.total() > refusals:
-            assert after == before, request
-        elif target == "merge":
-            for query in (
-                {"op": "fits", "crossing": 0},
-                {"op": "changes", "last": "run"},
-                {"op": "history", "stream": "t"},
-            ):
-                _ask(core, query)
-        assert not core._refusals["internal"], request
-        outcomes[
-            "silent" if reply is None else "ok" if reply["ok"] else reply["error"]["code"]
-        ] += 1
-        before = after
-    return outcomes
+def _compare(unread, watched):
+    """Sums depend in their last bits on when rows were folded. Everything else must be equal."""
+    assert _bookkeeping(unread) == _bookkeeping(watched)
+    assert not any("internal" in _status(core)["refused"] for core in (unread, watched))
+    ours, theirs = (columns_of(_ask(core, {"op": "streams"})) for core in (unread, watched))
+    for column in ours.keys() - {"bytes"}:
+        np.testing.assert_equal(ours[column], theirs[column], column)
+    for name in theirs["stream"]:
+        samples, history = ({"op": op, "stream": name} for op in ("samples", "history"))
+        assert _ask(unread, samples) == _ask(watched, samples), name
+        ours, theirs = (columns_of(_ask(core, history)) for core in (unread, watched))
+        for column, values in theirs.items():
+            exact = column in ("n", "start", "end")
+            tolerance = 0 if exact else 1e-12 * max(map(abs, values), default=0)
+            assert np.allclose(ours[column], values, rtol=0, atol=tolerance), (name, column)
