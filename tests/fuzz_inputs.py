@@ -28,6 +28,7 @@ _SPAN = {"start": T + 2, "end": T + 90}
 _REQUESTS = [
     {"op": "add", "stream": "a", "x": 1.0, "y": 2.0, "time": T, "reply": False},
     {"op": "add", "stream": ["t", "f", "new"], "y": [1, 2, None], "weight": 2, "partial": True},
+    {"op": "add", "stream": ["never made", "a"], "y": [1, 2]},  # "a" is not a trend
     {
         "op": "add",
         "stream": ["b"],

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from cores import code_of, columns_of
 from exact import T, digits, exact_fit
+from format_reader import read_export
 from simulation.model import Row
 from simulation.workload import CURSOR_KEYS, HALF_LIFE_SECONDS, NAMES
 
@@ -68,6 +69,7 @@ class Audit:
             assert list(map(_time, kept)) == list(map(_time, newest))
             assert Counter(kept) <= Counter(rows)
             folded = sorted((Counter(rows) - Counter(kept)).elements())
+            self._parts(stream, name)
         else:
             assert kept == newest
         self._buckets(stream, folded, self._table("history", name))
@@ -124,6 +126,12 @@ class Audit:
         if len(truth.coef) == 2:
             assert [fit["intercept"], fit["slope"]] == list(fit["coef"].values())
         return True
+
+    def _parts(self, stream, name):
+        """Only an export shows each source's samples apart."""
+        states = [state for *_, state in read_export(self.ask(op="export", pattern=name)["data"])]
+        sizes = [len(state.rows) + sum(each.count for each in state.buckets) for state in states]
+        assert sorted(sizes) == sorted(len(part.rows) for part in stream.parts.values())
 
     def _buckets(self, stream, folded, history):
         fields = (history[field] for field in ("n", "start", "end", "weight", "y"))
