@@ -23,7 +23,7 @@ from livefitd.stats.estimate import (
     STDERR,
     T_RATIO,
 )
-from livefitd.stats.inference import FIGURES, critical_values, t_test
+from livefitd.stats.inference import critical_values, t_test
 from livefitd.streams.registry import Matches, Registry
 
 
@@ -36,7 +36,19 @@ class Labelled(NamedTuple):
 
 WireColumn = NDArray[Any] | Labelled | list[Any]
 
-_FLOATS = ("start", "end", "age", "slope", "intercept", "stderr", "low", "high", "pvalue", *FIGURES)
+_FIGURES = ("r", "r2", "adj_r2", "f", "sse", "mse", "sigma")
+_FLOATS = (
+    "start",
+    "end",
+    "age",
+    "slope",
+    "intercept",
+    "stderr",
+    "low",
+    "high",
+    "pvalue",
+    *_FIGURES,
+)
 _CROSSING_FLOATS = ("crossing", "crossing_low", "crossing_high", "remaining", "crossed")
 _LABELS = {"status": STATUSES, "errors": ERRORS, "state": (None, "approaching", "receding")}
 _MOST_TERM_COLUMNS = 256
@@ -76,7 +88,7 @@ def fit_columns(
 def _columns_of(plan: Plan, fitted: Fitted, level: float | None, now: int) -> dict[str, Any]:
     selections, results, details = fitted
     details[np.flatnonzero(np.isnan(results["sse"]))] = np.nan  # the kernel wrote nothing there
-    columns: dict[str, Any] = {name: results[name] for name in ("status", "n", "errors", *FIGURES)}
+    columns: dict[str, Any] = {name: results[name] for name in ("status", "n", "errors", *_FIGURES)}
     columns |= {name: selections[name] for name in ("omitted", "skipped")}
     columns |= {"discounted": selections["discounted"]} if plan.choices.robust else {}
     columns["start"], columns["end"] = to_seconds(results["first"]), to_seconds(results["last"])

@@ -4,13 +4,11 @@ import math
 from functools import lru_cache
 from typing import Any
 
-from scipy.special import stdtr, stdtrit
+from scipy.special import cython_special, stdtr, stdtrit
 
 from livefitd.stats.choices import ERRORS, Plan
 from livefitd.stats.estimate import CENTRED, COEF, FACTOR, ORIGIN, STATUSES, T_RATIO, Result
 from livefitd.stats.sums import NO_TIME
-
-FIGURES = ("r", "r2", "adj_r2", "f", "sse", "mse", "sigma")
 
 
 def critical_values(dof: Any, level: float) -> Any:
@@ -19,7 +17,8 @@ def critical_values(dof: Any, level: float) -> Any:
 
 def t_test(value: Any, error: Any, ratio: Any, dof: Any, critical: Any) -> tuple[Any, Any, Any]:
     """The low and high ends of the interval, and the p-value, of one coefficient or an array."""
-    return value - critical * error, value + critical * error, 2 * stdtr(dof, -ratio)
+    below = cython_special.stdtr if type(dof) is float else stdtr  # a ufunc is slow to call
+    return value - critical * error, value + critical * error, 2 * below(dof, -ratio)
 
 
 @lru_cache(maxsize=4096)
@@ -46,7 +45,7 @@ def describe(plan: Plan, result: Result, details: list[float]) -> dict[str, Any]
         coef[term] = None if sse is None else _finite(value)
         if coef[term] is not None and critical is not None and math.isfinite(critical * error):
             low, high, p = t_test(value, error, ratio, result.error_dof, critical)
-            stderr[term], interval[term], pvalue[term] = error, [low, high], _finite(float(p))
+            stderr[term], interval[term], pvalue[term] = error, [low, high], _finite(p)
         else:
             stderr[term] = pvalue[term] = interval[term] = None
     model = None
@@ -71,7 +70,13 @@ def describe(plan: Plan, result: Result, details: list[float]) -> dict[str, Any]
         "interval": interval,
         "level": level,
         "errors": ERRORS[result.errors],
-        **{name: _finite(getattr(result, name)) for name in FIGURES},
+        "r": _finite(result.r),
+        "r2": _finite(result.r2),
+        "adj_r2": _finite(result.adj_r2),
+        "f": _finite(result.f),
+        "sse": sse,
+        "mse": _finite(result.mse),
+        "sigma": sigma,
         "n_effective": result.n_effective,
         "inputs": list(plan.inputs),
         "degree": plan.degree,
