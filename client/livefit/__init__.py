@@ -8,6 +8,7 @@ from livefit.delivery.session import Receipt
 from livefit.errors import BadRequest, Denied, Error, Refused, Timeout, UnknownStream
 from livefit.results.crossing import Crossing
 from livefit.results.fit import Fit
+from livefit.results.forecast import Forecast
 from livefit.results.table import Table
 
 # Pickles from 0.1.0 name the modules that these classes were in then.
@@ -23,6 +24,7 @@ __all__ = [
     "Denied",
     "Error",
     "Fit",
+    "Forecast",
     "Receipt",
     "Refused",
     "Table",

@@ -140,6 +140,7 @@ class AsyncClient(Calls):
     fit = _awaited(Calls._fit)
     fits = _awaited(Calls._fits)
     flush = _awaited(Calls._flush)
+    forecast = _awaited(Calls._forecast)
     history = _awaited(Calls._history)
     merge = _awaited(Calls._merge)
     relate = _awaited(Calls._relate)

@@ -12,6 +12,8 @@ from livefit.delivery.outbox import PARTIAL, Outbox
 from livefit.delivery.session import Change, Receipt
 from livefit.errors import BadRequest
 from livefit.results.fit import Fit
+from livefit.results.forecast import Forecast
+from livefit.results.outlook import Side
 from livefit.results.table import Table
 from livefit.values.batch import Batch
 from livefit.values.names import check_text
@@ -111,17 +113,31 @@ class Calls:
         reply = yield from self._outbox.query(to_request("fit", FitOptions, options, stream=stream))
         return Fit.from_dict(reply["fit"])
 
+    def _forecast(
+        self, stream: str, *, level: float | None = None, **span: Unpack[SpanOptions]
+    ) -> Steps[Forecast]:
+        """What a stream's y will do next. A span limits what it looks at, and `end` is its now."""
+        request = to_request("forecast", SpanOptions, span, stream=stream, level=level)
+        return Forecast.from_dict((yield from self._outbox.query(request))["forecast"])
+
     def _fits(
         self,
         pattern: str = "*",
         *,
         crossing: float | None = None,
+        side: Side | None = None,
         sort: str | None = None,
         limit: int | None = None,
         **options: Unpack[FitOptions],
     ) -> Steps[Table]:
         """One row for each matching stream. `sort` names a column; "-slope" descends."""
-        fields = {"pattern": pattern, "crossing": crossing, "sort": sort, "limit": limit}
+        fields = {
+            "pattern": pattern,
+            "crossing": crossing,
+            "side": side,
+            "sort": sort,
+            "limit": limit,
+        }
         return self._table(to_request("fits", FitOptions, options, **fields))
 
     def _changes(

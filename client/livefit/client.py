@@ -98,6 +98,7 @@ class Client(Calls):
     fit = _blocking(Calls._fit)
     fits = _blocking(Calls._fits)
     flush = _blocking(Calls._flush)
+    forecast = _blocking(Calls._forecast)
     history = _blocking(Calls._history)
     merge = _blocking(Calls._merge)
     relate = _blocking(Calls._relate)

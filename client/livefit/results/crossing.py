@@ -1,23 +1,33 @@
 """Where a line reaches a level, with Fieller's interval. One formula for one line or a fleet."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from livefit.values.floats import Floats
+from livefit.errors import BadRequest
+from livefit.values.floats import Floats, to_float
 
 
 @dataclass(frozen=True)
 class Crossing:
-    at: float
+    """When a forecast gets to a level, or where a fitted line does."""
+
+    at: float | None
     low: float | None
     """None where the data set no bound."""
     high: float | None
-    state: Literal["approaching", "receding"] | None = None
-    """For a trend: whether the line reaches the level after its newest sample, or did before."""
+    state: Literal["reached", "overdue", "approaching", "unknown", "receding"] | None = None
+    """A trend's fitted line is only ever approaching or receding, and another line has no state."""
     remaining: float | None = None
     """For a trend: seconds from the moment of the query until `at`; negative once it is past."""
+
+
+def to_level(y: Any) -> float:
+    if not math.isfinite(level := to_float(y, "y")):
+        raise BadRequest("the level to cross must be finite")
+    return level
 
 
 def crossings(

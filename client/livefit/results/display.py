@@ -79,6 +79,10 @@ def fit_text(fit: dict[str, Any]) -> str:
     return "\n".join([printable(_heading(fit)), *table, *_notes(fit)])
 
 
+def forecast_text(forecast: dict[str, Any]) -> str:
+    return f"{printable(forecast['stream'])}: {cell(forecast['value'])}, {forecast['heading']}"
+
+
 def fit_html(fit: dict[str, Any]) -> str:
     return table_html(_coefficients(fit), ". ".join([_heading(fit), *_notes(fit)]))
 

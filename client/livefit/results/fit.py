@@ -1,23 +1,23 @@
 """The answer to a query. It holds plain values only, so it works without a daemon."""
 
 import math
-from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
 from livefit.errors import BadRequest
 from livefit.results import display
-from livefit.results.crossing import Crossing, crossings
+from livefit.results.crossing import Crossing, crossings, to_level
+from livefit.results.frozen import Frozen, seconds_after, unwrapped
 from livefit.values.batch import labels_of
-from livefit.values.floats import Floats, to_float, to_floats
-from livefit.values.times import MISSING, SECOND, to_times
+from livefit.values.floats import Floats, to_floats
 
 Status = Literal["ok", "empty", "too_few", "no_variation", "collinear", "refused"]
 
 
 @dataclass(frozen=True, repr=False)
-class Fit:
+class Fit(Frozen):
     """A least-squares fit. What the data do not determine is None."""
 
     stream: str | None
@@ -60,36 +60,11 @@ class Fit:
     outliers: dict[str, list[float]] | None = None
     """From a robust fit: the time, y and share of weight of the most discounted samples."""
 
-    @classmethod
-    def from_dict(cls, values: dict[str, Any]) -> Self:
-        fit = object.__new__(cls)
-        fit.__dict__.update(values)  # a frozen dataclass's __init__ takes longer than the query
-        return fit
-
-    def to_dict(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    @classmethod
-    def from_json(cls, text: str | bytes) -> Self:
-        """A fit from `to_json` or `livefit fit --json`."""
-        import json
-
-        try:
-            values = json.loads(text)
-            return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})
-        except (ValueError, TypeError) as error:
-            raise BadRequest(f"this is not the JSON of a fit: {error}") from None
-
-    def to_json(self) -> str:
-        import json
-
-        return json.dumps(self.to_dict(), allow_nan=False)
-
     def predict(self, x: Any) -> Any:
         """The fitted y: a float for one point, an array for many, None if there is no fit."""
         if self.model is None:
             return None
-        return _unwrapped(self._terms(x, self.model) @ np.array(self.model["coef"]))
+        return unwrapped(self._terms(x, self.model) @ np.array(self.model["coef"]))
 
     def predict_interval(self, x: Any, kind: Literal["sample", "mean"] = "sample") -> Any:
         """(low, high) at `level`, for a new sample of weight 1 or for the line itself."""
@@ -103,12 +78,11 @@ class Fit:
         reach = self.model["critical"] * np.linalg.norm(terms @ factor.T, axis=-1)
         if kind == "sample":
             reach = np.hypot(reach, self.model["scatter"])
-        return _unwrapped(centre - reach), _unwrapped(centre + reach)
+        return unwrapped(centre - reach), unwrapped(centre + reach)
 
     def crossing(self, y: float) -> Crossing | None:
         """Where the line reaches `y`. None if it is flat, or if there is no line."""
-        if not math.isfinite(level := to_float(y, "y")):
-            raise BadRequest("the level to cross must be finite")
+        level = to_level(y)
         if len(self.inputs) * self.degree != 1:
             raise BadRequest("a crossing needs a straight line: one input, and degree=1")
         if (model := self.model) is None:
@@ -149,15 +123,5 @@ class Fit:
                 raise BadRequest(f"x needs one column for each of {self.inputs}")
             columns = list(np.moveaxis(values, -1, 0))
         if self.trend:
-            return [_seconds_after(columns[0], origin[0])]
+            return [seconds_after(columns[0], origin[0])]
         return [to_floats(column, "x") - at for column, at in zip(columns, origin, strict=True)]
-
-
-def _seconds_after(times: Any, origin: float) -> Floats:
-    nanoseconds = np.asarray(to_times(times))
-    whole, fraction = np.divmod(nanoseconds, SECOND)
-    return np.where(nanoseconds == MISSING, np.nan, (whole - origin) + fraction / 1e9)
-
-
-def _unwrapped(values: Floats) -> Any:
-    return float(values) if values.ndim == 0 else values

@@ -1,0 +1,128 @@
+"""The one verdict on whether and when a trend gets to a level, for one stream or a fleet."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livefit.values.floats import Floats
+
+Side = Literal["floor", "ceiling"]
+
+STATES = ("reached", "overdue", "approaching", "unknown", "receding")
+"""In the order in which they sort."""
+REACHED, OVERDUE, APPROACHING, UNKNOWN, RECEDING = range(len(STATES))
+
+
+class Outlook(NamedTuple):
+    """Forecasts as arrays, with one entry for each stream. docs/protocol.md explains the fields."""
+
+    end: Floats
+    reading: Floats
+    usual: Floats
+    spacing: Floats
+    reach: Floats
+    period: Floats
+    phase: Floats
+    ahead: Floats
+    """Streams × knots."""
+    paths: Floats
+    """Streams × (low, middle, high) × knots."""
+    cycle: Floats
+    """Streams × equal steps of one period."""
+
+
+class Verdicts(NamedTuple):
+    state: NDArray[np.int8]
+    at: Floats
+    low: Floats
+    high: Floats
+    remaining: Floats
+
+
+def judge(outlook: Outlook, y: float, side: Side | None, now: Any) -> Verdicts:
+    """What is undetermined is NaN."""
+    toward = np.sign(y - outlook.reading)
+    soonest, wait, latest = _waits(outlook, y, toward).T
+    heads_there = ~np.isnan(wait)
+    trusted = np.abs(y - outlook.reading) <= outlook.reach
+    if side is None:
+        came_across = (outlook.usual - y) * toward > 0
+        reached = (toward == 0) | (came_across & ~(heads_there & trusted))
+    else:
+        reached = toward >= 0 if side == "floor" else toward <= 0
+    state = np.select(
+        [
+            reached,
+            ~(outlook.reach > 0) | (heads_there & ~trusted),
+            outlook.end + wait < now,
+            heads_there,
+        ],
+        [REACHED, UNKNOWN, OVERDUE, APPROACHING],
+        RECEDING,
+    )
+    at, low, high = (outlook.end + np.where(reached, 0, each) for each in (wait, soonest, latest))
+    return Verdicts(state.astype(np.int8), at, low, high, np.where(reached, 0, at - now))
+
+
+def cycle_at(outlook: Outlook, ahead: Floats) -> Floats:
+    """What the cycle adds at these seconds after the end. Their first axis is the streams."""
+    steps = outlook.cycle.shape[1]
+    place = outlook.phase[:, None] + ahead.reshape(len(ahead), -1) / outlook.period[:, None]
+    fraction, whole = np.modf(np.nan_to_num(place) % 1 * steps)
+    before, after = (
+        np.take_along_axis(outlook.cycle, (whole.astype(np.intp) + step) % steps, 1)
+        for step in (0, 1)
+    )
+    offsets: Floats = before + fraction * (after - before)
+    return offsets.reshape(ahead.shape)
+
+
+def _waits(outlook: Outlook, y: float, toward: Floats) -> Floats:
+    """Seconds until the fast, middle and slow path first get to y."""
+    gaps = (y - outlook.paths) * toward[:, None, None]
+    gaps[toward > 0] = gaps[toward > 0, ::-1]
+    # A cycle gets there at its next extreme after the path has come within that extreme of y.
+    cycles = np.flatnonzero(outlook.period > 0)
+    cyclic = Outlook(*(field[cycles] for field in outlook))
+    swing = (cyclic.cycle * toward[cycles, None]).max(axis=1, initial=0)
+    gaps[cycles] -= swing[:, None, None]
+    waits = _first_zero(outlook.ahead[:, None], gaps)
+    if len(cycles):
+        waits[cycles] = _within_cycle(cyclic, gaps[cycles], swing, toward[cycles], waits[cycles])
+    # Only a reading can reach a level, so a path that is there already waits for the next one.
+    waits[:, 1:] = np.where(waits[:, 1:] == 0, outlook.spacing[:, None], waits[:, 1:])
+    return np.maximum.accumulate(waits, axis=1)
+
+
+def _within_cycle(
+    outlook: Outlook, gaps: Floats, swing: Floats, toward: Floats, near: Floats
+) -> Floats:
+    """Search the period that starts when each path is `near`."""
+    shares = np.linspace(0, 1, outlook.cycle.shape[1] + 1)
+    period = outlook.period[:, None, None]
+    ahead = near[..., None] + shares * period
+    first, last = (_between_knots(outlook.ahead, gaps, ahead[..., at]) for at in (0, -1))
+    along = first[..., None] + shares * (last - first)[..., None]
+    left = along + swing[:, None, None] - toward[:, None, None] * cycle_at(outlook, ahead)
+    found = _first_zero(ahead, left)
+    return np.where(np.isnan(found) & (last < first), ahead[..., -1], found)
+
+
+def _between_knots(knots: Floats, values: Floats, ahead: Floats) -> Floats:
+    after = (knots[:, None, 1:-1] < ahead[..., None]).sum(axis=-1, keepdims=True) + 1
+    (x0, x1), (y0, y1) = _around(knots[:, None], after), _around(values, after)
+    return y0 + (y1 - y0) * (ahead - x0) / (x1 - x0)
+
+
+def _first_zero(ahead: Floats, gaps: Floats) -> Floats:
+    """Where the polyline through the gaps first closes, along the last axis. NaN if it does not."""
+    after = (gaps <= 0).argmax(axis=-1, keepdims=True)
+    (x0, x1), (y0, y1) = _around(ahead, after), _around(gaps, after)
+    share = np.divide(y0, y0 - y1, out=np.zeros_like(y0), where=y0 > y1)
+    return np.where(y1 <= 0, x0 + share * (x1 - x0), np.nan)
+
+
+def _around(values: Floats, after: NDArray[np.intp]) -> tuple[Floats, Floats]:
+    before = np.take_along_axis(values, np.maximum(after - 1, 0), -1)
+    return before[..., 0], np.take_along_axis(values, after, -1)[..., 0]
