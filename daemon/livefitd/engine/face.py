@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from livefit.errors import Error
 from livefit.values.batch import Batch
 from livefit.values.floats import Floats, Ints
-from livefitd.engine import solving, state, upkeep
+from livefitd.engine import solving, state, tracing, upkeep
 from livefitd.engine.blueprint import STREAM, Blueprint
 from livefitd.engine.ingest import ingest
 from livefitd.engine.layout import NO_SLOT as NO_SLOT
 from livefitd.engine.layout import REPORTED_SKIPS, Pool
-from livefitd.engine.runs.jumps import Window
 from livefitd.engine.spans import WHOLE, Selection, Span
 from livefitd.engine.upkeep import Inventory
 from livefitd.native.jit import compile_entries
@@ -28,6 +27,13 @@ from livefitd.stats.estimate import Result
 from livefitd.stats.jackknife import Blocks
 from livefitd.stats.screen import REASONS
 from livefitd.stats.solve import Solution
+from livefitd.trends.cycles import Cycle
+from livefitd.trends.jumps import Steps
+from livefitd.trends.motion import Cells
+from livefitd.trends.paths import Draft
+from livefitd.trends.projection import Projection
+from livefitd.trends.runs import Runs
+from livefitd.trends.trace import Trace
 
 Slots = NDArray[np.int32]
 
@@ -39,7 +45,12 @@ _SCRATCH = {
     "blocks": dtype_of(Blocks),
     "total": dtype_of(sums.Sums),
     "spare": np.dtype(f"V{fading.HEADER_BYTES + sums.MAX_BYTES}"),
-    "window": dtype_of(Window),
+    "trace": dtype_of(Trace),
+    "steps": dtype_of(Steps),
+    "cycle": dtype_of(Cycle),
+    "runs": dtype_of(Runs),
+    "cells": dtype_of(Cells),
+    "draft": dtype_of(Draft),
 }
 
 
@@ -264,6 +275,16 @@ class Engine:
         arguments = self._address, slots, span.whole, plan.model.address, *out
         solving.fit_selections(*arguments, plan.detail_rows * len(plan.terms) * WORD, 0)
         return Fitted(selections.array, results.array, details.array)
+
+    def forecast(self, slots: Slots, span: Span, z: float) -> tuple[NDArray[Any], NDArray[Any]]:
+        """A `Selection` and a `Projection` for each, with paths `z` standard deviations apart."""
+        selections, out = (
+            allocate(_SELECTION, len(slots)),
+            allocate(dtype_of(Projection), len(slots)),
+        )
+        self._select(slots, span._replace(run=False), selections, True)
+        tracing.forecast_selections(self._address, slots, selections.address, z, out.address)
+        return selections.array, out.array
 
     def _select(self, slots: Slots, span: Span, out: Allocation, with_buckets: bool) -> None:
         self.settle(slots, with_buckets or not span.whole)

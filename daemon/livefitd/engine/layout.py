@@ -78,7 +78,12 @@ class Pool:
     blocks: int
     total: int
     spare: int
-    window: int
+    trace: int
+    steps: int
+    cycle: int
+    runs: int
+    cells: int
+    draft: int
     skips: Annotated[Ints, REASON_COUNT]
     """How many rows of the latest addition were skipped, by reason."""
     skipped_rows: Annotated[Ints, (REASON_COUNT, REPORTED_SKIPS)]

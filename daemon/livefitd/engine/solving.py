@@ -14,10 +14,17 @@ from livefitd.engine.layout import (
     stream_in,
     total_of,
 )
-from livefitd.engine.runs.jumps import window_at
-from livefitd.engine.runs.search import narrow_to_run
-from livefitd.engine.spans import ANSWERED, NEEDS_ROWS, Selection, select, selection_at, span_at
+from livefitd.engine.spans import (
+    ANSWERED,
+    NEEDS_ROWS,
+    SELECTION_BYTES,
+    Selection,
+    select,
+    selection_at,
+    span_at,
+)
 from livefitd.engine.summing import add_stored, selected_count, sum_blocks
+from livefitd.engine.tracing import narrow_to_run
 from livefitd.native.jit import entry, kernel
 from livefitd.native.memory import WORD, copy_bytes, dtype_of, release, resize
 from livefitd.stats import fading, huber, sums
@@ -37,7 +44,6 @@ from livefitd.stats.rows import reweighted
 from livefitd.stats.solve import AUTOMATIC, BLOCKS, Model, model_at, solution_at, solve
 from livefitd.stats.sums import sums_at
 
-_SELECTION_BYTES = dtype_of(Selection).itemsize
 _RESULT_BYTES = dtype_of(Result).itemsize
 
 
@@ -48,10 +54,10 @@ def select_spans(
     """Where a span falls on each of these settled streams."""
     pool, span = pool_at(pool_address), span_at(span_address)
     for at in range(len(slots)):
-        stream, found = stream_in(pool, slots[at]), selection_at(selections + at * _SELECTION_BYTES)
+        stream, found = stream_in(pool, slots[at]), selection_at(selections + at * SELECTION_BYTES)
         select(stream, span, found)
         if span.run and found.refusal == ANSWERED:
-            narrow_to_run(stream, found, window_at(pool.window))
+            narrow_to_run(pool, stream, found)
 
 
 @entry
@@ -70,7 +76,7 @@ def fit_selections(
     pool, model = pool_at(pool_address), model_at(model_address)
     solution = solution_at(pool.solution)
     for at in range(len(slots)):
-        stream, found = stream_in(pool, slots[at]), selection_at(selections + at * _SELECTION_BYTES)
+        stream, found = stream_in(pool, slots[at]), selection_at(selections + at * SELECTION_BYTES)
         result, out = result_at(results + at * _RESULT_BYTES), details + at * detail_bytes
         if model.robust and (found.stop_bucket > found.first_bucket or found.omitted):
             found.refusal = NEEDS_ROWS

@@ -7,7 +7,7 @@ from msgspec import Struct
 from livefitd.engine.buckets import buckets_ending_before
 from livefitd.engine.layout import Stream, bucket, total_of
 from livefitd.native.jit import kernel
-from livefitd.native.memory import WORD, struct_at
+from livefitd.native.memory import WORD, dtype_of, struct_at
 from livefitd.stats.order import count_before
 from livefitd.stats.sums import NO_TIME
 
@@ -58,6 +58,7 @@ class Selection(Struct):
 
 span_at = struct_at(Span)
 selection_at = struct_at(Selection)
+SELECTION_BYTES = dtype_of(Selection).itemsize
 
 
 @kernel

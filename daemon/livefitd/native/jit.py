@@ -25,7 +25,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 log = logging.getLogger("livefitd")
 
 COMPILED_SOURCES = (
-    *(Path(__file__).parents[1] / name for name in ("native", "stats", "engine", "decoding.py")),
+    *(
+        Path(__file__).parents[1] / name
+        for name in ("native", "stats", "trends", "engine", "decoding.py")
+    ),
     Path(limits.__file__).parent,
 )
 """Every file whose kernels, constants or options can reach machine code."""

@@ -18,7 +18,7 @@ from livefitd.streams.registry import Registry
 from livefitd.streams.spans import refusal
 
 _LISTED_OUTLIERS = 1000
-_STREAMS_AT_ONCE = 16_384
+_STREAMS_AT_ONCE = 4096
 
 
 def fit_one(

@@ -7,11 +7,13 @@ from numpy.typing import NDArray
 
 from livefit.errors import BadRequest, shown
 from livefit.results.crossing import crossings
+from livefit.results.outlook import APPROACHING, STATES, Side
 from livefit.values.floats import Floats
 from livefit.values.times import to_seconds
 from livefitd.engine.face import Fitted
 from livefitd.engine.spans import Span
 from livefitd.queries.fit import fit_by_shape
+from livefitd.queries.forecast import forecast_columns
 from livefitd.stats.choices import ERRORS, Choices, Plan
 from livefitd.stats.estimate import (
     CENTRED,
@@ -25,6 +27,7 @@ from livefitd.stats.estimate import (
 )
 from livefitd.stats.inference import critical_values, t_test
 from livefitd.streams.registry import Matches, Registry
+from livefitd.trends.projection import HEADINGS
 
 
 class Labelled(NamedTuple):
@@ -50,7 +53,9 @@ _FLOATS = (
     *_FIGURES,
 )
 _CROSSING_FLOATS = ("crossing", "crossing_low", "crossing_high", "remaining", "crossed")
-_LABELS = {"status": STATUSES, "errors": ERRORS, "state": (None, "approaching", "receding")}
+_FORECAST_FLOATS = ("value", "rate", "reading", "since")
+_LABELS = {"status": STATUSES, "errors": ERRORS, "state": (*STATES, None), "heading": HEADINGS}
+_NO_STATE = np.int8(len(STATES))
 _MOST_TERM_COLUMNS = 256
 
 
@@ -60,6 +65,7 @@ def fit_columns(
     span: Span,
     choices: Choices,
     level: float | None,
+    side: Side | None,
     now: int,
 ) -> dict[str, WireColumn]:
     """`level` is the y whose crossing is wanted, if any."""
@@ -68,13 +74,18 @@ def fit_columns(
     blanks |= dict.fromkeys(_FLOATS, np.nan) | {"errors": np.int8(0), "trend": False}
     blanks |= {"discounted": 0} if choices.robust else {}
     if level is not None:
-        blanks |= dict.fromkeys(_CROSSING_FLOATS, np.nan) | {"state": np.int8(0)}
+        blanks |= dict.fromkeys(_CROSSING_FLOATS + _FORECAST_FLOATS, np.nan)
+        blanks |= {"state": _NO_STATE, "heading": np.int8(0)}
     columns = {name: np.full(count, blank) for name, blank in blanks.items()}
     for positions, plan, fitted in fit_by_shape(registry, matches.slots, span, choices):
         first, last = positions[[0, -1]]
         is_contiguous = last - first < len(positions)
         rows = slice(first, last + 1) if is_contiguous else positions
-        for name, values in _columns_of(plan, fitted, level, now).items():
+        found = _columns_of(plan, fitted, level, now)
+        if level is not None and plan.trend:
+            slots = matches.slots[positions]
+            found |= forecast_columns(registry.engine, slots, span, choices.level, level, side, now)
+        for name, values in found.items():
             if name not in columns and len(columns) < len(blanks) + _MOST_TERM_COLUMNS:
                 columns[name] = np.full(count, np.nan)
             if name in columns:
@@ -106,32 +117,20 @@ def _columns_of(plan: Plan, fitted: Fitted, level: float | None, now: int) -> di
         low, high, pvalue = t_test(slope, error, ratio, dof, critical)
     columns |= {"slope": slope, "stderr": error, "low": low, "high": high, "pvalue": pvalue}
     if level is not None:
-        columns |= _crossing_columns(plan, fitted, level, critical, columns["end"], now)
+        columns |= _crossing_columns(plan, fitted, level, critical, columns["end"])
     return columns
 
 
 def _crossing_columns(
-    plan: Plan, fitted: Fitted, level: float, critical: Floats, end: Floats, now: int
+    plan: Plan, fitted: Fitted, level: float, critical: Floats, end: Floats
 ) -> dict[str, Any]:
     details = fitted.details
     written = np.arange(plan.detail_rows - FACTOR) < fitted.results["factor_rows"][:, None]
     factor = np.where(written[..., None], details[:, FACTOR:], 0.0)
     at, low, high = crossings(level, details[:, ORIGIN, 0], details[:, CENTRED], factor, critical)
-    if not plan.trend:
-        return {"crossing": at, "crossing_low": low, "crossing_high": high}
-    # A trend that is moving away has no crossing ahead, so it sorts after all that do.
-    approaching, receding = at >= end, at < end
-    ahead = {
-        "crossing": at,
-        "crossing_low": low,
-        "crossing_high": high,
-        "remaining": at - now / 1e9,
-    }
-    columns = {name: np.where(approaching, values, np.nan) for name, values in ahead.items()}
-    return columns | {
-        "crossed": np.where(receding, at, np.nan),
-        "state": approaching + 2 * receding,
-    }
+    if plan.trend:
+        return {"crossed": np.where(at < end, at, np.nan)}
+    return {"crossing": at, "crossing_low": low, "crossing_high": high}
 
 
 def sort_and_limit(columns: dict[str, WireColumn], sort: str, limit: int) -> dict[str, WireColumn]:
@@ -144,13 +143,28 @@ def sort_and_limit(columns: dict[str, WireColumn], sort: str, limit: int) -> dic
         )
     if sort == "stream" and limit >= count:
         return columns
-    column = columns[name]
-    if isinstance(column, Labelled):
-        keys = np.argsort(np.argsort([label or "~" for label in column.labels]))[column.codes]
+    column, sign = columns[name], -1 if sort.startswith("-") else 1
+    keys: list[Any]
+    if name in ("crossing", "remaining", "state"):
+        keys = [sign * key for key in _urgency(columns, "crossing" if name == "state" else name)]
+    elif isinstance(column, Labelled):
+        keys = [
+            sign * np.argsort(np.argsort([label or "~" for label in column.labels]))[column.codes]
+        ]
     else:
-        keys = np.arange(count) if isinstance(column, list) else column.astype(np.float64)
-    order = np.argsort(-keys if sort.startswith("-") else keys, kind="stable")[:limit]
+        keys = [
+            sign * (np.arange(count) if isinstance(column, list) else column.astype(np.float64))
+        ]
+    order = np.lexsort(keys)[:limit]
     return {name: _take(column, order) for name, column in columns.items()}
+
+
+def _urgency(columns: dict[str, Any], name: str) -> tuple[Floats, Floats]:
+    """Keys that sort by state, and then by a column. A line that is no trend has no state."""
+    states, values = columns["state"].codes, columns[name]
+    return values, np.where(
+        states != _NO_STATE, states, np.where(np.isnan(values), np.nan, APPROACHING)
+    )
 
 
 def _take(column: WireColumn, order: NDArray[np.intp]) -> WireColumn:

@@ -10,6 +10,7 @@ from livefit.values.times import to_duration
 from livefitd.queries import contents, fleet
 from livefitd.queries.changed_fits import changed_since, each_fit
 from livefitd.queries.fit import fit_one
+from livefitd.queries.forecast import forecast_one
 from livefitd.queries.relate import Relation, relate
 from livefitd.server import requests
 from livefitd.server.cursors import Cursors
@@ -29,10 +30,18 @@ class QueryHandlers:
         return {"fit": fit_one(self._registry, self._registry.find(name), name, span, choices, now)}
 
     def fits(self, request: requests.FitsRequest, now: int) -> Message:
+        if request.side and request.crossing is None:
+            raise BadRequest("side needs crossing")
         span, choices = request.span(now), request.choices()
         matches = self._registry.match(request.pattern)
-        columns = fleet.fit_columns(self._registry, matches, span, choices, request.crossing, now)
+        columns = fleet.fit_columns(
+            self._registry, matches, span, choices, request.crossing, request.side, now
+        )
         return _table(fleet.sort_and_limit(columns, request.sort, request.limit))
+
+    def forecast(self, request: requests.ForecastRequest, now: int) -> Message:
+        span = request.span(now)
+        return {"forecast": forecast_one(self._registry, request.stream, span, request.level, now)}
 
     def changes(self, request: requests.ChangesRequest, now: int) -> Message:
         registry, span, since = self._registry, request.span(now), request.since

@@ -8,10 +8,11 @@ import msgspec
 from msgspec import UNSET, Meta, Struct
 
 from livefit.errors import BadRequest, shown
+from livefit.results.outlook import Side
 from livefitd import decoding
 from livefitd.engine.spans import Span
 from livefitd.server.roles import ADMIN, READ, WRITE
-from livefitd.stats.choices import Choices
+from livefitd.stats.choices import Choices, Level
 from livefitd.streams.spans import to_span
 
 _LAST = Meta(description='a count above 0, a duration such as "15m", or "run"')
@@ -72,8 +73,14 @@ class FitRequest(Fitting):
 class FitsRequest(Fitting):
     pattern: str = "*"
     crossing: Annotated[float, _FINITE] | None = None
+    side: Annotated[Side, Meta(description='"floor" or "ceiling"')] | None = None
     sort: str = "stream"
     limit: Annotated[int, Meta(ge=0, description="a whole number of at least 0")] = 2**62
+
+
+class ForecastRequest(Spanning):
+    stream: str
+    level: Level = 0.95
 
 
 class Mark(Struct):

@@ -18,6 +18,7 @@ ERRORS = (None, "classic", "blocks")
 """The names of the solver's AUTOMATIC, CLASSIC and BLOCKS."""
 
 _MODEL = dtype_of(Model)
+Level = Annotated[float, Meta(gt=0, lt=1, description="between 0 and 1, such as 0.95")]
 _Names = Annotated[tuple[str, ...], Meta(min_length=1)]
 _Errors = Literal["classic", "blocks"]
 
@@ -29,7 +30,7 @@ class Choices(Struct, frozen=True, forbid_unknown_fields=True):
     intercept: bool = True
     degree: Annotated[int, Meta(ge=1, description="a whole number of at least 1")] | None = None
     ridge: Annotated[float, Meta(ge=0, le=1e250, description="finite and not negative")] = 0.0
-    level: Annotated[float, Meta(gt=0, lt=1, description="between 0 and 1, such as 0.95")] = 0.95
+    level: Level = 0.95
     errors: Annotated[_Errors, Meta(description='"classic" or "blocks"')] | None = None
     robust: bool = False
 

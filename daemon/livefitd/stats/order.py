@@ -22,6 +22,14 @@ def median(values: Floats, size: int) -> float:
 
 
 @kernel
+def quantile(values: Floats, size: int, share: float) -> float:
+    """The value with that share of the others below it. It reorders them; of none it is 0."""
+    rank = int(share * max(size - 1, 0))
+    _select(values, size, rank)
+    return values[rank] if size else 0.0
+
+
+@kernel
 def _select(values: Floats, size: int, rank: int) -> None:
     """Quickselect: put the value of that rank in its place, with none larger before it."""
     start, stop, seed = 0, size, size
@@ -48,12 +56,6 @@ def _partition(values: Floats, start: int, stop: int, pivot: float, inclusive: b
         values[at], values[split] = values[split], value
         split += value <= pivot if inclusive else value < pivot
     return split
-
-
-@kernel
-def median_of_five(a: float, b: float, c: float, d: float, e: float) -> float:
-    low, high = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))
-    return max(min(low, high), min(max(low, high), e))
 
 
 @kernel

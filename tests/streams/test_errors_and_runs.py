@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-import forecast_trials as trials
+import fit_trials as trials
 import livefit
 from exact import T
 

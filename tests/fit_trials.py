@@ -1,4 +1,4 @@
-"""Seeded simulations of forecasts. The tests run few trials, and the benchmark many."""
+"""Seeded simulations of fits and runs. The tests run few trials, and the benchmark many."""
 
 import numpy as np
 from scipy.signal import lfilter
@@ -26,10 +26,14 @@ def coverage(client, trials, count, correlation, **options):
     rng, slope = np.random.default_rng(1), -20 / count
     line = 40 + slope * np.arange(count)
     series = (line + noise(rng, count, correlation) for _ in range(trials))
-    fits = _trials(client, series, crossing=0, **options)
+    fits = _trials(client, series, **options)
+    crossings = [fit.crossing(0) for fit in client.changes("trial/*", **options).fits]
+    low, high = (
+        np.array([getattr(each, side) for each in crossings], float) for side in ("low", "high")
+    )
     empty = T + 2 * count
     holds_slope = (fits["low"] <= slope) & (slope <= fits["high"])
-    holds_time = ~(fits["crossing_low"] > empty) & ~(fits["crossing_high"] < empty)
+    holds_time = ~(low > empty) & ~(high < empty)
     return holds_slope.mean(), holds_time.mean(), (fits["high"] - fits["low"]).mean()
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-import forecast_trials as trials
+import fit_trials as trials
 from harness import heading, row, running_daemon
 
 if __name__ == "__main__":

@@ -1,1 +1,0 @@
-"""Finds where the last run starts."""

@@ -1,0 +1,184 @@
+"""Turns a selection into a trace, to find its last run or to forecast it."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livefitd.engine.layout import Pool, Stream, bucket, pool_at, row_time, rows_between, stream_in
+from livefitd.engine.spans import PAST_KEEP, SELECTION_BYTES, Selection, selection_at
+from livefitd.engine.summing import selected_count
+from livefitd.native.jit import entry, kernel
+from livefitd.native.memory import dtype_of, floats_at, struct_at
+from livefitd.stats import sums
+from livefitd.stats.order import median
+from livefitd.stats.sums import Sums
+from livefitd.trends.cleaning import clean
+from livefitd.trends.cycles import Cycle
+from livefitd.trends.jumps import Steps
+from livefitd.trends.motion import Cells
+from livefitd.trends.paths import Draft
+from livefitd.trends.projection import Projection, project
+from livefitd.trends.runs import find_runs, runs_at
+from livefitd.trends.trace import MOST_POINTS, Trace, move_point, probes, rate_between, trace_at
+
+# Of the rows, and again of the buckets, a trace holds all the newest, then fewer as they age,
+# and at most so many of the oldest.
+_ALL_NEWEST, _PER_AGE, _MOST_OLDEST = 1024, 256, 2048
+
+_steps_at, _cycle_at = struct_at(Steps), struct_at(Cycle)
+_cells_at, _draft_at, _projection_at = struct_at(Cells), struct_at(Draft), struct_at(Projection)
+_PROJECTION_BYTES = dtype_of(Projection).itemsize
+
+
+@kernel
+def _is_empty(found: Selection) -> bool:
+    return found.stop_bucket <= found.first_bucket and found.stop_row <= found.first_row
+
+
+@kernel
+def _newest_time(stream: Stream, found: Selection) -> int:
+    if found.stop_row > found.first_row:
+        return row_time(stream, found.stop_row - 1)
+    return bucket(stream, found.stop_bucket - 1).last
+
+
+@kernel
+def _trace_runs(pool: Pool, stream: Stream, found: Selection, against_x: bool) -> Trace:
+    """Fill the pool's trace, steps, cycle and runs from a selection that is not empty."""
+    trace = trace_at(pool.trace)
+    _fill(trace, stream, found)
+    if against_x:
+        _relate_to_x(trace, stream, found)
+    clean(trace)
+    find_runs(
+        trace, not against_x, _steps_at(pool.steps), _cycle_at(pool.cycle), runs_at(pool.runs)
+    )
+    return trace
+
+
+@kernel
+def narrow_to_run(pool: Pool, stream: Stream, found: Selection) -> None:
+    if not _is_empty(found):
+        trace = _trace_runs(pool, stream, found, not stream.trend)
+        _keep_last_run(pool, stream, found, trace)
+
+
+@kernel
+def _keep_last_run(pool: Pool, stream: Stream, found: Selection, trace: Trace) -> None:
+    """Narrow the selection from which the pool's runs were found."""
+    runs, buckets = runs_at(pool.runs), found.stop_bucket - found.first_bucket
+    first = runs.first[runs.count - 1]
+    if runs.count == 1 and not _follows_strays(trace, stream, found):
+        return
+    start = trace.place[first]
+    before = trace.place[max(first - 1, 0)]
+    # The trace may have left out rows here, so look among them for the jump itself.
+    while stream.trend and before >= buckets and start - before > 1:
+        middle = (before + start) // 2
+        y = _point(stream, found, middle)[2]
+        is_after = abs(y - _point(stream, found, start)[2]) < abs(
+            y - _point(stream, found, before)[2]
+        )
+        before, start = (before, middle) if is_after else (middle, start)
+    found.first_bucket += min(start, buckets)
+    found.first_row += max(start - buckets, 0)
+
+
+@kernel
+def _follows_strays(trace: Trace, stream: Stream, found: Selection) -> bool:
+    """Whether cleaning dropped points from long before the others."""
+    oldest = (_point(stream, found, 0)[0] - _newest_time(stream, found)) / 1e9
+    return stream.trend and oldest < 2 * trace.time[0] and trace.size > 2
+
+
+@kernel
+def _point(stream: Stream, found: Selection, place: int) -> tuple[int, float, float, int]:
+    """The time, first input, y and count at a place. Places number the buckets, then the rows."""
+    if found.first_bucket + place < found.stop_bucket:
+        summed = bucket(stream, found.first_bucket + place)
+        x, y = sums.mean(summed, 0), sums.mean(summed, sums.inputs_of(stream.shape))
+        middle = summed.first + (summed.last - summed.first) // 2
+        time = (
+            min(max(int(x * sums.TIME_UNIT), summed.first), summed.last) if stream.trend else middle
+        )
+        return time, x, y, summed.count
+    at = found.first_row + place - (found.stop_bucket - found.first_bucket)
+    row = rows_between(stream, at, at + 1)
+    return row_time(stream, at), floats_at(row.x)[0] if row.x else 0.0, floats_at(row.y)[0], 1
+
+
+@kernel
+def _fill(trace: Trace, stream: Stream, found: Selection) -> None:
+    buckets, newest = found.stop_bucket - found.first_bucket, _newest_time(stream, found)
+    at = MOST_POINTS
+    for first, size in ((buckets, found.stop_row - found.first_row), (0, buckets)):
+        age, widest = 0, size // _MOST_OLDEST + 1
+        while age < size:
+            at, place = at - 1, first + size - 1 - age
+            assert at >= 0
+            time, _, trace.y[at], trace.count[at] = _point(stream, found, place)
+            trace.time[at], trace.place[at] = (time - newest) / 1e9, place
+            age += 1 if age < _ALL_NEWEST else min(age // _PER_AGE, widest)
+    trace.size = MOST_POINTS - at
+    for target in range(trace.size):
+        move_point(trace, target, at + target)
+    for at in range(trace.size - 2 if stream.trend else 0, 0, -1):
+        if trace.place[at] < buckets:
+            reach = _stray_reach(bucket(stream, found.first_bucket + trace.place[at]))
+            elapsed = trace.time[at] - trace.time[at - 1]
+            between = trace.y[at - 1] + elapsed * rate_between(trace, at - 1, at + 1)
+            trace.y[at] = min(max(between, trace.y[at] - reach), trace.y[at] + reach)
+
+
+@kernel
+def _stray_reach(summed: Sums) -> float:
+    """How far up to three wild readings may have moved the mean of a trend's bucket.
+
+    One of size s moves the mean by s/n, and adds about s² to the squares about the bucket's line.
+    """
+    y = sums.columns_of(summed.shape) - 1
+    tt, ty = sums.product(summed, 1, 1)[0], sums.product(summed, 1, y)[0]
+    squares = sums.product(summed, y, y)[0] - (ty / tt * ty if tt > 0 else 0.0)
+    return math.sqrt(3 * max(squares, 0.0) / (sums.weight(summed) * summed.count))
+
+
+@kernel
+def _relate_to_x(trace: Trace, stream: Stream, found: Selection) -> None:
+    """For a stream with inputs: order alone stands for time, and one input's effect is removed."""
+    count, has_one = 0, sums.inputs_of(stream.shape) == 1
+    for at in range(*probes(1, trace.size)):
+        run = (
+            _point(stream, found, trace.place[at])[1]
+            - _point(stream, found, trace.place[at - 1])[1]
+        )
+        trace.spare[count] = (trace.y[at] - trace.y[at - 1]) / run
+        count += abs(trace.spare[count]) < 1e100
+    slope = median(trace.spare, count) * has_one
+    for at in range(trace.size):
+        trace.y[at] -= slope * _point(stream, found, trace.place[at])[1]
+        trace.time[at] = trace.place[at] - trace.place[trace.size - 1]
+
+
+@entry
+def forecast_selections(
+    pool_address: int, slots: NDArray[np.int32], selections: int, z: float, out: int
+) -> None:
+    """Write a `Projection`, into zeroed memory, of what `select_spans` found in each stream."""
+    pool = pool_at(pool_address)
+    runs, cycle = runs_at(pool.runs), _cycle_at(pool.cycle)
+    for at in range(len(slots)):
+        stream, found = stream_in(pool, slots[at]), selection_at(selections + at * SELECTION_BYTES)
+        projection = _projection_at(out + at * _PROJECTION_BYTES)
+        if _is_empty(found) or found.refusal == PAST_KEEP:
+            continue
+        trace = _trace_runs(pool, stream, found, bool(0))  # a literal False would compile it twice
+        project(trace, runs, cycle, _cells_at(pool.cells), _draft_at(pool.draft), z, projection)
+        projection.reading = _point(stream, found, trace.place[trace.size - 1])[2]
+        projection.end = _newest_time(stream, found)
+        _keep_last_run(pool, stream, found, trace)
+        projection.n = selected_count(stream, found)
+        if found.stop_bucket > found.first_bucket:
+            projection.since = bucket(stream, found.first_bucket).first
+        else:
+            projection.since = row_time(stream, found.first_row)

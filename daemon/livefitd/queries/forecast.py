@@ -1,0 +1,73 @@
+"""Forecasts: of one stream as the fields of `Forecast`, and of many as columns."""
+
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livefit.results.outlook import UNKNOWN, Outlook, Side, judge
+from livefit.values.times import to_seconds
+from livefitd.engine.face import Engine, Slots, slot_array
+from livefitd.engine.spans import AFTER_NEWEST, OPEN_END, PAST_KEEP, Selection, Span
+from livefitd.streams.registry import Registry
+from livefitd.streams.spans import refusal
+from livefitd.trends.projection import HEADINGS
+
+_MODEL = ("usual", "spacing", "scatter", "reach", "phase", "ahead", "paths")
+
+
+def forecast_one(
+    registry: Registry, name: str, span: Span, level: float, now: int
+) -> dict[str, Any]:
+    slot = registry.find(name)
+    selections, projections = registry.engine.forecast(slot_array([slot]), span, _z(level))
+    if (found := Selection(*selections.item())).refusal == PAST_KEEP:
+        raise refusal(registry, slot, span, found)
+    made = dict(zip(projections.dtype.names or (), projections.item(), strict=True))
+    fields = dict.fromkeys(("value", "rate", "reading", "since", "end", "period", "model"))
+    if made["n"]:
+        model = {key: np.asarray(made[key]).tolist() for key in _MODEL}
+        fields = {
+            "value": made["value"],
+            "rate": None if np.isnan(made["rate"]) else made["rate"],
+            "reading": made["reading"],
+            "since": made["since"] / 10**9,
+            "end": made["end"] / 10**9,
+            "period": made["period"] or None,
+            "model": model | {"cycle": made["cycle"].tolist() if made["period"] else None},
+        }
+    queried = _present(span, now, fields["end"] or now / 1e9)
+    heading = HEADINGS[made["heading"]]
+    return {
+        "stream": name,
+        "heading": heading,
+        "n": made["n"],
+        "level": level,
+        "queried": queried,
+        **fields,
+    }
+
+
+def forecast_columns(
+    engine: Engine, slots: Slots, span: Span, level: float, y: float, side: Side | None, now: int
+) -> dict[str, NDArray[Any]]:
+    """`state` and `heading` are positions in `STATES` and `HEADINGS`."""
+    made = engine.forecast(slots, span, _z(level))[1]
+    end = to_seconds(made["end"])
+    outlook = Outlook(end, *(made[name] for name in Outlook._fields[1:]))
+    state, at, low, high, remaining = judge(outlook, y, side, _present(span, now, end))
+    figures = {"crossing": at, "crossing_low": low, "crossing_high": high, "remaining": remaining}
+    figures |= {name: made[name] for name in ("value", "rate", "reading")}
+    figures["since"], empty = to_seconds(made["since"]), made["n"] == 0
+    columns = {name: np.where(empty, np.nan, values) for name, values in figures.items()}
+    return columns | {"state": np.where(empty, UNKNOWN, state), "heading": made["heading"]}
+
+
+def _z(level: float) -> float:
+    return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+def _present(span: Span, now: int, newest: Any) -> Any:
+    """A forecast's "now", in Unix seconds."""
+    return newest if span.end == AFTER_NEWEST else (now if span.end == OPEN_END else span.end) / 1e9

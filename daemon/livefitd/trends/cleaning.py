@@ -1,0 +1,93 @@
+"""Drops the points of a trace that are glitches: wild readings and stray times."""
+
+from livefitd.native.jit import kernel
+from livefitd.stats.order import median
+from livefitd.trends.trace import Trace, move_point, probes
+
+FEWEST_TO_DOUBT = 6
+"""With fewer readings than this, the newest cannot be called wild."""
+
+_WILD_CHANGES = 5.0  # in median changes; noise alone seldom passes it
+_LONGEST_GLITCH = 4
+_STRAY_GAP = 20.0
+_MOST_STRAYS = 0.1
+
+
+@kernel
+def is_long_gap(trace: Trace, at: int, first: int, last: int) -> bool:
+    """Whether the gap before a point dwarfs the time from `first` to `last`."""
+    gap, other = trace.time[at] - trace.time[at - 1], trace.time[last] - trace.time[first]
+    return gap > _STRAY_GAP * other > 0  # type: ignore[no-any-return]
+
+
+@kernel
+def clean(trace: Trace) -> None:
+    first, size = 0, trace.size
+    for at in range(1, min(max(int(_MOST_STRAYS * size), 3) + 1, size - 2)):
+        first = at if is_long_gap(trace, at, at, size - 1) else first
+    count = 0
+    for at in range(*probes(first + 1, size)):
+        trace.spare[count] = abs(trace.y[at] - trace.y[at - 1])
+        count += 1
+    limit = _WILD_CHANGES * median(trace.spare, count)
+    if size - first > 3 and _is_wild_start(trace, first, limit):
+        first += 1
+    move_point(trace, 0, first)
+    kept, at, longest = 1, first + 1, 0
+    while at < size:
+        wild = 0
+        if abs(trace.y[at] - trace.y[kept - 1]) > limit:
+            wild = _excursion(trace, kept - 1, at, limit)
+            longest = max(longest, wild)
+            if wild == 0 and at - first + 1 >= FEWEST_TO_DOUBT:
+                wild = _wild_ending(trace, kept - 1, at, limit, longest)
+        if wild == 0:
+            move_point(trace, kept, at)
+            kept += 1
+        at += max(wild, 1)
+    trace.size = kept
+
+
+@kernel
+def _is_wild_start(trace: Trace, first: int, limit: float) -> bool:
+    y = trace.y
+    after = max(abs(y[first + 2] - y[first + 1]), abs(y[first + 3] - y[first + 2]))
+    return abs(y[first + 1] - y[first]) > max(limit, _WILD_CHANGES * after)  # type: ignore[no-any-return]
+
+
+@kernel
+def _excursion(trace: Trace, good: int, first: int, limit: float) -> int:
+    """How many points from `first` on leave the series, which then goes on. 0 if none do."""
+    for length in range(1, min(_LONGEST_GLITCH + 1, trace.size - first)):
+        before, after = trace.y[good], trace.y[first + length]
+        margin, outside = max(limit, abs(after - before)), 0
+        for at in range(first, first + length):
+            outside += (
+                max(trace.y[at] - max(before, after), min(before, after) - trace.y[at]) > margin
+            )
+        if outside == length:
+            return length
+    return 0
+
+
+@kernel
+def _wild_ending(trace: Trace, good: int, first: int, limit: float, longest: int) -> int:
+    """How many points at the end, after a leap, are still too few to believe. 0 if they are not.
+
+    Two that agree will do, unless this sensor has glitched: then they must outlast its glitches.
+    """
+    length = trace.size - first
+    if length > (max(longest, 2) if longest else 1 + (length == 2)):
+        return 0
+    # An idle or coarse sensor's median change is 0, which says nothing of its usual step.
+    total, changes = 0.0, 0
+    for at in range(max(good - 64, 0), good):
+        total += abs(trace.y[at + 1] - trace.y[at])
+        changes += trace.y[at + 1] != trace.y[at]
+    spacing = (trace.time[good] - trace.time[max(good - 3, 0)]) / 3
+    waited = max((trace.time[first] - trace.time[good]) / spacing, 1.0) if spacing > 0 else 1.0
+    leap = trace.y[first] - trace.y[good]
+    if abs(leap) <= max(limit, 2 * total / max(changes, 1)) * min(waited, 2.0):
+        return 0
+    agrees = length == 2 and (trace.y[first + 1] - trace.y[good]) / leap > 0.5
+    return 0 if agrees and not longest else 1

@@ -1,0 +1,120 @@
+"""Finds the steps in a trace, and which of them are jumps that end a run."""
+
+import math
+from typing import Annotated
+
+from livefit.values.floats import Floats, Ints
+from livefitd.native.jit import kernel
+from livefitd.trends.trace import (
+    MOST_POINTS,
+    Trace,
+    height,
+    off_chord,
+    rate_between,
+    smoothed_change,
+)
+
+LARGE_SHARE = 0.25
+"""A move of this share of a series' height is an event, not the way that the series goes."""
+
+_WORTH_A_LOOK = 2.5  # in units of noise
+_SHARP, _LASTING = 9.0, 6.0  # a step is certain beyond this much noise, or this much wander
+_LONGEST_STEP = 3
+_RATE_MARGIN = 2.0
+_SHARE_OF_WANDER = 0.6
+_MOST_PEERS = 2
+
+
+class Steps:
+    """Sudden changes that neither the noise nor the rates on either side explain."""
+
+    count: int
+    before: Annotated[Ints, MOST_POINTS]
+    after: Annotated[Ints, MOST_POINTS]
+    size: Annotated[Floats, MOST_POINTS]
+    is_jump: Annotated[Ints, MOST_POINTS]
+
+
+@kernel
+def find_jumps(trace: Trace, steps: Steps) -> None:
+    _find_steps(trace, steps)
+    if steps.count == 0:
+        return
+    whole = height(trace, 0, trace.size - 1)
+    large, moved, start = 0, 0.0, 0
+    for at in range(steps.count):
+        steps.is_jump[at] = abs(steps.size[at]) >= LARGE_SHARE * whole
+        large, moved = large + steps.is_jump[at], moved + steps.is_jump[at] * abs(steps.size[at])
+    # A series that moves only by a few steps, all one way, is being used and not refilled.
+    is_staircase = large > _MOST_PEERS and moved < 1.1 * whole
+    for at in range(steps.count):
+        steps.is_jump[at] &= not is_staircase
+        start = at + 1 if steps.is_jump[at] else start
+    while start < steps.count:
+        start = _mark_lone_step(trace, steps, start)
+
+
+@kernel
+def _find_steps(trace: Trace, steps: Steps) -> None:
+    y, last, least = trace.y, trace.size - 1, _WORTH_A_LOOK * min(trace.noise, 1.5 * trace.wander)
+    steps.count = before = 0
+    while before < last:
+        after, first = before + 1, y[before + 1] - y[before]
+        # Most points are dismissed here, as no more of a change than the one before them.
+        if abs(first) > least and (before == 0 or abs(first - y[before] + y[before - 1]) > least):
+            # A bucket, or a reading taken during a refill, may hold part of a step.
+            while after < min(before + _LONGEST_STEP, last) and _goes_on(
+                trace, before, after, least
+            ):
+                after += 1
+            size = _unexplained(trace, before, after)
+            smoothed, doubt = smoothed_change(trace, before, after)
+            smoothed -= y[after] - y[before] - size
+            lasts = abs(smoothed) > _LASTING * doubt * trace.wander and size / smoothed > 0.5
+            samples = max(after - before, min(trace.count[before], _LONGEST_STEP + 1))
+            if lasts or abs(size) > _SHARP * trace.noise * math.sqrt(samples):
+                at, steps.count = steps.count, steps.count + 1
+                steps.before[at], steps.after[at], steps.size[at] = before, after, size
+            else:
+                after = before + 1
+        before = after
+
+
+@kernel
+def _goes_on(trace: Trace, before: int, after: int, least: float) -> bool:
+    so_far, more = trace.y[after] - trace.y[before], trace.y[after + 1] - trace.y[after]
+    usual = _WORTH_A_LOOK * abs(trace.y[before] - trace.y[max(before - 1, 0)])
+    least = max(least, _WORTH_A_LOOK * trace.wander)
+    return bool(more * so_far > 0 and abs(more) > max(least, min(usual, abs(so_far) / 4)))
+
+
+@kernel
+def _unexplained(trace: Trace, before: int, after: int) -> float:
+    """The change that is left if the series paused, or went on at either side's rate."""
+    earlier = rate_between(trace, max(before - _LONGEST_STEP, 0), before)
+    later = rate_between(trace, after, min(after + _LONGEST_STEP, trace.size - 1))
+    reach = _RATE_MARGIN * (trace.time[after] - trace.time[before])
+    change: float = trace.y[after] - trace.y[before]
+    return change - min(
+        max(change, reach * min(earlier, later, 0.0)), reach * max(earlier, later, 0.0)
+    )
+
+
+@kernel
+def _mark_lone_step(trace: Trace, steps: Steps, start: int) -> int:
+    """Make a jump of the largest step from `start` on, if it stands out in its own stretch.
+
+    Returns the step after it, or the count if there is none.
+    """
+    largest, peers = start, 0
+    for at in range(start, steps.count):
+        largest = at if abs(steps.size[at]) > abs(steps.size[largest]) else largest
+    size = abs(steps.size[largest])
+    for at in range(start, steps.count):
+        peers += abs(steps.size[at]) > size / 2
+    first, last = steps.after[start - 1] if start else 0, trace.size - 1
+    below, above, _ = off_chord(trace, first, last)
+    if peers > _MOST_PEERS or size <= _SHARE_OF_WANDER * (below + above):
+        return steps.count
+    steps.is_jump[largest] = True
+    return largest + 1

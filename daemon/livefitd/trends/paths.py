@@ -1,0 +1,172 @@
+"""Where a run will go: a middle path, and a low and a high one around it.
+
+Earlier runs give a rate to fall back on. The whole run departs from that for as long as its own
+motion is the surer guide. Ever shorter windows then correct the near end, since what a series has
+done for a while it tends to do for a while longer.
+"""
+
+import math
+from typing import Annotated, NamedTuple
+
+from livefit.values.floats import Floats
+from livefitd.native.jit import kernel
+from livefitd.trends.habits import Habit
+from livefitd.trends.motion import (
+    FEWEST_CELLS,
+    Cells,
+    Motion,
+    fill_cells,
+    filter_cells,
+    variance_at,
+)
+from livefitd.trends.trace import Trace
+
+KNOTS = 21
+
+_FAR_KNOTS = (2.0**6, 2.0**10, 2.0**24)  # in lengths of the run
+_SHORTER = 4.0
+_MOST_WINDOWS = 8
+
+# The rest were fitted to real logs; docs/forecasts.md has the check that they carry over.
+# How far the log of the rate may be from the mean of this run, and of an earlier one.
+_OWN_SPREAD, _EARLIER_SPREAD = 1.5, 0.5
+# The least doubt in a rate over one more length of the run: a share, and one over its points.
+_LEAST_DOUBT, _DOUBT_OF_POINTS = 0.01, 2.0
+_PERSISTENCE = 4.0  # how many of its own lengths a window's departure lasts
+_SURPRISE = 0.7  # the share of a window's departure that counts as doubt in the longer ones
+_GAIN = 0.35  # the share of that doubt which the window then removes
+# Rates vary by factors, which widens the fast side and narrows the slow one, up to these logs.
+_FAST_SKEW, _SLOW_SKEW = 0.35, 1.0
+
+
+class Draft:
+    """Levels are relative to the newest point."""
+
+    ahead: Annotated[Floats, KNOTS]
+    """Seconds after the newest sample."""
+    middle: Annotated[Floats, KNOTS]
+    variance: Annotated[Floats, KNOTS]
+    old_middle: Annotated[Floats, KNOTS]
+    old_variance: Annotated[Floats, KNOTS]
+
+
+class Pace(NamedTuple):
+    """The rate that a run falls back on, per second, and the standard deviation of its log."""
+
+    rate: float
+    spread: float
+
+
+@kernel
+def pace_of(habit: Habit, own_rate: float, direction: float) -> Pace:
+    """From the earlier runs and, unless `own_rate` is 0, the mean rate of this one."""
+    own, log_rate = 1.0 * (own_rate > 0), math.log(own_rate) if own_rate > 0 else 0.0
+    weight, total = habit.weight + own, habit.log_rates + log_rate
+    squares = max(habit.squares + log_rate**2 - total**2 / weight, 0.0)
+    squares += own * _OWN_SPREAD**2 + habit.weight * _EARLIER_SPREAD**2
+    return Pace(direction * math.exp(total / weight), math.sqrt(squares / weight))
+
+
+@kernel
+def place_knots(draft: Draft, length: float, spacing: float) -> None:
+    """From about the spacing of the points to far beyond the length of the run."""
+    near = KNOTS - len(_FAR_KNOTS)
+    ahead = min(max(2 * spacing, length / _SHORTER**_MOST_WINDOWS), length / 8)
+    ratio = (_FAR_KNOTS[0] * length / ahead) ** (1 / (near - 1))
+    draft.ahead[0] = 0.0
+    for knot in range(1, KNOTS):
+        draft.ahead[knot] = ahead if knot < near else _FAR_KNOTS[knot - near] * length
+        ahead *= ratio
+
+
+@kernel
+def follow_pace(draft: Draft, pace: Pace, level_error: float) -> None:
+    """The draft of a run that is too young to have a motion of its own."""
+    for knot in range(KNOTS):
+        draft.middle[knot] = pace.rate * draft.ahead[knot]
+        draft.variance[knot] = level_error**2 + (pace.spread * draft.middle[knot]) ** 2
+
+
+@kernel
+def _bent(ahead: float, bend: float) -> float:
+    """How far a rate of 1 goes if it is (1 + ahead) to the power `bend`. It never quite stops."""
+    power = 1 + min(max(bend, -0.95), 1.0)
+    return ahead if abs(bend) < 1e-3 else math.expm1(power * math.log1p(ahead)) / power
+
+
+@kernel
+def follow_run(
+    draft: Draft, motion: Motion, bend: float, pace: Pace, length: float, points: int
+) -> None:
+    """A pace of 0 means that the series is not going anywhere."""
+    doubt = _LEAST_DOUBT + _DOUBT_OF_POINTS / points
+    for knot in range(KNOTS):
+        ahead = draft.ahead[knot] / length
+        bent = _bent(ahead, bend)
+        own = motion.rate * bent if motion.rate * pace.rate > 0 else 0.0
+        usual = pace.rate * draft.ahead[knot]
+        variance = (
+            variance_at(motion, ahead, bent) + (doubt * max(abs(own), abs(usual))) ** 2 * ahead
+        )
+        share = variance / (variance + (pace.spread * usual) ** 2 + 4 * motion.level_error**2)
+        draft.middle[knot] = motion.level + own + share * (pace.rate * length * bent - own)
+        draft.variance[knot] = variance
+
+
+@kernel
+def follow_recent(draft: Draft, trace: Trace, cells: Cells, length: float, bend: float) -> None:
+    window, first = length, 0
+    for _ in range(_MOST_WINDOWS):
+        window /= _SHORTER
+        while trace.time[first] < -window and first < trace.size - 1:
+            first += 1
+        fill_cells(trace, first, window, cells)
+        if cells.size <= FEWEST_CELLS:
+            return
+        _correct(draft, filter_cells(cells), window, length, bend)
+
+
+@kernel
+def _correct(draft: Draft, motion: Motion, window: float, length: float, bend: float) -> None:
+    for knot in range(KNOTS):
+        draft.old_middle[knot], draft.old_variance[knot] = draft.middle[knot], draft.variance[knot]
+    before, lasts, at_end = 0, _PERSISTENCE * window, draft.variance[0]
+    for knot in range(KNOTS):
+        ahead = lasts * draft.ahead[knot] / (lasts + draft.ahead[knot])
+        while draft.ahead[before + 1] < ahead:
+            before += 1
+        share = (ahead - draft.ahead[before]) / (draft.ahead[before + 1] - draft.ahead[before])
+        middle, variance = (
+            _blend(draft.old_middle, before, share),
+            _blend(draft.old_variance, before, share),
+        )
+        bent = _bent(ahead / length, bend) * length / window
+        departure = motion.level + motion.rate * bent - middle
+        doubt = variance + (_SURPRISE * departure) ** 2
+        trust = doubt / (doubt + variance_at(motion, bent, bent))
+        draft.middle[knot] += trust * departure
+        removed = trust * (at_end + _GAIN * (variance - at_end))
+        draft.variance[knot] = (
+            max(draft.variance[knot] - removed, 0.0) + trust * motion.level_error**2
+        )
+
+
+@kernel
+def _blend(values: Floats, before: int, share: float) -> float:
+    return values[before] + share * (values[before + 1] - values[before])  # type: ignore[no-any-return]
+
+
+@kernel
+def band_at(draft: Draft, knot: int, direction: float, z: float) -> tuple[float, float]:
+    """How far the slow and the fast path have gone the run's way, at `z` standard deviations."""
+    move, error = (
+        direction * (draft.middle[knot] - draft.middle[0]),
+        math.sqrt(draft.variance[knot]),
+    )
+    if move <= 0:
+        return move - z * error, move + z * error
+    ratio, at_end = error / move, math.sqrt(min(draft.variance[0], draft.variance[knot]))
+    factor = ratio + math.sqrt(ratio * ratio + 1) if ratio < 10 else 20.0
+    spread, beyond = math.log(factor), max(error - move * math.sinh(_FAST_SKEW), 0.0)
+    slow = move * math.exp(-z * min(spread, _SLOW_SKEW)) - z * at_end
+    return slow, move * math.exp(z * min(spread, _FAST_SKEW)) + z * (at_end + beyond)
