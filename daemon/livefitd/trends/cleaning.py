@@ -1,5 +1,7 @@
 """Drops the points of a trace that are glitches: wild readings and stray times."""
 
+import math
+
 from livefitd.native.jit import kernel
 from livefitd.stats.order import median
 from livefitd.trends.trace import Trace, move_point, probes
@@ -9,6 +11,7 @@ FEWEST_TO_DOUBT = 6
 
 _WILD_CHANGES = 5.0  # in median changes; noise alone seldom passes it
 _LONGEST_GLITCH = 4
+_SUDDEN_RETURN = 0.6
 _STRAY_GAP = 20.0
 _MOST_STRAYS = 0.1
 
@@ -58,14 +61,15 @@ def _is_wild_start(trace: Trace, first: int, limit: float) -> bool:
 @kernel
 def _excursion(trace: Trace, good: int, first: int, limit: float) -> int:
     """How many points from `first` on leave the series, which then goes on. 0 if none do."""
-    for length in range(1, min(_LONGEST_GLITCH + 1, trace.size - first)):
+    most = _LONGEST_GLITCH if trace.count[first] == 1 else 1
+    for length in range(1, min(most + 1, trace.size - first)):
         before, after = trace.y[good], trace.y[first + length]
-        margin, outside = max(limit, abs(after - before)), 0
+        low, high, nearest = min(before, after), max(before, after), math.inf
         for at in range(first, first + length):
-            outside += (
-                max(trace.y[at] - max(before, after), min(before, after) - trace.y[at]) > margin
-            )
-        if outside == length:
+            nearest = min(nearest, max(trace.y[at] - high, low - trace.y[at]))
+        # A short run between two refills leaves too, but comes back by degrees.
+        leap, back = abs(trace.y[first] - before), abs(trace.y[first + length - 1] - after)
+        if nearest > max(limit, high - low) and (length == 1 or back > _SUDDEN_RETURN * leap):
             return length
     return 0
 

@@ -10,6 +10,7 @@ from livefitd.trends.trace import Trace, rate_between
 
 _MOST_RUNS = 6
 _FADING = 0.5  # of a run's weight, for each later one
+_ALIKE = 0.3
 _IDLE_SHARE = 0.125  # of a run's move, at either end, where it may have stood still
 _REGULAR_RESETS = 4
 _LATE_SHARE = 0.03  # of a period
@@ -36,8 +37,8 @@ class Schedule(NamedTuple):
 
 
 @kernel
-def habit_of(trace: Trace, runs: Runs, direction: float) -> Habit:
-    y, count, share = trace.y, 0, 1.0
+def habit_of(trace: Trace, runs: Runs, direction: float, length: float) -> Habit:
+    y, count, fading = trace.y, 0, 1.0
     weight = log_rates = squares = durations = largest = 0.0
     for run in range(runs.count - 2, -1, -1):
         first, last = runs.first[run], runs.last[run]
@@ -51,12 +52,13 @@ def habit_of(trace: Trace, runs: Runs, direction: float) -> Habit:
             stop -= 1
         rate = direction * rate_between(trace, start, stop)
         if rate > 0:
+            share = fading * min(duration / (_ALIKE * length), 1.0) ** 2
             weight, durations = weight + share, durations + share * duration
             log_rates, squares = (
                 log_rates + share * math.log(rate),
                 squares + share * math.log(rate) ** 2,
             )
-            count, share, largest = count + 1, share * _FADING, max(largest, move)
+            count, fading, largest = count + 1, fading * _FADING, max(largest, move)
     return Habit(count, weight, log_rates, squares, durations, largest)
 
 
@@ -70,7 +72,7 @@ def schedule_of(trace: Trace, runs: Runs, direction: float) -> Schedule:
         if direction * (trace.y[runs.last[run]] - trace.y[first]) <= 0:
             continue
         interval = trace.time[later] - trace.time[first]
-        doubt = max(_spacing_before(trace, first), _spacing_before(trace, later))
+        doubt = max(_doubt_in_start(trace, runs, run), _doubt_in_start(trace, runs, runs.count - 1))
         if resets == 1:
             period = WEEK if interval > 2 * DAY else DAY / max(math.floor(DAY / interval + 0.5), 1)
             slack = _LATE_SHARE * period + min(doubt, _LATE_SHARE * period)
@@ -88,5 +90,7 @@ def schedule_of(trace: Trace, runs: Runs, direction: float) -> Schedule:
 
 
 @kernel
-def _spacing_before(trace: Trace, at: int) -> float:
-    return trace.time[at] - trace.time[at - 1]  # type: ignore[no-any-return]
+def _doubt_in_start(trace: Trace, runs: Runs, run: int) -> float:
+    """The time from the point before a run, or before the jump that began it, to its first."""
+    first = runs.first[run]
+    return float(trace.time[first] - trace.time[min(runs.last[run - 1], first - 1)])

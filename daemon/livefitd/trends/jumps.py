@@ -7,6 +7,7 @@ from livefit.values.floats import Floats, Ints
 from livefitd.native.jit import kernel
 from livefitd.trends.trace import (
     MOST_POINTS,
+    SMOOTHED,
     Trace,
     height,
     off_chord,
@@ -69,7 +70,7 @@ def _find_steps(trace: Trace, steps: Steps) -> None:
                 after += 1
             size = _unexplained(trace, before, after)
             smoothed, doubt = smoothed_change(trace, before, after)
-            smoothed -= y[after] - y[before] - size
+            smoothed -= y[after] - y[before] - size + trace.usual_change * (1 - 1 / SMOOTHED)
             lasts = abs(smoothed) > _LASTING * doubt * trace.wander and size / smoothed > 0.5
             samples = max(after - before, min(trace.count[before], _LONGEST_STEP + 1))
             if lasts or abs(size) > _SHARP * trace.noise * math.sqrt(samples):

@@ -75,8 +75,8 @@ def fill_cells(trace: Trace, first: int, length: float, cells: Cells) -> None:
 
 
 @kernel
-def filter_cells(cells: Cells) -> Motion:
-    """For at least `FEWEST_CELLS`."""
+def filter_cells(cells: Cells, reading: float) -> Motion:
+    """For at least `FEWEST_CELLS`. A few may line up by chance, so give a reading's least noise."""
     samples = 0.0
     for at in range(cells.size):
         samples += cells.count[at] / cells.size
@@ -94,7 +94,7 @@ def filter_cells(cells: Cells) -> Motion:
         noise = math.sqrt(samples / cells.count[at])
         _advance(cells, cells.time[at] - cells.time[at - 1], cells.y[at], noise, 1.0)
     _advance(cells, -cells.time[cells.size - 1], 0.0, 1.0, 0.0)
-    return _average(cells)
+    return _average(cells, reading / math.sqrt(samples * cells.size))
 
 
 @kernel
@@ -118,7 +118,7 @@ def _advance(cells: Cells, step: float, y: float, noise: float, heed: float) -> 
 
 
 @kernel
-def _average(cells: Cells) -> Motion:
+def _average(cells: Cells, error_of_mean: float) -> Motion:
     """Standard deviations are averaged, not variances, or an unlikely filter would set them."""
     best = -math.inf
     for each in range(_FILTERS):
@@ -140,7 +140,8 @@ def _average(cells: Cells) -> Motion:
     for each in range(_FILTERS):
         spread += cells.vagueness[each] / total * (cells.rate[each] - rate) ** 2
     cells.noise = noise
-    return Motion(level, rate, level_error, math.sqrt(rate_error**2 + spread), uneven, drift)
+    rate_error = max(math.sqrt(rate_error**2 + spread), math.sqrt(12) * error_of_mean)
+    return Motion(level, rate, max(level_error, 2 * error_of_mean), rate_error, uneven, drift)
 
 
 @kernel

@@ -32,6 +32,8 @@ _MOST_WINDOWS = 8
 _OWN_SPREAD, _EARLIER_SPREAD = 1.5, 0.5
 # The least doubt in a rate over one more length of the run: a share, and one over its points.
 _LEAST_DOUBT, _DOUBT_OF_POINTS = 0.01, 2.0
+_SLOW_NOISE = 2.0
+_EXCESS = 2.0
 _PERSISTENCE = 4.0  # how many of its own lengths a window's departure lasts
 _SURPRISE = 0.7  # the share of a window's departure that counts as doubt in the longer ones
 _GAIN = 0.35  # the share of that doubt which the window then removes
@@ -58,11 +60,11 @@ class Pace(NamedTuple):
 
 
 @kernel
-def pace_of(habit: Habit, own_rate: float, direction: float) -> Pace:
-    """From the earlier runs and, unless `own_rate` is 0, the mean rate of this one."""
-    own, log_rate = 1.0 * (own_rate > 0), math.log(own_rate) if own_rate > 0 else 0.0
-    weight, total = habit.weight + own, habit.log_rates + log_rate
-    squares = max(habit.squares + log_rate**2 - total**2 / weight, 0.0)
+def pace_of(habit: Habit, own_rate: float, own_weight: float, direction: float) -> Pace:
+    """From the earlier runs and the mean rate of this one."""
+    own, log_rate = own_weight**2, math.log(own_rate)
+    weight, total = habit.weight + own, habit.log_rates + own * log_rate
+    squares = max(habit.squares + own * log_rate**2 - total**2 / weight, 0.0)
     squares += own * _OWN_SPREAD**2 + habit.weight * _EARLIER_SPREAD**2
     return Pace(direction * math.exp(total / weight), math.sqrt(squares / weight))
 
@@ -114,8 +116,17 @@ def follow_run(
 
 
 @kernel
+def present_rate(motion: Motion, pace: Pace, length: float, points: int) -> float:
+    own = motion.rate / length if motion.rate * pace.rate >= 0 else 0.0
+    variance = (motion.rate_error / length) ** 2 + (_DOUBT_OF_POINTS / points * own) ** 2
+    share = variance / (variance + (pace.spread * pace.rate) ** 2) if pace.rate else 0.0
+    return own + share * (pace.rate - own)
+
+
+@kernel
 def follow_recent(draft: Draft, trace: Trace, cells: Cells, length: float, bend: float) -> None:
     window, first = length, 0
+    noise = trace.wander * _SLOW_NOISE
     for _ in range(_MOST_WINDOWS):
         window /= _SHORTER
         while trace.time[first] < -window and first < trace.size - 1:
@@ -123,7 +134,7 @@ def follow_recent(draft: Draft, trace: Trace, cells: Cells, length: float, bend:
         fill_cells(trace, first, window, cells)
         if cells.size <= FEWEST_CELLS:
             return
-        _correct(draft, filter_cells(cells), window, length, bend)
+        _correct(draft, filter_cells(cells, noise), window, length, bend)
 
 
 @kernel
@@ -142,8 +153,9 @@ def _correct(draft: Draft, motion: Motion, window: float, length: float, bend: f
         )
         bent = _bent(ahead / length, bend) * length / window
         departure = motion.level + motion.rate * bent - middle
-        doubt = variance + (_SURPRISE * departure) ** 2
-        trust = doubt / (doubt + variance_at(motion, bent, bent))
+        own = variance_at(motion, bent, bent)
+        doubt = variance + _SURPRISE**2 * max(departure**2 - _EXCESS * own, 0.0)
+        trust = doubt / (doubt + own)
         draft.middle[knot] += trust * departure
         removed = trust * (at_end + _GAIN * (variance - at_end))
         draft.variance[knot] = (

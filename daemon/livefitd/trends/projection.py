@@ -21,13 +21,16 @@ from livefitd.trends.motion import (
 )
 from livefitd.trends.paths import KNOTS, Draft, Pace
 from livefitd.trends.runs import Runs, usual_direction
-from livefitd.trends.trace import Trace, off_chord, rate_between
+from livefitd.trends.trace import Trace, height, off_chord, rate_between
 
 HEADINGS = (None, "falling", "steady", "rising")
 _NO_HEADING, _STEADY = 0, 2
 _ANY_DISTANCE = 1e300
 
 _KINK_DEPTH, _KINK_SPEEDUP = 2.0, 5.0
+_ONE_WAY, _CLEAR_ERRORS = 1.0, 2.5
+_TOP = 0.5
+_KINK_NOISE = 3.0
 _IDLE_SHARE = 0.1  # of the move that earlier runs made in the same time
 _BEYOND_A_DAY = 1.5 * DAY  # a run this long is not one side of a daily cycle
 _DAILY_SWING = DAY / (2 * math.pi)  # for how long a daily cycle can keep up its present rate
@@ -76,8 +79,8 @@ def project(
         direction, idle_rate = _draft_run(trace, runs, first, usual, cells, draft, out)
     # A refill can end at any moment, and so can a pause in use.
     if direction == -usual != 0:
-        habit = habit_of(trace, runs, usual)
-        idle_rate = paths.pace_of(habit, 0.0, usual).rate if habit.runs else 0.0
+        habit = habit_of(trace, runs, usual, 0.0)
+        idle_rate = paths.pace_of(habit, 1.0, 0.0, usual).rate if habit.runs else 0.0
     _write_paths(draft, trace.y[last], direction, z, 2 * idle_rate, out)
     out.period = cycle.period
     for step in range(CYCLE_STEPS if cycle.period else 0):
@@ -99,7 +102,7 @@ def _after_speedup(trace: Trace, first: int) -> int:
             break
         later = off_chord(trace, kink, last)
         if max(below, above) <= _KINK_DEPTH * max(
-            later[0], later[1], 2 * trace.noise, 3 * trace.wander
+            later[0], later[1], _KINK_NOISE * max(trace.noise, trace.wander)
         ):
             break
         first = kink
@@ -123,12 +126,12 @@ def _draft_young_run(
     trace: Trace, runs: Runs, usual: float, draft: Draft, out: Projection
 ) -> float:
     """Go by the earlier runs. With none, the chord is only a guess. Returns the direction."""
-    habit, start, last = habit_of(trace, runs, usual), runs.first[runs.count - 1], trace.size - 1
+    habit, start, last = habit_of(trace, runs, usual, 0.0), runs.first[runs.count - 1], trace.size - 1
     pace, length = Pace(rate_between(trace, start, last), 1.0), max(-trace.time[start], 1.0)
     if habit.runs:
-        pace, length = paths.pace_of(habit, 0.0, usual), habit.durations / habit.weight
+        pace, length = paths.pace_of(habit, 1.0, 0.0, usual), habit.durations / habit.weight
         out.heading = _STEADY + int(usual)
-        out.reach = _reach(habit.largest, habit.largest / trace.noise / 2, length, pace.rate)
+        out.reach = _reach(habit.largest, habit.largest / trace.noise / 2, length, length, pace.rate)
     paths.place_knots(draft, length, out.spacing)
     paths.follow_pace(draft, pace, trace.noise / math.sqrt(2) * (last > 1))
     out.rate = pace.rate if habit.runs or start < last else math.nan
@@ -141,28 +144,32 @@ def _draft_run(
 ) -> tuple[float, float]:
     """Returns the direction, which is 0 for a steady series, and the rate of earlier runs."""
     last, length = trace.size - 1, -trace.time[first]
-    motion, (one_way, straight) = filter_cells(cells), straightness(cells)
+    motion, (one_way, straight) = filter_cells(cells, trace.noise * _TOP), straightness(cells)
+    is_clear = one_way > _ONE_WAY or abs(motion.rate) > _CLEAR_ERRORS * motion.rate_error > 0 and one_way > _ONE_WAY / 4
     move = trace.y[last] + motion.level - trace.y[first]
-    direction = float(np.sign(cells.y[cells.size - 1] - cells.y[0])) if one_way > 1 else usual
-    habit, own = habit_of(trace, runs, direction), max(direction * move, cells.noise / 10)
-    pace, bend, idle_rate = paths.pace_of(habit, own / length, direction), bend_of(cells), 0.0
-    if one_way <= 1 and _is_idle(habit, own + 2 * cells.noise, length):
-        idle_rate = paths.pace_of(habit, 0.0, direction).rate if habit.runs else 0.0
+    direction = float(np.sign(cells.y[cells.size - 1] - cells.y[0])) if is_clear else usual
+    habit, own = habit_of(trace, runs, direction, length), max(direction * move, cells.noise / 10)
+    pace, bend, idle_rate = (
+        paths.pace_of(habit, own / length, own / (own + motion.rate_error), direction),
+        bend_of(cells),
+        0.0,
+    )
+    if not is_clear and _is_idle(habit, own + 2 * cells.noise, length):
+        idle_rate = paths.pace_of(habit, 1.0, 0.0, direction).rate if habit.runs else 0.0
         direction, pace, bend = 0.0, Pace(0.0, 0.0), 0.0
     paths.place_knots(draft, length, out.spacing)
     paths.follow_run(draft, motion, bend, pace, length, trace.size - first)
     out.heading = _STEADY + int(direction)
-    out.rate = (draft.middle[1] - draft.middle[0]) / draft.ahead[1]
+    out.rate = paths.present_rate(motion, pace, length, trace.size - first)
     paths.follow_recent(draft, trace, cells, length, bend)
-    age = -trace.time[runs.first[runs.count - 1]]
+    start = runs.first[runs.count - 1]
+    if first > start:
+        straight = min(straight, _NOISE_BENDS * own / height(trace, start, first))
     if habit.largest > own:
-        straight, age = (
-            max(straight, habit.largest / trace.noise / 2),
-            max(age, habit.durations / habit.weight),
-        )
-    out.reach = (
-        _reach(max(own, habit.largest), straight, age, out.rate) if direction else _ANY_DISTANCE
-    )
+        straight = max(straight, habit.largest / trace.noise / 2)
+        length = max(length, habit.durations / habit.weight)
+    reach = _reach(max(own, habit.largest), straight, length, -trace.time[start], out.rate)
+    out.reach = reach if direction else _ANY_DISTANCE
     return direction, idle_rate
 
 
@@ -173,14 +180,14 @@ def _is_idle(habit: Habit, move: float, length: float) -> bool:
 
 
 @kernel
-def _reach(move: float, straight: float, age: float, rate: float) -> float:
-    """How far away a level may be before the run is too short to judge it."""
-    if age > _BEYOND_A_DAY:
+def _reach(move: float, straight: float, length: float, age: float, rate: float) -> float:
+    """How far away a level may be before a move of this `length` is too short to judge it."""
+    if length > _BEYOND_A_DAY:
         return _ANY_DISTANCE
-    past_cycle = max(move * straight / _CYCLE_BENDS, abs(rate) * _DAILY_SWING)
-    return min(
-        max(_LEAST_REACH * move, min(move * straight / _NOISE_BENDS, past_cycle)), _ANY_DISTANCE
-    )
+    reach = min(move * straight / _NOISE_BENDS, _ANY_DISTANCE)
+    if age <= _BEYOND_A_DAY:
+        reach = min(reach, max(move * straight / _CYCLE_BENDS, abs(rate) * _DAILY_SWING))
+    return max(_LEAST_REACH * move, reach)
 
 
 @kernel

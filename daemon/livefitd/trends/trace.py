@@ -25,6 +25,8 @@ class Trace:
     """The standard deviation of the change from one point to the next, less the local trend."""
     wander: float
     """The same for the change between the means of `SMOOTHED` points, which shows slow noise."""
+    usual_change: float
+    """The median change between such means."""
     time: Annotated[Floats, MOST_POINTS]
     """Seconds after the newest sample, so never above 0."""
     y: Annotated[Floats, MOST_POINTS]
@@ -117,7 +119,7 @@ def measure_noise(trace: Trace) -> None:
         if at == probe + SMOOTHED - 1 and probe < stop:
             trace.spare[count] = smoothed_change(trace, probe - 1, probe)[0]
             count, probe = count + (calm >= 2 * SMOOTHED - 1), probe + stride
-    usual = median(trace.spare, count)
+    trace.usual_change = usual = median(trace.spare, count)
     for at in range(count):
         trace.spare[at] = abs(trace.spare[at] - usual)
     wander = MAD_TO_SIGMA * median(trace.spare, count) if count > 2 * SMOOTHED else trace.noise
