@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from livefit.errors import BadRequest
-from livefit.results import display
+from livefit.results import printouts
 from livefit.results.crossing import Crossing, crossings, to_level
 from livefit.results.frozen import Frozen, seconds_after, unwrapped
 from livefit.values.batch import labels_of
@@ -99,10 +99,10 @@ class Fit(Frozen):
         return Crossing(at, low, high, state, at - self.queried)
 
     def __repr__(self) -> str:
-        return display.fit_text(self.to_dict())
+        return printouts.fit_text(self.to_dict())
 
     def _repr_html_(self) -> str:
-        return display.fit_html(self.to_dict())
+        return printouts.fit_html(self.to_dict())
 
     def _terms(self, x: Any, model: dict[str, Any]) -> Floats:
         """[1, (x − origin), (x − origin)², …] along the last axis."""

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from livefit.errors import BadRequest, shown
-from livefit.results import display
+from livefit.results import printouts
 from livefit.results.crossing import Crossing, to_level
 from livefit.results.frozen import Frozen, seconds_after, unwrapped
 from livefit.results.outlook import STATES, Outlook, Side, cycle_at, judge
@@ -73,7 +73,10 @@ class Forecast(Frozen):
         return Crossing(at, low, high, state, remaining)
 
     def __repr__(self) -> str:
-        return display.forecast_text(self.to_dict())
+        return printouts.forecast_text(self.to_dict())
+
+    def _repr_html_(self) -> str:
+        return printouts.forecast_html(self.to_dict())
 
     def _outlook(self, model: dict[str, Any]) -> Outlook:
         values = {**vars(self), **model, "period": self.period or 0, "cycle": model["cycle"] or [0]}

@@ -13,10 +13,11 @@ from livefit.values.floats import Floats, Ints, is_null, to_float, to_floats
 
 SECOND = 10**9
 DAY = 86_400 * SECOND
+YEAR = 1461 * DAY // 4
 MISSING = -(2**63)  # numpy's NaT
 EARLIEST = -5_364_662_400 * SECOND  # the year 1800: every age then fits int64
 LATEST = 9_000_000_000 * SECOND  # a larger count of seconds is ms, µs or ns by mistake
-LONGEST = 36_525 * DAY
+LONGEST = 100 * YEAR
 
 Time = float | str | date | np.datetime64
 Duration = float | str | timedelta | np.timedelta64
@@ -25,6 +26,7 @@ _LATEST_SECONDS = LATEST // SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _UNITS = {
+    "y": YEAR,
     "w": 7 * DAY,
     "d": DAY,
     "h": 3600 * SECOND,
@@ -109,7 +111,7 @@ def to_duration(value: object, what: str, *, signed: bool = False) -> int:
     elif isinstance(value, str):
         if len(value) > 100 or not re.fullmatch(f"[-+]?({_DURATION_PART})+", value):
             raise BadRequest(
-                f"{what} must be a duration such as 90s, 15m, 1h30m or 7d, not {shown(value)}"
+                f"{what} must be a duration such as 90s, 15m, 1h30m, 7d or 1y, not {shown(value)}"
             )
         parts = re.findall(_DURATION_PART, value)
         length = round(sum(Decimal(number) * _UNITS[unit] for number, unit in parts))
@@ -123,8 +125,9 @@ def to_duration(value: object, what: str, *, signed: bool = False) -> int:
 
 
 def duration_text(nanoseconds: int) -> str:
-    """The exact duration in the largest unit that holds it, as `to_duration` reads it."""
-    unit = next(u for u in ("d", "h", "m", "s", "ms", "us", "ns") if nanoseconds % _UNITS[u] == 0)
+    """The exact duration in days, or else the largest unit that holds it, for `to_duration`."""
+    units = ("d", "y", "h", "m", "s", "ms", "us", "ns")
+    unit = next(each for each in units if nanoseconds % _UNITS[each] == 0)
     return f"{nanoseconds // _UNITS[unit]}{unit}"
 
 

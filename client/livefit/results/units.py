@@ -1,0 +1,68 @@
+"""The unit of time in which a slope is shown to people. Fields stay per second."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from livefit.results.display import cell
+from livefit.values.times import DAY, SECOND, YEAR, to_duration
+
+_SMALLEST_SHOWN = 0.01
+"""A smaller slope is mostly zeros, so it is given per a longer unit, up to a day."""
+
+
+class Unit(NamedTuple):
+    """What a slope is given per. The default is for an input other than time."""
+
+    seconds: float = 1.0
+    suffix: str = ""
+    name: str = ""
+
+    def scaled(self, slope: float | None) -> float | None:
+        return None if slope is None else slope * self.seconds
+
+    def text(self, slope: float | None, digits: int = 6) -> str:
+        return cell(self.scaled(slope), digits) + ("" if slope is None else self.suffix)
+
+
+_NAMED = (
+    Unit(1.0, "/s", "second"),
+    Unit(60.0, "/min", "minute"),
+    Unit(3600.0, "/h", "hour"),
+    Unit(DAY / SECOND, "/day", "day"),
+    Unit(YEAR / SECOND, "/year", "year"),
+)
+
+
+def unit_per(per: str) -> Unit:
+    seconds = to_duration(per, "per") / SECOND
+    suffix = next((unit.suffix for unit in _NAMED if unit.seconds == seconds), f"/{per}")
+    return Unit(seconds, suffix, per)
+
+
+def unit_for(fits: Iterable[Mapping[str, Any]], per: str | None = None) -> Unit:
+    """One unit for all the trends among these fits or rows, so that their slopes compare."""
+    trends = (fit for fit in fits if fit["trend"] and fit["start"] != fit["end"])
+    return _typical((_suited(fit["end"] - fit["start"], fit["slope"]) for fit in trends), per)
+
+
+def rate_unit_for(forecasts: Iterable[Mapping[str, Any]], per: str | None = None) -> Unit:
+    rated = (each for each in forecasts if each["rate"] is not None)
+    return _typical((_suited(each["end"] - each["since"], each["rate"]) for each in rated), per)
+
+
+def _typical(units: Iterable[Unit], per: str | None) -> Unit:
+    if per:
+        return unit_per(per)
+    ordered = sorted(units) or [_NAMED[0]]
+    return ordered[len(ordered) // 2]
+
+
+def _suited(length: float, slope: float | None) -> Unit:
+    """The longest unit that the data cover twice, or a longer one if the slope would be tiny."""
+    covered = max(unit for unit in _NAMED if length >= 2 * unit.seconds or unit.seconds == 1)
+    legible = next(
+        unit
+        for unit in _NAMED
+        if not slope or abs(slope) * unit.seconds >= _SMALLEST_SHOWN or unit.name == "day"
+    )
+    return max(covered, legible)
