@@ -110,6 +110,10 @@ def test_a_forecast_is_in_the_address(client, page, url):
     see(page, "#keys", "threshold -10")
     page.select_option("[name=per]", "1d")
     see(page, "#facts dd", "-240/day")
+    see(page, "#keys", "range of the forecast")
+    page.select_option("[name=side]", "ceiling")
+    see(page, "#facts dd", "reached")
+    assert address(page)["side"] == "ceiling"
 
 
 def test_dragging_picks_a_span(client, page, url):

@@ -88,7 +88,7 @@ def test_a_daemon_that_is_away_is_unknown(tmp_path):
 
 def test_commands_start_without_heavy_libraries():
     code = (
-        "import sys; from livefitd.cli import check, demo, plot, watch, web;"
+        "import sys; from livefitd.cli import check, demo, fits, forecast, plot, watch, web;"
         "print({'matplotlib', 'numba', 'rich', 'scipy', 'starlette'} & set(sys.modules));"
         "import livefitd.web.app, livefitd.views.board; print('numba' in sys.modules)"
     )

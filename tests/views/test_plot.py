@@ -24,6 +24,8 @@ def test_a_forecast_starts_at_the_last_jump(client, tmp_path):
     add_hourly(client, "tank", [30, 20, 10, 100, 90, 80])
     texts = texts_of(client, tmp_path / "fit.svg", "tank", "--crossing=0", "--per=1h")
     assert {"threshold 0", "a trend of -10/h that ends at y = 80"} <= texts
+    assert {"forecast", "95% range of the forecast"} <= texts
+    assert "reaches 0 in 8.0 h; now 80, above 0 and falling" in texts
 
 
 def test_one_sample_as_png(client, tmp_path):

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from livefitd.views.points import MOST_FETCHED_ROWS, fetch_evidence
+from livefitd.views.prospect import look_ahead
 from livefitd.views.scene import MOST_DRAWN_ROWS, compose
 from livefitd.views.slopes import part_fits
+from livefitd.views.threshold import Threshold
 
 T = 1_700_000_000.123456
 
@@ -11,7 +13,8 @@ T = 1_700_000_000.123456
 def scene_of(client, stream, level=None, **options):
     fit = client.fit(stream, **options)
     evidence = fetch_evidence(client, stream, fit, isinstance(options.get("last"), int))
-    return compose(fit, evidence, level)
+    threshold = None if level is None else Threshold(level)
+    return compose(fit, evidence, *look_ahead(client, fit, threshold, options))
 
 
 def test_a_line_with_its_residuals_and_bands(client):
@@ -72,12 +75,23 @@ def test_a_long_stream_is_sampled_not_fetched(client, spacing):
     assert len(scene_of(client, "s", last=50).samples.x) == 50
 
 
-def test_the_line_is_drawn_on_to_a_crossing_that_is_near(client):
-    client.add("s", y=[30, 20, 10], time=[T, T + 10, T + 20])
+def test_a_line_is_drawn_on_to_a_crossing_that_is_near(client):
+    client.add("s", [0, 10, 20], [30, 20, 10])
+    near, far = (scene_of(client, "s", level) for level in (0, -1000))
+    assert near.crossing == near.curve.x[-1] == pytest.approx(30)
+    assert far.crossing is near.projection is None and far.curve.x[-1] == 20
+
+
+def test_a_trend_goes_on_as_its_forecast_and_not_as_its_line(client):
+    client.add("s", y=np.linspace(30, 10, 21), time=T + np.arange(21))
     near, far, behind = (scene_of(client, "s", level) for level in (0, -1000, 50))
-    assert near.crossing == near.curve.x[-1] == pytest.approx(T + 30, abs=1e-5)
-    assert far.crossing is behind.crossing is None
-    assert far.curve.x[-1] == pytest.approx(T + 20, abs=1e-5)
+    forecast = client.forecast("s")
+    assert near.crossing == forecast.crossing(0).at <= near.projection.x[-1]
+    assert far.crossing is behind.crossing is scene_of(client, "s").projection is None
+    for scene in (near, far, behind):
+        x, y, band, _ = scene.projection
+        assert scene.curve.x[-1] == pytest.approx(T + 20, abs=1e-5) == x[0]
+        assert np.array_equal([y, *band], [forecast.predict(x), *forecast.predict_interval(x)])
 
 
 def test_parts_cover_the_history_once_and_show_a_turn(client):

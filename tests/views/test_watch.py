@@ -6,14 +6,17 @@ import subprocess
 from contextlib import ExitStack
 from subprocess import PIPE
 
+import numpy as np
 import pytest
 from rich.console import Console
 from viewing import ODD_NAME, add_hourly, command, daemon_at
 
 import livefit
 from daemons import LIVEFIT, free_port
+from livefitd.cli.watch import Changes
 from livefitd.views.board import MOST_FOLLOWED, Board
 from livefitd.views.terminal import terminal_table
+from livefitd.views.threshold import Threshold
 
 
 def add_lines(client, slopes):
@@ -59,6 +62,16 @@ def test_piped_output_is_one_line_for_each_change(client):
     assert tank["crossing"]["remaining"] == pytest.approx(8 * 3600, rel=0.01)
 
 
+def test_a_forecast_that_falls_overdue_is_a_change(client):
+    client.add("tank", y=np.linspace(100, 50, 51), time=1e9 + np.arange(51))
+    changes = Changes(client, "*", {"end": 1e9 + 60}, None, Threshold(10))
+    assert [each["crossing"]["state"] for each in changes.look()] == ["approaching"]
+    assert changes.look() == []
+    changes.options["end"] += 100  # the forecast's clock
+    assert [each["crossing"]["state"] for each in changes.look()] == ["overdue"]
+    assert changes.look() == []
+
+
 @pytest.mark.parametrize("misuse", ["--every=0", "--per=x", "--sort=crossing", "--last=soon"])
 def test_misuse(client, misuse):
     assert command(client, "watch", "--count=1", misuse).exit_code == 2
@@ -99,7 +112,7 @@ def test_the_board_follows_changes_and_drops(client):
 def test_the_board_sorts_by_forecast(client):
     for name, levels in {"a": [1, 2, 3], "b": [9, 8, 7], "c": [5, 4, 3]}.items():
         add_hourly(client, name, levels)
-    board = Board(client, "*", {}, "crossing", "1h", 0)
+    board = Board(client, "*", {}, "crossing", "1h", Threshold(0))
     board.refresh(3)
     assert [(row[0], row[2], row[-1]) for row in board.rows(3)] == [
         ("c", "-1/h", "in 3.0 h"),

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
-from viewing import ALERTS, ODD_NAME, add_hourly, command, get, get_json, program
+from viewing import ALERTS, ODD_NAME, add_hourly, command, get, get_json, program, scrape
 
 import livefit
 import livefitd
@@ -45,14 +44,6 @@ def url(site):
     return site[1]
 
 
-def scrape(url):
-    return {
-        (sample.name, *sorted(sample.labels.values())): sample.value
-        for family in text_string_to_metric_families(get(url, "/metrics").text)
-        for sample in family.samples
-    }
-
-
 def test_the_list_is_searched_sorted_and_paged(client, url):
     names = [f"s/{number:03}" for number in range(250)]
     client.add(names * 2, [0] * 250 + [1] * 250, [0] * 250 + list(range(250)))
@@ -74,6 +65,10 @@ def test_a_stream_comes_with_its_forecast_and_charts_only_when_they_changed(clie
     first = get_json(url, "/api/stream", **view)
     facts = {title: value for title, value, _ in first["facts"]}
     assert (facts["Slope"], facts["Reaches 0"]) == ("-10/h", "in 8.0 h")
+    assert [row[:2] for row in first["coefficients"]] == [
+        ["level at the end", "80"],
+        ["slope per 1h", "-10"],
+    ]
     assert first["charts"]["samples"]["y"] == [100, 90, 80]
     assert "charts" not in get_json(url, "/api/stream", seen=first["version"], **view)
     client.add("tank", y=80.0)
@@ -110,6 +105,7 @@ def test_streams_without_a_plain_line_are_explained(client, url):
         ("/api/stream", {"stream": "s", "last": "9" * 30}, 400),
         ("/api/stream", {"stream": "s", "crossing": "nan"}, 400),
         ("/api/stream", {"stream": "s", "per": "x"}, 400),
+        ("/api/stream", {"stream": "s", "crossing": 1, "side": "up"}, 400),
         ("/api/streams", {"sort": "colour"}, 400),
         ("/api/streams", {"page": "1e300"}, 400),
     ],

@@ -12,6 +12,7 @@ from urllib.parse import urlencode, urlsplit
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from prometheus_client.parser import text_string_to_metric_families
 
 import livefit
 from livefitd.cli.main import main
@@ -37,6 +38,14 @@ def get(url, path, method="GET", headers=None, **query):
 
 def get_json(url, path, **query):
     return json.loads(get(url, path, **query).text)
+
+
+def scrape(url):
+    return {
+        (sample.name, *sorted(sample.labels.values())): sample.value
+        for family in text_string_to_metric_families(get(url, "/metrics").text)
+        for sample in family.samples
+    }
 
 
 def add_hourly(client, stream, levels, hours_ago=0):

@@ -11,9 +11,17 @@ import click
 import livefit
 from livefit.errors import shown
 from livefit.values.times import SECOND, to_duration
-from livefitd.cli.common import Command, fit_options, json_option, report, stacked, with_client
-from livefitd.cli.fits import crossing_option, default_to_run, per_option
-from livefitd.views.threshold import Direction, Threshold
+from livefitd.cli.common import (
+    Command,
+    fit_options,
+    json_option,
+    per_option,
+    report,
+    stacked,
+    with_client,
+    with_threshold,
+)
+from livefitd.views.threshold import Threshold, default_to_run, fits_against
 from livefitd.views.verdict import Finding, Limits, Range, Rules, State, report_text, status_line
 
 
@@ -63,9 +71,7 @@ def _limit_options(
 @click.argument("pattern")
 @_limit_options("slope", Range.parse, "LOW:HIGH", "the slope is outside this range")
 @per_option
-@crossing_option
-@click.option("--falling", "direction", flag_value="falling", help="Y is a floor.")
-@click.option("--rising", "direction", flag_value="rising", help="Y is a ceiling.")
+@with_threshold
 @_limit_options("within", _at_least, "DURATION", "a trend reaches Y sooner than this")
 @_limit_options("age", _at_most, "DURATION", "the newest sample is older than this")
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing if all is well, for cron.")
@@ -76,8 +82,7 @@ def check(
     client: livefit.Client,
     pattern: str,
     per: str | None,
-    crossing: float | None,
-    direction: Direction | None,
+    threshold: Threshold | None,
     quiet: bool,
     as_json: bool,
     **options: Any,
@@ -90,14 +95,13 @@ def check(
         Limits(options.pop(f"warn_{name}"), options.pop(f"crit_{name}"))
         for name in ("slope", "within", "age")
     )
-    if any(left) != (crossing is not None) or (direction and crossing is None):
+    if any(left) != (threshold is not None):
         raise click.UsageError("a forecast needs --crossing, and --warn-within or --crit-within")
     if not any(slope + left + age):
         raise click.UsageError("give a limit, such as --crit-age 10m; see `livefit check --help`")
-    threshold = None if crossing is None else Threshold(crossing, direction)
-    fits = client.fits(
-        pattern, crossing=crossing, **default_to_run(options) if threshold else options
-    )
+    if threshold:
+        options = default_to_run(options) | {"sort": "crossing"}
+    fits = fits_against(client, pattern, threshold, **options)
     if not (findings := Rules(slope, left, age, per, threshold).judge(fits)):
         raise click.ClickException(f"no stream matches {shown(pattern)}")
     state = findings[0].state

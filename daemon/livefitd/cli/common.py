@@ -8,6 +8,9 @@ from typing import Any
 import click
 
 import livefit
+from livefit.results.crossing import to_level
+from livefit.values.times import to_duration
+from livefitd.views.threshold import Direction, Threshold
 
 Command = Callable[..., Any]
 
@@ -34,6 +37,12 @@ def _count_or_text(ctx: click.Context, param: click.Parameter, value: str | None
     return int(value) if value and value.isdecimal() else value
 
 
+def _checked_unit(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value:
+        to_duration(value, "--per")
+    return value
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 connection_options = stacked(
@@ -57,6 +66,20 @@ span_options = stacked(
     edge_options,
 )
 
+level_option = click.option("--level", default=0.95, help="Confidence level of the ranges [0.95].")
+
+per_option = click.option(
+    "--per",
+    callback=_checked_unit,
+    metavar="DURATION",
+    help="Show a trend's slope per 1h, 1d, …",
+)
+
+direction_options = stacked(
+    click.option("--falling", "direction", flag_value="falling", help="Y is a floor."),
+    click.option("--rising", "direction", flag_value="rising", help="Y is a ceiling."),
+)
+
 fit_options = stacked(
     span_options,
     click.option(
@@ -69,11 +92,28 @@ fit_options = stacked(
     click.option("--intercept/--no-intercept", default=True, help="Fit a constant term."),
     click.option("--degree", type=int, help="Use powers up to this one."),
     click.option("--ridge", default=0.0, help="Penalty on the squared coefficients."),
-    click.option("--level", default=0.95, help="Confidence level of the ranges [0.95]."),
+    level_option,
     click.option("--errors", type=click.Choice(["classic", "blocks"]), help="How to estimate."),
     click.option("--robust", is_flag=True, help="Discount outliers (Huber)."),
 )
 """Gives a command the keywords of `Client.fit`, to pass on as they are."""
+
+
+def with_threshold(command: Command) -> Command:
+    """Adds --crossing with its side, and passes them as `threshold`."""
+
+    @click.option(
+        "--crossing", type=float, metavar="Y", help="When a trend, or where a line, reaches Y."
+    )
+    @direction_options
+    @functools.wraps(command)
+    def aimed(crossing: float | None, direction: Direction | None, **options: Any) -> Any:
+        if direction and crossing is None:
+            raise click.UsageError(f"--{direction} needs --crossing")
+        threshold = None if crossing is None else Threshold(to_level(crossing), direction)
+        return command(threshold=threshold, **options)
+
+    return aimed
 
 
 def with_client(command: Command) -> Command:

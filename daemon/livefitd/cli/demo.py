@@ -15,7 +15,7 @@ from importlib import import_module
 import click
 
 import livefitd
-from livefit import Client, Fit
+from livefit import Client, Fit, Forecast, UnknownStream
 from livefitd.cli.common import json_option
 from livefitd.demo.simulation import SENSORS, TANK, Simulation
 from livefitd.views.stopping import on_stop
@@ -31,13 +31,13 @@ a reference, and four batteries. It keeps nothing when it stops (Ctrl-C).
 In a browser:  {url}?stream=tank&last=run&crossing=0
 In a second terminal:
   {exports}
-  livefit fit tank --crossing 0
+  livefit forecast tank --crossing 0
   livefit fit probe
   livefit watch 'battery/*' --per 1m
   livefit check tank --crossing 0 --warn-within 1m --crit-within 20s
 """
 
-Moments = Iterator[tuple[float, list[Fit]]]
+Moments = Iterator[tuple[float, list[Fit], Forecast | None]]
 
 
 @click.command()
@@ -83,7 +83,7 @@ def _exports(client: Client) -> str:
 
 
 def _moments(client: Client, seconds: float, stride: int, stopped: Callable[[], bool]) -> Moments:
-    """The time elapsed and the fits, every `stride` ticks and at the end."""
+    """The time elapsed, the fits and the tank's forecast, every `stride` ticks and at the end."""
     began = time.time()
     simulation = Simulation(client, began)
     for tick in itertools.count(1):
@@ -92,13 +92,20 @@ def _moments(client: Client, seconds: float, stride: int, stopped: Callable[[], 
         simulation.advance(elapsed)
         is_last = elapsed >= seconds or stopped()
         if is_last or tick % stride == 0:
-            yield elapsed, client.changes(last="run").fits
+            yield elapsed, client.changes(last="run").fits, _tank_forecast(client)
         if is_last:
             return
 
 
+def _tank_forecast(client: Client) -> Forecast | None:
+    try:
+        return client.forecast(TANK.stream)
+    except UnknownStream:  # a visitor has just dropped it
+        return None
+
+
 def _print_json(moments: Moments) -> None:
-    for elapsed, fits in moments:
+    for elapsed, fits, _ in moments:
         slopes = {fit.stream: fit.slope for fit in fits}
         streams = [
             {"stream": each.stream, "slope": slopes.get(each.stream), "true_slope": each.slope}
@@ -113,8 +120,8 @@ def _print_tables(moments: Moments) -> None:
     from livefitd.demo.scoreboard import scoreboard
 
     console = get_console()
-    for elapsed, fits in moments:
-        console.print(scoreboard(elapsed, fits, console.width), "")
+    for moment in moments:
+        console.print(scoreboard(*moment, console.width), "")
 
 
 def _animate(moments: Moments) -> None:
@@ -123,5 +130,5 @@ def _animate(moments: Moments) -> None:
     from livefitd.demo.scoreboard import scoreboard
 
     with Live(auto_refresh=False) as live:
-        for elapsed, fits in moments:
-            live.update(scoreboard(elapsed, fits, live.console.width), refresh=True)
+        for moment in moments:
+            live.update(scoreboard(*moment, live.console.width), refresh=True)

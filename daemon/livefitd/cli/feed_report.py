@@ -11,11 +11,11 @@ from livefit import Client
 from livefit.results.display import cell, counted, printable, table_text
 from livefit.values.times import time_text, to_seconds
 from livefitd.cli.common import report
-from livefitd.cli.fits import fleet_cells
 from livefitd.feeds.feeder import explain
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.tally import Lines, Tally
+from livefitd.views.listing import as_rows, fit_columns
 
 _PREVIEW_ROWS = 10
 _LISTED_FITS = 20
@@ -55,7 +55,11 @@ def summarise(client: Client, converter: Converter, tally: Tally, as_json: bool)
         account = "\n".join(map(printable, [*_count_lines(tally), *notes]))
         parts = [account, _range_table(tally, mapping)]
         if fit or fits:
-            parts.append(str(fit) if fit else table_text(fleet_cells(fits[:_LISTED_FITS], None)))
+            parts.append(
+                str(fit)
+                if fit
+                else table_text(as_rows(fit_columns(fits[:_LISTED_FITS], None, None)))
+            )
         if len(fits) > _LISTED_FITS:
             parts.append(f"and {counted(len(fits) - _LISTED_FITS, 'more stream')}")
         return "\n\n".join(filter(None, parts))

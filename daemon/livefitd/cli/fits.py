@@ -1,38 +1,32 @@
 """The commands that ask for fits."""
 
-import dataclasses
 from typing import Any
 
 import click
 
 from livefit import Client, Fit
-from livefit.results.display import cell, date_text, span_text, table_text
-from livefit.values.times import SECOND, to_duration
-from livefitd.cli.common import fit_options, json_option, report, with_client
-
-NOT_HEADING_THERE = "not heading there"
-
-per_option = click.option("--per", metavar="DURATION", help="Show a trend's slope per 1h, 1d, …")
-crossing_option = click.option(
-    "--crossing", type=float, metavar="Y", help="When or where the line reaches Y."
+from livefit.results.display import printable, table_text
+from livefit.results.printouts import fit_text
+from livefit.results.units import unit_per
+from livefitd.cli.common import (
+    fit_options,
+    json_option,
+    per_option,
+    report,
+    with_client,
+    with_threshold,
 )
-
-
-def default_to_run(options: dict[str, Any]) -> dict[str, Any]:
-    """A forecast across a refill is useless, so with no span it starts at the last jump."""
-    has_span = any(options.get(name) is not None for name in ("last", "start", "end"))
-    return options if has_span else {**options, "last": "run"}
-
-
-def per_seconds(per: str | None) -> float:
-    return to_duration(per, "--per") / SECOND if per else 1.0
+from livefitd.views.listing import as_rows, fit_columns
+from livefitd.views.prospect import look_ahead
+from livefitd.views.threshold import Threshold, default_to_run, fits_against
+from livefitd.views.wording import is_straight
 
 
 @click.command()
 @click.argument("stream")
 @fit_options
 @per_option
-@crossing_option
+@with_threshold
 @click.option("--sort", metavar="COLUMN", help="For a pattern; --sort=-slope descends.")
 @click.option("--limit", type=click.IntRange(0), help="For a pattern: show only this many.")
 @json_option
@@ -41,36 +35,42 @@ def fit(
     client: Client,
     stream: str,
     per: str | None,
-    crossing: float | None,
+    threshold: Threshold | None,
     sort: str | None,
     limit: int | None,
     as_json: bool,
     **options: Any,
 ) -> None:
     """Show the fit of STREAM, or a table for a pattern such as 'battery/*'."""
-    seconds = per_seconds(per)
-    if crossing is not None:
+    if threshold:
         options = default_to_run(options)
     if "*" in stream:
-        rows = list(client.fits(stream, crossing=crossing, sort=sort, limit=limit, **options))
-        report(
-            as_json,
-            rows,
-            lambda: table_text(fleet_cells(rows, per)) if rows else "no streams match",
-        )
+        rows = list(fits_against(client, stream, threshold, sort=sort, limit=limit, **options))
+        report(as_json, rows, lambda: _table(rows, per, threshold))
         return
     result = client.fit(stream, **options)
-    fields, lines = result.to_dict(), [str(result)]
+    fields, lines = result.to_dict(), [fit_text(result.to_dict(), per)]
     if per:
-        if not result.trend or result.degree > 1:
-            raise click.UsageError("--per needs a straight trend against time")
-        fields["slope_per"] = None if result.slope is None else result.slope * seconds
-        lines += _slope_lines(result, per, seconds)
-    if crossing is not None:
-        found = result.crossing(crossing)
-        fields["crossing"] = found and dataclasses.asdict(found)
-        lines += _crossing_lines(result, crossing, options["last"] == "run")
+        if not result.trend:
+            raise click.UsageError("--per needs a trend against time")
+        fields["slope_per"] = unit_per(per).scaled(result.slope)
+    if threshold and not (result.trend or is_straight(result)):
+        raise click.UsageError("a crossing needs a trend, or a straight line with one input")
+    if prospect := look_ahead(client, result, threshold, options)[0]:
+        fields["crossing"] = prospect.fields()
+        lines += [*_span_lines(result, options["last"] == "run"), *map(printable, prospect.lines())]
     report(as_json, fields, lambda: "\n".join(lines))
+
+
+def _table(rows: list[dict[str, Any]], per: str | None, threshold: Threshold | None) -> str:
+    if not rows:
+        return "no streams match"
+    return table_text(as_rows(fit_columns(rows, per, threshold.level if threshold else None)))
+
+
+def _span_lines(result: Fit, is_run: bool) -> list[str]:
+    used = f"the fit is of {result.n:,} samples (since the last jump, if there was one)"
+    return [used] if is_run and result.model else []
 
 
 @click.command()
@@ -99,71 +99,3 @@ def relate(
     shifts = {name or y: by for name, _, by in (text.rpartition("=") for text in shift)}
     result = client.relate(y, x, shift=shifts, **options)
     report(as_json, result.to_dict(), lambda: str(result))
-
-
-def fleet_cells(rows: list[dict[str, Any]], per: str | None) -> list[list[str]]:
-    """A heading and one line for each row of `fits`."""
-    seconds, forecasts = per_seconds(per), "crossing" in rows[0]
-    heading = ["stream", "status", "n", f"slope per {per}" if per else "slope", "±"]
-    heading += (
-        ["from", "to", "crossing", "earliest", "latest"]
-        if forecasts
-        else ["intercept", "R²", "age"]
-    )
-    cells = [heading]
-    for row in rows:
-        scale = seconds if row["trend"] else 1.0
-        slope = None if row["slope"] is None else row["slope"] * scale
-        reach = None if row["high"] is None else (row["high"] - row["low"]) / 2 * scale
-        line = [row["stream"], row["status"], cell(row["n"]), cell(slope), cell(reach, 2)]
-        if forecasts:
-            line += [date_text(row["start"]), date_text(row["end"]), *_crossing_cells(row)]
-        else:
-            line += [cell(row["intercept"]), cell(row["r2"], 4), span_text(row["age"])]
-        cells.append(line)
-    return cells
-
-
-def _crossing_cells(row: dict[str, Any]) -> list[str]:
-    if row["crossing"] is None:
-        passed = row["crossed"] is not None and row["crossed"] >= row["start"]
-        verdict = f"passed {date_text(row['crossed'])}" if passed else NOT_HEADING_THERE
-        return [cell(None) if row["slope"] is None else verdict, "", ""]
-    return [
-        _place(row[name], row["trend"]) for name in ("crossing", "crossing_low", "crossing_high")
-    ]
-
-
-def _place(value: float | None, trend: bool) -> str:
-    return "unbounded" if value is None else date_text(value) if trend else cell(value, 8)
-
-
-def _slope_lines(result: Fit, per: str, seconds: float) -> list[str]:
-    if result.slope is None:
-        return []
-    bounds = [cell(bound * seconds) for bound in result.interval["time"] or ()]
-    reach = f" ({result.level:.0%} range {bounds[0]} to {bounds[1]})" if bounds else ""
-    return [f"slope {cell(result.slope * seconds)} per {per}{reach}"]
-
-
-def _crossing_lines(result: Fit, level: float, is_run: bool) -> list[str]:
-    if result.model is None:
-        return []
-    found = result.crossing(level)
-    span = f"{date_text(result.start)} to {date_text(result.end)}, {result.n:,} samples"
-    used = f"span used: {span}" + (" (since the last jump, if there was one)" if is_run else "")
-    if found is None or found.state == "receding":
-        passed = found is not None and result.start is not None and found.at >= result.start
-        return [
-            f"{level:g}: {NOT_HEADING_THERE}"
-            + (f"; it passed that at {date_text(found.at)}" if found and passed else ""),
-            used,
-        ]
-    at, low, high = (_place(value, result.trend) for value in (found.at, found.low, found.high))
-    if found.remaining is not None:
-        at += (
-            f", in {span_text(found.remaining)}"
-            if found.remaining >= 0
-            else f", {span_text(-found.remaining)} ago"
-        )
-    return [f"reaches {level:g} at {at} ({result.level:.0%} range {low} to {high})", used]

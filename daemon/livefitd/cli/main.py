@@ -15,6 +15,7 @@ _MODULE_OF = {
     "feed": "feed",
     "add": "changes",
     "fit": "fits",
+    "forecast": "forecast",
     "relate": "fits",
     "watch": "watch",
     "plot": "plot",

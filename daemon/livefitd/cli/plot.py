@@ -7,11 +7,20 @@ import click
 
 from livefit import Client
 from livefit.results.display import printable
-from livefitd.cli.common import fit_options, json_option, report, with_client
-from livefitd.cli.fits import crossing_option, default_to_run, per_option
+from livefit.results.units import Unit
+from livefitd.cli.common import (
+    fit_options,
+    json_option,
+    per_option,
+    report,
+    with_client,
+    with_threshold,
+)
 from livefitd.views.points import fetch_evidence
+from livefitd.views.prospect import look_ahead
 from livefitd.views.scene import compose
-from livefitd.views.wording import Unit, headline
+from livefitd.views.threshold import Threshold, default_to_run
+from livefitd.views.wording import headline
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -27,7 +36,7 @@ _SUFFIXES = (".png", ".svg", ".pdf")
 )
 @fit_options
 @per_option
-@crossing_option
+@with_threshold
 @json_option
 @with_client
 def plot(
@@ -35,11 +44,11 @@ def plot(
     stream: str,
     output: Path,
     per: str | None,
-    crossing: float | None,
+    threshold: Threshold | None,
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Draw the samples of STREAM, its fit and the residuals."""
+    """Draw the samples of STREAM, its fit and residuals, and with --crossing its forecast."""
     if output.suffix.lower() not in _SUFFIXES:
         raise click.UsageError(f"the name of the output must end in {', '.join(_SUFFIXES)}")
     try:
@@ -47,9 +56,12 @@ def plot(
     except ModuleNotFoundError as error:
         raise click.ClickException(f"{error}; plots need the extra livefit[plot]") from None
 
-    fit = client.fit(stream, **options if crossing is None else default_to_run(options))
+    if threshold:
+        options = default_to_run(options)
+    fit = client.fit(stream, **options)
     if fit.n == 0:
         raise click.ClickException(f"{printable(stream)}: {headline(fit, Unit())}")
     evidence = fetch_evidence(client, stream, fit, isinstance(options["last"], int))
-    save_figure(output, fit, compose(fit, evidence, crossing), crossing, per)
+    prospect, forecast = look_ahead(client, fit, threshold, options)
+    save_figure(output, fit, compose(fit, evidence, prospect, forecast), prospect, per)
     report(as_json, {"file": str(output), "n": fit.n}, lambda: f"wrote {output}")

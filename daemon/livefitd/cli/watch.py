@@ -5,17 +5,20 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
 
-from livefit import Client, Fit, Timeout
+from livefit import Client, Fit, Refused, Timeout, UnknownStream
 from livefit.results.display import printable
+from livefit.results.units import unit_per
 from livefit.values.times import SECOND, to_duration
-from livefitd.cli.common import fit_options, json_option, with_client
-from livefitd.cli.fits import crossing_option, default_to_run, per_option, per_seconds
+from livefitd.cli.common import fit_options, json_option, per_option, with_client, with_threshold
+from livefitd.views.prospect import Prospect, prospects_of
 from livefitd.views.stopping import until_stopped
-from livefitd.views.wording import is_straight
+from livefitd.views.threshold import Threshold, default_to_run, fits_against
 
 _SORTS = ("stream", "n", "slope", "r2", "age", "skipped", "crossing")
 
@@ -34,7 +37,7 @@ _SORTS = ("stream", "n", "slope", "r2", "age", "skipped", "crossing")
 )
 @fit_options
 @per_option
-@crossing_option
+@with_threshold
 @json_option
 @with_client
 def watch(
@@ -44,7 +47,7 @@ def watch(
     count: int | None,
     sort: str,
     per: str | None,
-    crossing: float | None,
+    threshold: Threshold | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -52,20 +55,18 @@ def watch(
     seconds = to_duration(
         float(every) if every.replace(".", "", 1).isdecimal() else every, "--every"
     )
-    per_seconds(per)  # refuse a bad one before the first stream arrives
-    if crossing is not None:
+    if threshold:
         options = default_to_run(options)
     elif sort.endswith("crossing"):
         raise click.UsageError("--sort crossing needs --crossing")
     ticks = itertools.islice(_ticks(seconds / SECOND), count)
     with until_stopped():
         if as_json or not sys.stdout.isatty():
-            for fits in _changed_fits(client, pattern, options, ticks):
-                click.echo("\n".join(json.dumps(_fields(fit, per, crossing)) for fit in fits))
+            _print_changes(Changes(client, pattern, options, per, threshold), ticks)
         else:
             from livefitd.views.board import Board, show_board
 
-            show_board(Board(client, pattern, options, sort, per, crossing), ticks)
+            show_board(Board(client, pattern, options, sort, per, threshold), ticks)
 
 
 def _ticks(seconds: float) -> Iterator[None]:
@@ -75,32 +76,60 @@ def _ticks(seconds: float) -> Iterator[None]:
         time.sleep(max(0.0, due - time.monotonic()))
 
 
-def _changed_fits(
-    client: Client, pattern: str, options: dict[str, Any], ticks: Iterator[None]
-) -> Iterator[list[Fit]]:
+@dataclass
+class Changes:
+    client: Client
+    pattern: str
+    options: dict[str, Any]
+    per: str | None
+    threshold: Threshold | None
+    mark: Any = None
+    overdue: set[str] = field(default_factory=set)
+
+    def look(self) -> list[dict[str, Any]]:
+        """The fields of each fit that has changed, or whose forecast has fallen overdue."""
+        fits, mark, _complete = self.client.changes(self.pattern, since=self.mark, **self.options)
+        prospects = self._prospects()
+        overdue = {
+            name
+            for name, each in prospects.items()
+            if each.crossing and each.crossing.state == "overdue"
+        }
+        for name in sorted(overdue - self.overdue - {fit.stream for fit in fits}):
+            with suppress(Refused, UnknownStream):
+                fits.append(self.client.fit(name, **self.options))
+        self.mark, self.overdue = mark, overdue
+        return [self._fields(fit, prospects.get(fit.stream or "")) for fit in fits]
+
+    def _prospects(self) -> dict[str, Prospect]:
+        if self.threshold:
+            with suppress(Refused):  # the span has moved to where no stream can answer it
+                table = fits_against(self.client, self.pattern, self.threshold, **self.options)
+                return prospects_of(table, self.threshold.level)
+        return {}
+
+    def _fields(self, fit: Fit, prospect: Prospect | None) -> dict[str, Any]:
+        fields = fit.to_dict()
+        if self.per:
+            fields["slope_per"] = unit_per(self.per).scaled(fit.slope) if fit.trend else None
+        if self.threshold:
+            fields["crossing"] = prospect.fields() if prospect else None
+        return fields
+
+
+def _print_changes(changes: Changes, ticks: Iterator[None]) -> None:
     """Unlike `Client.watch`, this outlasts a daemon's absence."""
-    mark, away = None, False
+    away = False
     for _ in ticks:
         try:
-            fits, mark, _complete = client.changes(pattern, since=mark, **options)
+            changed = changes.look()
         except Timeout as error:
             if not away:
                 click.echo(f"{printable(str(error))}; still trying", err=True)
-            fits, away = [], True
+            changed, away = [], True
         else:
             away = False
-        if fits:
-            yield fits
+        if changed:
+            click.echo("\n".join(map(json.dumps, changed)))
     if away:
         sys.exit(1)
-
-
-def _fields(fit: Fit, per: str | None, level: float | None) -> dict[str, Any]:
-    fields = fit.to_dict()
-    if per:
-        has_rate = fit.trend and fit.slope is not None
-        fields["slope_per"] = fields["slope"] * per_seconds(per) if has_rate else None
-    if level is not None:
-        found = fit.crossing(level) if is_straight(fit) else None
-        fields["crossing"] = found and vars(found)
-    return fields

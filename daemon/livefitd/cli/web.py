@@ -8,10 +8,9 @@ from typing import Any
 import click
 
 import livefit
-from livefitd.cli.common import CONNECT_SECONDS, connection_options, span_options
-from livefitd.cli.fits import default_to_run
+from livefitd.cli.common import CONNECT_SECONDS, connection_options, direction_options, span_options
 from livefitd.views.stopping import until_stopped
-from livefitd.views.threshold import Direction, Threshold
+from livefitd.views.threshold import Direction, Threshold, default_to_run
 
 _DIRECTIONS: dict[str, Direction | None] = {"=": None, "<": "falling", ">": "rising"}
 
@@ -35,6 +34,7 @@ def _pattern_and_threshold(text: str) -> tuple[str, Threshold]:
     metavar="PATTERN<Y",
     help="Also export the time until they fall to Y; > for rise, = for either. Repeatable.",
 )
+@direction_options
 @span_options
 @connection_options
 def web(
@@ -42,6 +42,7 @@ def web(
     allow_host: tuple[str, ...],
     metrics: tuple[str, ...],
     crossing: tuple[tuple[str, Threshold], ...],
+    direction: Direction | None,
     endpoint: str | None,
     key: str | None,
     timeout: float,
@@ -57,8 +58,13 @@ def web(
 
     if any("*" in name for name in allow_host):
         raise click.UsageError("--allow-host takes whole names, not patterns")
+    if direction and not crossing:
+        raise click.UsageError(f"--{direction} needs --crossing")
     exports = [Export(pattern, span) for pattern in metrics]
-    exports += [Export(pattern, default_to_run(span), level) for pattern, level in crossing]
+    exports += [
+        Export(pattern, default_to_run(span), Threshold(level, own or direction))
+        for pattern, (level, own) in crossing
+    ]
     with until_stopped(), livefit.Client(endpoint, timeout=timeout, key=key) as client:
         try:
             client.connect(min(CONNECT_SECONDS, timeout))

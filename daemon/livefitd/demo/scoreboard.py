@@ -3,26 +3,30 @@
 from rich.console import Group
 from rich.text import Text
 
-from livefit import Fit
+from livefit import Fit, Forecast
 from livefit.results.display import cell, span_text
+from livefit.results.units import unit_per
 from livefitd.demo.simulation import PROBE, SENSORS, TANK
+from livefitd.views.prospect import Prospect
 from livefitd.views.terminal import terminal_table
-from livefitd.views.wording import forecast, slope_reach, unit_of
+from livefitd.views.threshold import Threshold
+from livefitd.views.wording import slope_reach, slope_unit
 
 
-def scoreboard(elapsed: float, fits: list[Fit], width: int) -> Group:
+def scoreboard(elapsed: float, fits: list[Fit], tank: Forecast | None, width: int) -> Group:
     by_name = {fit.stream: fit for fit in fits}
     rows, notes = [], []
     for sensor in SENSORS:
         if fit := by_name.get(sensor.stream):  # a visitor may just have dropped it
-            unit = unit_of(fit.trend, None)
+            unit = slope_unit(fit.trend, unit_per("1s"))
             miss = None if fit.slope is None else abs(fit.slope / sensor.slope - 1)
             figures = [_fixed(fit.slope, unit.suffix), _fixed(slope_reach(fit), "")]
             truth = [unit.text(sensor.slope), cell(None) if miss is None else f"{miss:7.2%}"]
             rows.append([sensor.stream, f"{fit.n:5,}", *figures, *truth])
-    if tank := by_name.get(TANK.stream):
+    if tank:
         truly = span_text(float(TANK.level(elapsed)) / -TANK.slope)
-        notes.append(f"Tank empty: {forecast(tank, 0)[0]} (truly in {truly})")
+        words = Prospect.of_forecast(tank, Threshold(0, "falling")).words()
+        notes.append(f"Tank empty: {words.answer} (truly in {truly}); {words.remark}")
     if (probe := by_name.get(PROBE.stream)) and probe.slope is not None:
         notes.append(
             f"Calibration: reference = {probe.slope:.3f}·raw {probe.intercept:+.2f} "

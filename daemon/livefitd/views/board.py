@@ -12,8 +12,12 @@ from rich.text import Text
 
 from livefit import Client, Fit, Refused, Timeout, UnknownStream
 from livefit.results.display import cell, printable, span_text
+from livefit.results.printouts import final_level
+from livefit.results.units import Unit, unit_for
+from livefitd.views.prospect import Prospect, level_text, prospects_of
 from livefitd.views.terminal import terminal_table
-from livefitd.views.wording import forecast, is_straight, slope_reach, unit_of
+from livefitd.views.threshold import Threshold, fits_against
+from livefitd.views.wording import slope_reach, slope_unit
 
 MOST_FOLLOWED = 500
 """A whole `Fit` costs the daemon 20 times as much as a row of `fits`. For a larger fleet, it is
@@ -30,38 +34,57 @@ class Board:
         options: dict[str, Any],
         sort: str = "stream",
         per: str | None = None,
-        level: float | None = None,
+        threshold: Threshold | None = None,
     ) -> None:
         self._client, self._pattern, self._options = client, pattern, options
-        self._sort, self._per, self._level = sort, per, level
+        self._sort, self._per, self._threshold = sort, per, threshold
         self._fits: dict[str, Fit] = {}
+        self._prospects: dict[str, Prospect] = {}
+        self._places: dict[str, int] = {}
         self._mark: Any = None
         self._clock_offset = 0.0
 
     def refresh(self, count: int) -> None:
         """Bring at least the first `count` rows up to date."""
-        if self._mark is None or len(self._fits) > MOST_FOLLOWED:
-            choice: Any = {"crossing": self._level, "sort": self._sort, "limit": MOST_FOLLOWED + 1}
-            names = self._client.fits(self._pattern, **choice, **self._options)["stream"]
+        # A forecast can fall overdue with no new sample, so it is asked for each time.
+        if self._mark is None or len(self._fits) > MOST_FOLLOWED or self._threshold:
+            names = self._sorted_names()
             if len(names) > MOST_FOLLOWED:
                 self._take(self._fits_of(names[:count]), None, True)
                 return
         self._take(*self._client.changes(self._pattern, since=self._mark, **self._options))
 
     def heading(self) -> list[str]:
-        last = "skipped" if self._level is None else f"reaches {self._level:g}"
-        return ["stream", "n", "slope", "±", "R²", "age", last]
+        shared = ["stream", "n", "slope", "±", "R²", "age"]
+        if self._threshold is None:
+            return [*shared, "level", "skipped"]
+        return [*shared, "now", f"reaches {level_text(self._threshold.level)}"]
 
     def rows(self, count: int) -> list[list[str]]:
         names = sorted(self._fits, reverse=self._sort == "-stream")
-        fits = sorted((self._fits[name] for name in names), key=self._rank)
-        return [self._cells(fit, time.time() + self._clock_offset) for fit in fits[:count]]
+        fits = sorted((self._fits[name] for name in names), key=self._rank)[:count]
+        unit, daemon_now = unit_for(map(vars, fits), self._per), time.time() + self._clock_offset
+        return [self._cells(fit, slope_unit(fit.trend, unit), daemon_now) for fit in fits]
 
     def footer(self, shown: int) -> str:
         if not self._fits:
             return "No stream matches yet"
         total = len(self._fits) if self._mark else f"over {MOST_FOLLOWED}"
         return f"{shown} of {total} streams"
+
+    def _sorted_names(self) -> list[str]:
+        options = self._options | {"sort": self._sort, "limit": MOST_FOLLOWED + 1}
+        try:
+            table = fits_against(self._client, self._pattern, self._threshold, **options)
+        except Refused:
+            if self._mark is None:
+                raise
+            self._prospects = {}  # the span has moved to where no stream can answer it
+            return []
+        self._places = {name: at for at, name in enumerate(table["stream"])}
+        if self._threshold:
+            self._prospects = prospects_of(table, self._threshold.level)
+        return list(self._places)
 
     def _fits_of(self, names: Iterable[str]) -> list[Fit]:
         fits = []
@@ -85,18 +108,19 @@ class Board:
             case "age":
                 value = None if fit.age is None else fit.age - (fit.queried or 0)
             case "crossing":
-                wanted = self._level is not None and is_straight(fit)
-                found = fit.crossing(self._level or 0) if wanted else None
-                value = found.at if found and found.state != "receding" else None
+                return self._places.get(fit.stream or "", math.inf)
             case _:
                 value = getattr(fit, column)
         return math.inf if value is None else -value if self._sort.startswith("-") else value
 
-    def _cells(self, fit: Fit, daemon_now: float) -> list[str]:
+    def _cells(self, fit: Fit, unit: Unit, daemon_now: float) -> list[str]:
         # An unchanged fit is not sent again, so it is aged here.
         age = None if fit.age is None else fit.age + daemon_now - (fit.queried or 0)
-        fit = Fit.from_dict(vars(fit) | {"queried": daemon_now})
-        unit = unit_of(fit.trend, self._per)
+        if self._threshold is None:
+            ending = [cell(final_level(vars(fit))), cell(fit.skipped)]
+        else:
+            prospect = self._prospects.get(fit.stream or "", Prospect(self._threshold.level, None))
+            ending = [prospect.position, prospect.words().answer]
         return [
             fit.stream or "",
             cell(fit.n),
@@ -104,7 +128,7 @@ class Board:
             cell(unit.scaled(slope_reach(fit)), 2),
             cell(fit.r2, 4),
             span_text(age),
-            cell(fit.skipped) if self._level is None else forecast(fit, self._level)[0],
+            *ending,
         ]
 
 

@@ -11,10 +11,12 @@ from matplotlib.figure import Figure
 
 from livefit import Fit
 from livefit.results.display import cell, printable
+from livefitd.views.prospect import Prospect, level_text
 from livefitd.views.scene import Scene
-from livefitd.views.wording import fitting_unit, forecast, headline
+from livefitd.views.wording import fitting_unit, headline
 
 _SAMPLE, _MEAN, _LINE, _LEVEL = "#2563b8", "#7b8794", "#d9480f", "#7c3aed"
+_PATH = "#0b8a7d"
 _STYLE: Any = {
     "text.parse_math": False,  # names may hold "$"
     "text.usetex": False,
@@ -31,7 +33,9 @@ _STYLE: Any = {
 }
 
 
-def save_figure(path: Path, fit: Fit, scene: Scene, level: float | None, per: str | None) -> None:
+def save_figure(
+    path: Path, fit: Fit, scene: Scene, prospect: Prospect | None, per: str | None
+) -> None:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(9, 6), dpi=130, layout="constrained")
         ratios = [3, 1] if scene.curve else [1]
@@ -42,13 +46,15 @@ def save_figure(path: Path, fit: Fit, scene: Scene, level: float | None, per: st
             _draw_marks(axes[1], scene, "residual")
             axes[1].axhline(0, color=_LINE, linewidth=1)
             axes[1].set_ylabel("residual")
-        if level is not None:
-            _draw_level(axes[0], scene, level)
+        if scene.projection:
+            _draw_projection(axes[0], scene)
+        if prospect:
+            _draw_level(axes[0], scene, prospect.level)
         if scene.x_is_time and fit.end is not None and fit.start == fit.end:
             axes[0].set_xlim(*_placed(scene, [fit.end - 5, fit.end + 5]))  # else it spans years
         axes[0].set_ylabel(scene.y_label)
         axes[-1].set_xlabel(printable(scene.x_label))
-        axes[0].set_title(_caption(fit, level, per), loc="left", fontsize=9)
+        axes[0].set_title(_caption(fit, prospect, per), loc="left", fontsize=9)
         name = textwrap.fill(printable(fit.stream or ""), 70)
         figure.suptitle(name, x=0.01, ha="left", fontsize=13, fontweight="bold")
         handles, labels = axes[0].get_legend_handles_labels()
@@ -56,18 +62,18 @@ def save_figure(path: Path, fit: Fit, scene: Scene, level: float | None, per: st
             handles,
             labels,
             loc="outside lower center",
-            ncols=3 if len(labels) > 4 else 4,
+            ncols=3 if 4 < len(labels) < 7 else 4,
             frameon=False,
         )
         figure.savefig(path)
 
 
-def _caption(fit: Fit, level: float | None, per: str | None) -> str:
+def _caption(fit: Fit, prospect: Prospect | None, per: str | None) -> str:
     lines = [headline(fit, fitting_unit(fit, per))]
     if fit.model:
         lines.append(f"n {fit.n:,}    R² {cell(fit.r2, 4)}    sigma {cell(fit.sigma, 4)}")
-    if level is not None:
-        lines.append("reaches {:g}: {} ({})".format(level, *forecast(fit, level)))
+    if prospect:
+        lines += map(printable, prospect.lines())
     return "\n".join(textwrap.fill(line, 120, max_lines=3) for line in lines)
 
 
@@ -97,9 +103,21 @@ def _draw_curve(axes: Axes, scene: Scene) -> None:
             axes.fill_between(x, *band, color=_LINE, alpha=alpha, lw=0, label=scene.keys[part])
 
 
+def _draw_projection(axes: Axes, scene: Scene) -> None:
+    assert scene.projection
+    x, y, band, extent = scene.projection
+    x = _placed(scene, x)
+    axes.plot(x, y, color=_PATH, linewidth=1.6, label=scene.keys["path"])
+    axes.plot(x[[0, 0]], extent, linestyle="none")
+    limits = axes.get_ylim()
+    axes.fill_between(x, *band, color=_PATH, alpha=0.15, lw=0, label=scene.keys["path_band"])
+    axes.set_ylim(limits)
+
+
 def _draw_level(axes: Axes, scene: Scene, level: float) -> None:
     low, high = axes.get_ylim()
     if scene.crossing is not None or low <= level <= high:
-        axes.axhline(level, color=_LEVEL, linestyle="--", linewidth=1, label=f"threshold {level:g}")
+        label = f"threshold {level_text(level)}"
+        axes.axhline(level, color=_LEVEL, linestyle="--", linewidth=1, label=label)
     if scene.crossing is not None:
         axes.plot(_placed(scene, [scene.crossing]), [level], "o", color=_LEVEL)

@@ -9,7 +9,7 @@ from livefit.results.display import printable
 
 _GAP = 2
 _SHORTEST_CUT_NAME = 16
-_SPARE_COLUMNS = ("±", "n", "R²", "age")
+_SPARE_COLUMNS = ("±", "n", "R²", "age", "level", "now")
 
 
 def terminal_table(heading: Sequence[str], rows: Iterable[Sequence[str]], width: int) -> Table:

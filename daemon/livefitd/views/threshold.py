@@ -1,13 +1,16 @@
-"""How long trends have until they reach a level, for monitors."""
+"""A level to watch for, and how views ask about it. Only the forecast judges a trend."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from livefit import Table
+from livefit import Client, Table
+from livefit.results.outlook import Side
 from livefit.values.floats import Floats
 
 Direction = Literal["falling", "rising"]
+
+SIDES: dict[Direction | None, Side | None] = {"falling": "floor", "rising": "ceiling", None: None}
 
 
 class Threshold(NamedTuple):
@@ -15,17 +18,30 @@ class Threshold(NamedTuple):
     direction: Direction | None = None
     """The way in which reaching the level is bad, if the user has said."""
 
-    def seconds_left(self, fits: Table) -> Floats:
-        """For `fits(crossing=level)`: 0 once reached, inf if not heading there, NaN with no line.
+    @property
+    def side(self) -> Side | None:
+        return SIDES[self.direction]
 
-        A line beyond the level looks like one that is moving away from it. With no direction to
-        tell them apart, it has reached the level only if it crossed within its span.
-        """
-        if self.direction is None:
-            reached = fits["crossed"] >= fits["start"]
-        else:
-            above = fits["intercept"] + fits["slope"] * fits["end"] - self.level
-            reached = above <= 0 if self.direction == "falling" else above >= 0
-        ahead = np.where(np.isnan(fits["remaining"]), np.inf, np.maximum(fits["remaining"], 0))
-        has_line = fits["trend"] & ~np.isnan(fits["slope"])
-        return np.where(has_line, np.where(reached, 0.0, ahead), np.nan)
+
+def default_to_run(options: dict[str, Any]) -> dict[str, Any]:
+    """The fit beside a forecast should not straddle a refill, unless its start was chosen."""
+    has_start = any(options.get(name) is not None for name in ("last", "start"))
+    return options if has_start else {**options, "last": "run"}
+
+
+def fits_against(
+    client: Client, pattern: str, threshold: Threshold | None, **options: Any
+) -> Table:
+    if threshold is None:
+        return client.fits(pattern, **options)
+    return client.fits(pattern, crossing=threshold.level, side=threshold.side, **options)
+
+
+def seconds_left(fits: Table) -> Floats:
+    """For monitors: 0 if reached or overdue, inf if receding, NaN if unknown or not a trend."""
+    state = fits["state"]
+    return np.select(
+        [(state == "reached") | (state == "overdue"), state == "approaching", state == "receding"],
+        [0.0, fits["remaining"], np.inf],
+        np.nan,
+    )

@@ -10,10 +10,13 @@ import numpy as np
 
 from livefit import Table
 from livefit.results.display import printable, span_text
-from livefitd.views.threshold import Threshold
-from livefitd.views.wording import time_left_text, unit_of
+from livefit.results.units import unit_per
+from livefitd.views.prospect import Prospect
+from livefitd.views.threshold import Threshold, seconds_left
+from livefitd.views.wording import slope_unit
 
 _MOST_LINES = 20
+_USED = ("stream", "status", "trend", "slope", "age", *Prospect.COLUMNS)
 
 
 class State(IntEnum):
@@ -80,8 +83,8 @@ class Rules:
 
     def judge(self, fits: Table) -> list[Finding]:
         """One finding for each stream, the worst first."""
-        used = Table({name: fits[name] for name in ("stream", "status", "trend", "slope", "age")})
-        lefts = self.threshold.seconds_left(fits).tolist() if self.threshold else [0] * len(fits)
+        used = Table({name: fits[name] for name in _USED if name in fits})
+        lefts = seconds_left(fits).tolist() if self.threshold else [0] * len(fits)
         findings = [self._finding(row, left) for row, left in zip(used, lefts, strict=True)]
         return sorted(
             findings,
@@ -92,15 +95,16 @@ class Rules:
         measures: list[tuple[str, Limits, float | None, str]] = []
         why = "not a straight line" if row["status"] == "ok" else row["status"].replace("_", " ")
         if any(self.slope):
-            unit = unit_of(row["trend"], self.per)
+            unit = slope_unit(row["trend"], unit_per(self.per or "1s"))
             slope = unit.scaled(row["slope"])
             text = f"no slope ({why})" if slope is None else f"slope {unit.text(row['slope'], 4)}"
             measures.append(("slope", self.slope, slope, text))
-        if self.threshold and math.isnan(left):
-            text = f"no forecast ({why if row['slope'] is None else 'not a trend'})"
+        if self.threshold and row["state"] is None:
+            text = f"no forecast ({why if row['status'] == 'refused' else 'not a trend'})"
             measures.append(("left", self.left, None, text))
         elif self.threshold:
-            measures.append(("left", self.left, left, _left_text(left, self.threshold.level)))
+            text = Prospect.of_row(row, self.threshold.level).words().sentence
+            measures.append(("left", self.left, None if math.isnan(left) else left, text))
         if any(self.age):
             age = row["age"]
             text = "no samples" if age is None else f"newest sample {span_text(age)} old"
@@ -109,15 +113,9 @@ class Rules:
         return Finding(
             row["stream"],
             min(states, key=_WORST_FIRST.index),
-            ", ".join(text for *_, text in measures),
+            "; ".join(text for *_, text in measures),
             {name: value for name, _, value, _ in measures},
         )
-
-
-def _left_text(left: float, level: float) -> str:
-    if left == math.inf:
-        return f"not heading for {level:g}"
-    return f"reaches {level:g} {time_left_text(left)}" if left else f"has reached {level:g}"
 
 
 def status_line(state: State, text: str) -> str:

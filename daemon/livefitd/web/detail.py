@@ -7,11 +7,15 @@ import numpy as np
 
 from livefit import Client, Fit
 from livefit.results.display import cell, date_text, printable, span_text
+from livefit.results.printouts import terms
+from livefit.results.units import Unit
 from livefitd.views.points import fetch_evidence
+from livefitd.views.prospect import Prospect, level_text, look_ahead
 from livefitd.views.scene import compose
 from livefitd.views.slopes import part_fits
-from livefitd.views.wording import Unit, fitting_unit, forecast, headline, slope_reach, term_reach
-from livefitd.web.query import Query, number_of, span_of
+from livefitd.views.threshold import default_to_run
+from livefitd.views.wording import fitting_unit, half_width, headline, slope_reach
+from livefitd.web.query import Query, span_of, threshold_of
 
 _NEVER_FED = "This stream is empty. Its samples will appear here as they arrive."
 _EMPTY_SPAN = "No samples lie in this span. Choose a longer one, or one up to the newest sample."
@@ -19,16 +23,20 @@ _EMPTY_SPAN = "No samples lie in this span. Choose a longer one, or one up to th
 
 def stream_detail(client: Client, query: Query) -> dict[str, Any]:
     """The charts are left out if the page has `seen` this version of them."""
-    stream, span, level = query.get("stream", ""), span_of(query), number_of(query, "crossing")
-    fit = client.fit(stream, **span)
+    stream, span, threshold = query.get("stream", ""), span_of(query), threshold_of(query)
+    fit = client.fit(stream, **default_to_run(span) if threshold else span)
+    if threshold and not fit.trend:  # only a trend has refills to keep clear of
+        fit = client.fit(stream, **span)
     unit = fitting_unit(fit, query.get("per"))
-    version = str(zlib.crc32(repr((fit.n, fit.start, fit.end, fit.inputs, fit.model)).encode()))
+    prospect, forecast = look_ahead(client, fit, threshold, span)
+    drawn = fit.n, fit.start, fit.end, fit.inputs, fit.model, forecast and forecast.model
+    version = str(zlib.crc32(repr(drawn).encode()))
     detail = {
         "name": printable(stream),
         "trend": fit.trend,
         "headline": headline(fit, unit),
-        "facts": _facts(fit, unit, level),
-        "coefficients": _coefficients(fit) if fit.model else [],
+        "facts": _facts(fit, unit, prospect),
+        "coefficients": _coefficients(fit, unit) if fit.model else [],
         "notes": _notes(fit),
         "empty": _NEVER_FED if fit.age is None else _EMPTY_SPAN,
         "version": version,
@@ -36,12 +44,13 @@ def stream_detail(client: Client, query: Query) -> dict[str, Any]:
     if query.get("seen") == version:
         return detail
     evidence = fetch_evidence(client, stream, fit, isinstance(span.get("last"), int))
-    scene = _plain(vars(compose(fit, evidence, level)))
+    scene = _plain(vars(compose(fit, evidence, prospect, forecast)))
     slopes = _slopes(fit, part_fits(client, stream, fit, evidence.edges), unit)
+    level = threshold.level if threshold else None
     return detail | {"charts": {**scene, "level": level, "slopes": slopes}}
 
 
-def _facts(fit: Fit, unit: Unit, level: float | None) -> list[list[str]]:
+def _facts(fit: Fit, unit: Unit, prospect: Prospect | None) -> list[list[str]]:
     """A title, a value and a remark for each."""
     facts = []
     if fit.slope is not None:
@@ -53,21 +62,23 @@ def _facts(fit: Fit, unit: Unit, level: float | None) -> list[list[str]]:
     facts.append(["Samples", cell(fit.n), f"{fit.skipped:,} skipped"])
     if fit.age is not None:
         facts.append(["Age", span_text(fit.age), "of the newest sample"])
-    if level is not None:
-        facts.append([f"Reaches {level:g}", *forecast(fit, level)])
+    if prospect:
+        answer, _, remark = prospect.words()
+        remark = "; ".join(filter(None, [remark, prospect.detail()]))
+        facts.append([f"Reaches {level_text(prospect.level)}", printable(answer), remark])
     return facts
 
 
-def _coefficients(fit: Fit) -> list[list[str]]:
+def _coefficients(fit: Fit, unit: Unit) -> list[list[str]]:
     return [
         [
-            printable(term),
+            printable(name),
             cell(value, 7),
-            cell(fit.stderr[term], 3),
-            cell(term_reach(fit, term), 3),
-            cell(fit.pvalue[term], 2),
+            cell(error, 3),
+            cell(half_width(low, high), 3),
+            cell(p, 2),
         ]
-        for term, value in fit.coef.items()
+        for name, value, error, low, high, p in terms(vars(fit), unit)
     ]
 
 
@@ -76,7 +87,6 @@ def _notes(fit: Fit) -> str:
         fit.n and f"From {date_text(fit.start)} to {date_text(fit.end)}.",
         fit.omitted and f"{fit.omitted:,} samples at the edges of the span are left out.",
         fit.n_effective != fit.n and f"Older samples fade: effective n {fit.n_effective:,.1f}.",
-        fit.trend and "Time is in Unix seconds.",
         fit.errors == "blocks" and "Errors allow for correlated noise.",
         fit.status == "collinear" and "Terms with no estimate repeat what others say.",
     ]

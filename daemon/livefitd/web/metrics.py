@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from livefit import Client, Error, Refused
-from livefitd.views.threshold import Threshold
+from livefitd.views.threshold import Threshold, fits_against, seconds_left
 
 _GAUGES = {
     "healthy": "1 unless the daemon cannot write to its disk.",
@@ -31,7 +31,7 @@ _OF_STREAMS = {
     "r2": ("r2", "Share of the variance that the fit explains."),
     "age": ("age_seconds", "Age of the stream's newest sample."),
 }
-_CROSSING = "Time until the trend reaches the level: 0 once it has, +Inf if not heading there."
+_CROSSING = "Forecast time to the level: 0 if reached or overdue, +Inf if not heading there."
 
 Series = dict[tuple[str, ...], float]
 
@@ -61,7 +61,7 @@ class Metrics(Collector):
         matched: Series = {}
         for pattern, span, threshold in self._exports:
             try:
-                fits = self._client.fits(pattern, crossing=threshold and threshold.level, **span)
+                fits = fits_against(self._client, pattern, threshold, **span)
             except Refused:  # none of its streams can answer the span, but the daemon is up
                 matched[pattern,] = 0
                 continue
@@ -71,7 +71,7 @@ class Metrics(Collector):
                 series.update(zip(labels, fits[column].tolist(), strict=True))
             if threshold:
                 which = f"{threshold.level:.15g}", threshold.direction or "either"
-                left = threshold.seconds_left(fits).tolist()
+                left = seconds_left(fits).tolist()
                 crossings.update(zip((name + which for name in labels), left, strict=True))
         yield _gauge("pattern_streams", "Streams exported for a pattern.", ["pattern"], matched)
         for column, (name, meaning) in _OF_STREAMS.items():

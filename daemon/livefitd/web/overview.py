@@ -4,11 +4,12 @@ from typing import Any
 
 from livefit import Client, Table
 from livefit.results.display import cell, printable, span_text
-from livefitd.views.wording import unit_of
+from livefit.results.units import Unit, unit_for
+from livefitd.views.wording import slope_unit
 from livefitd.web.query import Query, number_of, span_of
 
 PAGE_ROWS = 100
-_USED = ("stream", "status", "trend", "n", "slope", "r2", "age", "skipped")
+_USED = ("stream", "status", "trend", "n", "start", "end", "slope", "r2", "age", "skipped")
 
 
 def stream_list(client: Client, query: Query) -> dict[str, Any]:
@@ -17,17 +18,18 @@ def stream_list(client: Client, query: Query) -> dict[str, Any]:
     first = (max(int(number_of(query, "page") or 1), 1) - 1) * PAGE_ROWS
     stop = first + PAGE_ROWS
     fits = client.fits(pattern, sort=query.get("sort") or None, limit=stop + 1, **span_of(query))
-    page = Table({name: fits[name][first:stop] for name in _USED})
+    page = list(Table({name: fits[name][first:stop] for name in _USED}))
+    unit = unit_for(page, query.get("per"))
     return {
-        "rows": [_row(row, query.get("per")) for row in page],
+        "rows": [_row(row, unit) for row in page],
         "first": first,
         "more": len(fits) > stop,
         "total": client.status()["streams"],
     }
 
 
-def _row(row: dict[str, Any], per: str | None) -> dict[str, Any]:
-    slope = unit_of(row["trend"], per).text(row["slope"], 4)
+def _row(row: dict[str, Any], of_trends: Unit) -> dict[str, Any]:
+    slope = slope_unit(row["trend"], of_trends).text(row["slope"], 4)
     if row["slope"] is None:
         slope = "several terms" if row["status"] == "ok" else row["status"].replace("_", " ")
     figures = [cell(row["r2"], 4), cell(row["n"]), span_text(row["age"]), cell(row["skipped"])]

@@ -6,6 +6,7 @@ from typing import Any
 
 from livefit import BadRequest
 from livefit.errors import shown
+from livefitd.views.threshold import SIDES, Threshold
 
 Query = Mapping[str, str]
 
@@ -23,6 +24,14 @@ def number_of(query: Query, name: str) -> float | None:
     if isinstance(value, str):
         raise BadRequest(f"{name} must be a number, not {shown(value)}")
     return value
+
+
+def threshold_of(query: Query) -> Threshold | None:
+    directions = {side or "": direction for direction, side in SIDES.items()}
+    if (side := query.get("side", "")) not in directions:
+        raise BadRequest(f'side must be "floor" or "ceiling", not {shown(side)}')
+    level = number_of(query, "crossing")
+    return None if level is None else Threshold(level, directions[side])
 
 
 def _number_or_text(text: str) -> float | str:

@@ -20,11 +20,17 @@ const STYLES = {
   means: () => dots(5, "transparent", colour("mean")),
   crossing: () => dots(10, colour("level")),
   line: () => line(colour("line"), 2),
+  path: () => line(colour("path"), 2),
+  extent: () => line("transparent", 1),
   zero: () => line(colour("line"), 1),
   level: () => line(colour("level"), 1.5, [6, 5]),
   steps: () => ({ ...line(colour("line"), 1.5), points: dots(5, colour("line")).points }),
 };
-const BAND_ALPHAS = { lineBand: "48", sampleBand: "1c" };
+const BANDS = {
+  lineBand: { fill: ["line", "48"], auto: true },
+  sampleBand: { fill: ["line", "1c"], auto: true },
+  pathBand: { fill: ["path", "28"], auto: false }, // its "extent" sets the scale instead
+};
 
 /** uPlot wants one ascending x for all series, with null where a series has no value. */
 function aligned(layers) {
@@ -43,10 +49,11 @@ function seriesAndBands(kinds) {
   const series = [{}];
   const bands = [];
   for (const kind of kinds) {
-    if (kind in BAND_ALPHAS) {
-      const fill = colour("line", BAND_ALPHAS[kind]);
-      bands.push({ series: [series.length + 1, series.length], fill });
-      series.push(line("transparent", 1), line("transparent", 1));
+    if (kind in BANDS) {
+      const { fill, auto } = BANDS[kind];
+      const edge = { ...line("transparent", 1), auto };
+      bands.push({ series: [series.length + 1, series.length], fill: colour(...fill) });
+      series.push(edge, edge);
     } else series.push(STYLES[kind]());
   }
   return { series: series.map((each) => ({ ...each, spanGaps: true, pxAlign: 0 })), bands };

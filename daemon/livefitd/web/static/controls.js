@@ -11,7 +11,7 @@ export function showControls(view) {
   for (const label of form.querySelectorAll("[data-view]")) {
     label.hidden = label.dataset.view !== view;
   }
-  for (const name of ["search", "last", "end", "per", "crossing"]) {
+  for (const name of ["search", "last", "end", "per", "crossing", "side"]) {
     const field = form.elements[name];
     const value = params.get(name) ?? "";
     // An address may hold a span that the picker does not offer.
@@ -28,9 +28,9 @@ function apply({ target: { name, value, tagName } }) {
   const params = current();
   const changes = { [name]: value, page: "" };
   if (name === "last" && params.has("start")) Object.assign(changes, { start: "", end: "" });
-  // A forecast across a refill is useless, so a first threshold starts at the last jump.
+  // With a threshold a trend's fit starts at the last jump, and the picker should say so.
   const isFirstThreshold = name === "crossing" && value && !params.has("crossing");
-  const hasSpan = ["last", "start", "end"].some((edge) => params.has(edge));
+  const hasSpan = ["last", "start"].some((edge) => params.has(edge));
   if (isFirstThreshold && !hasSpan && !byId("per").hidden) changes.last = "run";
   go(changed(changes), { replace: tagName === "INPUT" });
 }

@@ -31,6 +31,7 @@ export function showList(reply) {
   const params = current();
   const body = byId("streams");
   byId("per").hidden = false;
+  setText(byId("no-span"), "all time");
   fillRows(body, reply.rows.map((row) => row.cells), linkedRow);
   body.querySelectorAll("a").forEach((link, at) => {
     link.href = changed({ stream: reply.rows[at].stream });

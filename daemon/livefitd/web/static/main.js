@@ -58,7 +58,7 @@ async function follow() {
   shown = stream;
   document.title = stream === null ? "livefit" : `${stream} · livefit`;
   byId("back").hidden = stream === null;
-  byId("back").href = changed({ stream: "", crossing: "", input: "" });
+  byId("back").href = changed({ stream: "", crossing: "", side: "", input: "" });
   showControls(name);
   while (!signal.aborted && !document.hidden) {
     const began = performance.now();

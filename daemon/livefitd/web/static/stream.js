@@ -21,13 +21,30 @@ function markLayers({ means, samples }, height) {
   ];
 }
 
+function projectionLayers({ projection }) {
+  if (!projection) return [];
+  const { x, y, band, extent } = projection;
+  return [
+    { kind: "pathBand", x, band },
+    { kind: "path", x, y },
+    { kind: "extent", x: [x[0], x.at(-1)], y: extent },
+  ];
+}
+
+/** A horizontal line across all that is drawn. */
+function rule(kind, { curve, projection, samples, means }, height) {
+  const xs = [samples, means, curve, projection].flatMap((part) => part?.x ?? []);
+  return { kind, x: [Math.min(...xs), Math.max(...xs)], y: [height, height] };
+}
+
 /** A threshold far from the data is left off: it would flatten everything else. */
-function levelLayers({ level, crossing, curve, samples, means }) {
-  const heights = [...samples.y, ...means.y];
+function levelLayers(scene) {
+  const { level, crossing, projection, samples, means } = scene;
+  const heights = [...samples.y, ...means.y, ...(projection?.extent ?? [])];
   const amongData = level >= Math.min(...heights) && level <= Math.max(...heights);
-  if (level === null || !curve || (crossing === null && !amongData)) return [];
-  const rule = { kind: "level", x: curve.x, y: curve.x.map(() => level) };
-  return crossing === null ? [rule] : [rule, { kind: "crossing", x: [crossing], y: [level] }];
+  if (level === null || (crossing === null && !amongData)) return [];
+  const dots = crossing === null ? [] : [{ kind: "crossing", x: [crossing], y: [level] }];
+  return [rule("level", scene, level), ...dots];
 }
 
 function drawFit(scene) {
@@ -37,9 +54,10 @@ function drawFit(scene) {
   if (level.length) keys.push(["level", `threshold ${scene.level}`]);
   byId("keys").replaceChildren(...keys.map(([part, text]) => element("li", text, part)));
   const shared = { time: scene.x_is_time, xLabel: scene.x_label };
-  const layers = markLayers(scene, "y");
+  const marks = markLayers(scene, "y");
+  const ahead = [...projectionLayers(scene), ...level];
   byId("residual-chart").hidden = !curve;
-  if (!curve) return fitChart.draw({ ...shared, yLabel: scene.y_label }, layers);
+  if (!curve) return fitChart.draw({ ...shared, yLabel: scene.y_label }, [...marks, ...ahead]);
   const bands = [
     { kind: "sampleBand", x: curve.x, band: curve.sample_band },
     { kind: "lineBand", x: curve.x, band: curve.line_band },
@@ -47,12 +65,11 @@ function drawFit(scene) {
   const line = { kind: "line", x: curve.x, y: curve.y };
   fitChart.draw(
     { ...shared, xLabel: null, yLabel: scene.y_label, stacked: "upper" },
-    [...bands, ...layers, line, ...level],
+    [...bands, ...marks, line, ...ahead],
   );
-  const zero = { kind: "zero", x: curve.x, y: curve.x.map(() => 0) };
   residualChart.draw(
     { ...shared, yLabel: "residual", stacked: "lower" },
-    [...markLayers(scene, "residual"), zero],
+    [...markLayers(scene, "residual"), rule("zero", scene, 0)],
   );
 }
 
@@ -90,7 +107,8 @@ function drawCharts(scene) {
 }
 
 export function showStream(reply) {
-  byId("per").hidden = !reply.trend;
+  byId("per").hidden = byId("side").hidden = !reply.trend;
+  setText(byId("no-span"), reply.trend && current().get("crossing") ? "automatic" : "all time");
   for (const id of ["name", "headline", "notes", "empty"]) setText(byId(id), reply[id]);
   fillRows(byId("facts"), reply.facts, () => rowOf("div", ["dt", "dd", "dd"]));
   fillRows(byId("coefficients"), reply.coefficients, tableRow);

@@ -1,0 +1,74 @@
+"""The cells of tables with a row for each stream, under a heading."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from livefit import Forecast
+from livefit.results.display import cell, date_text, span_text
+from livefit.results.units import rate_unit_for, unit_for
+from livefitd.views.prospect import Prospect, level_text, wait_text
+from livefitd.views.wording import half_width, slope_unit
+
+Columns = dict[str, list[str]]
+
+
+def as_rows(columns: Columns) -> list[Sequence[str]]:
+    return [list(columns), *zip(*columns.values(), strict=True)]
+
+
+def fit_columns(rows: list[dict[str, Any]], per: str | None, level: float | None) -> Columns:
+    """For the rows of `fits`."""
+    of_trends = unit_for(rows, per)
+    sloped = [(row, slope_unit(row["trend"], of_trends)) for row in rows]
+    columns = {
+        "stream": [row["stream"] for row in rows],
+        "status": [row["status"] for row in rows],
+        "n": [cell(row["n"]) for row in rows],
+        "slope": [unit.text(row["slope"]) for row, unit in sloped],
+        "±": [cell(unit.scaled(half_width(row["low"], row["high"])), 2) for row, unit in sloped],
+    }
+    ages = {"age": [span_text(row["age"]) for row in rows]}
+    if level is not None:
+        return columns | ages | prospect_columns([Prospect.of_row(row, level) for row in rows])
+    if any(row["trend"] for row in rows):
+        columns["level"] = [cell(_final_level(row)) for row in rows]
+    if not all(row["trend"] for row in rows):
+        columns["intercept"] = [cell(None if row["trend"] else row["intercept"]) for row in rows]
+    return columns | {"R²": [cell(row["r2"], 4) for row in rows]} | ages
+
+
+def forecast_columns(forecasts: list[Forecast], per: str | None) -> Columns:
+    unit = rate_unit_for(map(vars, forecasts), per)
+    return {
+        "stream": [each.stream for each in forecasts],
+        "level": [cell(each.value) for each in forecasts],
+        "rate": [unit.text(each.rate, 4) for each in forecasts],
+        "since": [date_text(each.since) for each in forecasts],
+        "age": [span_text(each.age) for each in forecasts],
+    }
+
+
+def prospect_columns(prospects: list[Prospect]) -> Columns:
+    ranges = list(map(_range_cells, prospects))
+    return {
+        "now": [each.position for each in prospects],
+        f"reaches {level_text(prospects[0].level)}": [each.words().answer for each in prospects],
+        "earliest": [earliest for earliest, _ in ranges],
+        "latest": [latest for _, latest in ranges],
+    }
+
+
+def _range_cells(prospect: Prospect) -> list[str]:
+    found = prospect.crossing
+    if found and found.state is None:
+        return ["unbounded" if x is None else cell(x, 8) for x in (found.low, found.high)]
+    if not found or found.state not in ("overdue", "approaching"):
+        return ["", ""]
+    now = (found.at or 0) - (found.remaining or 0)
+    return ["never" if at is None else wait_text(at - now) for at in (found.low, found.high)]
+
+
+def _final_level(row: dict[str, Any]) -> float | None:
+    if not row["trend"] or row["slope"] is None:
+        return None
+    return float((row["intercept"] or 0) + row["slope"] * row["end"])
