@@ -20,6 +20,7 @@ groups:
         annotations:
           summary: The livefit daemon cannot write to its disk, and takes no samples.
 
+      # 0 means reached or overdue. A stream with too few readings to judge has no series.
       - alert: LivefitCrossingSoon
         expr: livefit_stream_crossing_seconds < 6 * 3600
         for: 5m
