@@ -58,9 +58,11 @@ def test_add_and_fit(cli):
 
 def test_a_forecast_uses_the_last_run_and_says_so(cli, batteries):
     text = cli("fit", "battery/recharged", "--crossing", 10, "--per", "1h")
-    assert "reaches 10 at 2023-11-17 19:1" in text and "95% range" in text
+    assert "expected at 2023-11-17 19:1" in text and "95% range" in text
     assert "24 samples (since the last jump" in text and "per 1h" in text
-    fields = cli("fit", "battery/recharged", "--crossing", 10, "--per", "1h", "--json")
+    fields = cli(
+        "fit", "battery/recharged", "--crossing", 10, "--per", "1h", "--end", "latest", "--json"
+    )
     assert (fields["slope_per"], fields["crossing"]["state"]) == (
         pytest.approx(-2, abs=0.01),
         "approaching",

@@ -25,6 +25,8 @@ def test_the_fits_converge_on_the_truth_also_after_a_refill(client, seconds):
         assert client.fit(sensor.stream, last="run").slope == pytest.approx(sensor.slope, rel=0.02)
     empty = client.fit("tank", last="run").crossing(0).at - 1.7e9
     assert empty == pytest.approx(seconds + TANK.level(seconds) / -TANK.slope, abs=1)
+    forecast = client.forecast("tank", end="latest").crossing(0, "floor")
+    assert forecast.remaining == pytest.approx(TANK.level(seconds) / -TANK.slope, rel=0.1)
 
 
 def test_it_stops_by_itself_and_ignores_the_users_daemon_and_key():

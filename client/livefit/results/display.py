@@ -21,6 +21,12 @@ def cell(value: object, digits: int = 6) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
+def height_text(y: float | None, digits: int = 6) -> str:
+    """A value of y, with all its whole digits: a meter's reading needs no exponent."""
+    whole = len(f"{abs(y or 0):.0f}")
+    return cell(y, max(digits, whole) if whole <= 15 else digits)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

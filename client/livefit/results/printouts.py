@@ -10,6 +10,7 @@ from livefit.results.display import (
     cell,
     counted,
     date_text,
+    height_text,
     percent_text,
     printable,
     span_text,
@@ -56,7 +57,7 @@ def equation(fit: Fields, per_unit: str, seconds: float) -> str:
     if fit["trend"]:
         slope = fit["slope"]
         shape = f"degree {fit['degree']}" if slope is None else cell(slope * seconds, 4) + per_unit
-        return f"a trend of {shape} that ends at y = {cell(final_level(fit))}"
+        return f"a trend of {shape} that ends at y = {height_text(final_level(fit))}"
     parts = [
         f"{'-' if value < 0 else '+'} {abs(value):.6g}"
         + ("" if term == "intercept" else f"·{term}")
@@ -160,13 +161,13 @@ def _forecast_lines(forecast: Fields, per: str | None) -> list[str]:
     name, heading, end = forecast["stream"], forecast["heading"], forecast["end"]
     if forecast["value"] is None:
         return [f"{name}: no samples"]
-    unit, value = rate_unit_for([forecast], per), cell(forecast["value"])
+    unit, value = rate_unit_for([forecast], per), height_text(forecast["value"])
     rate = f"{cell(unit.scaled(forecast['rate']), 4)} per {unit.name}"
     course = f" and {heading}, at {rate}" if heading else "; too few readings to tell its course"
     age = forecast["queried"] - end
     lines = [
         f"{name}: {value}{course}",
-        f"newest reading {cell(forecast['reading'])} at {date_text(end)}"
+        f"newest reading {height_text(forecast['reading'])} at {date_text(end)}"
         + (f", {span_text(age)} old" if age >= 1 else ""),
         f"a run of {counted(forecast['n'], 'sample')} since {date_text(forecast['since'])}",
     ]

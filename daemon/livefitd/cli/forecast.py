@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import click
 
 from livefit import Client, Forecast, UnknownStream
-from livefit.results.display import cell, date_text, percent_text, table_text
+from livefit.results.display import date_text, height_text, percent_text, table_text
 from livefit.results.outlook import STATES
 from livefit.results.printouts import forecast_text
 from livefit.results.units import unit_per
@@ -110,9 +110,11 @@ def _text(answer: Answer, per: str | None) -> str:
         lines += answer.prospect.lines()
     if answer.prediction and answer.prediction.value is not None:
         time, value, low, high = answer.prediction
-        reach = f"{percent_text(answer.forecast.level)} range {cell(low)} to {cell(high)}"
+        reach = (
+            f"{percent_text(answer.forecast.level)} range {height_text(low)} to {height_text(high)}"
+        )
         remark = "a guess, from too few readings" if low is None else reach
-        lines.append(f"at {date_text(time)}: {cell(value)} ({remark})")
+        lines.append(f"at {date_text(time)}: {height_text(value)} ({remark})")
     return "\n".join(lines)
 
 
@@ -121,9 +123,9 @@ def _table(answers: list[Answer], per: str | None) -> str:
         return "no streams match"
     columns = forecast_columns([each.forecast for each in answers], per)
     if predictions := [each.prediction for each in answers if each.prediction]:
-        columns["predicted"] = [cell(each.value) for each in predictions]
-        columns["low"] = [cell(each.low) for each in predictions]
-        columns["high"] = [cell(each.high) for each in predictions]
+        columns["predicted"] = [height_text(each.value) for each in predictions]
+        columns["low"] = [height_text(each.low) for each in predictions]
+        columns["high"] = [height_text(each.high) for each in predictions]
     if prospects := [each.prospect for each in answers if each.prospect]:
         columns |= prospect_columns(prospects)
     return table_text(as_rows(columns))

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from livefit import Client, Fit, Refused, Timeout, UnknownStream
-from livefit.results.display import cell, printable, span_text
+from livefit.results.display import cell, height_text, printable, span_text
 from livefit.results.printouts import final_level
 from livefit.results.units import Unit, unit_for
 from livefitd.views.prospect import Prospect, level_text, prospects_of
@@ -117,7 +117,7 @@ class Board:
         # An unchanged fit is not sent again, so it is aged here.
         age = None if fit.age is None else fit.age + daemon_now - (fit.queried or 0)
         if self._threshold is None:
-            ending = [cell(final_level(vars(fit))), cell(fit.skipped)]
+            ending = [height_text(final_level(vars(fit))), cell(fit.skipped)]
         else:
             prospect = self._prospects.get(fit.stream or "", Prospect(self._threshold.level, None))
             ending = [prospect.position, prospect.words().answer]

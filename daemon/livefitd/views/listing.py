@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from livefit import Forecast
-from livefit.results.display import cell, date_text, span_text
+from livefit.results.display import cell, date_text, height_text, span_text
 from livefit.results.units import rate_unit_for, unit_for
 from livefitd.views.prospect import Prospect, level_text, wait_text
 from livefitd.views.wording import half_width, slope_unit
@@ -31,7 +31,7 @@ def fit_columns(rows: list[dict[str, Any]], per: str | None, level: float | None
     if level is not None:
         return columns | ages | prospect_columns([Prospect.of_row(row, level) for row in rows])
     if any(row["trend"] for row in rows):
-        columns["level"] = [cell(_final_level(row)) for row in rows]
+        columns["level"] = [height_text(_final_level(row)) for row in rows]
     if not all(row["trend"] for row in rows):
         columns["intercept"] = [cell(None if row["trend"] else row["intercept"]) for row in rows]
     return columns | {"R²": [cell(row["r2"], 4) for row in rows]} | ages
@@ -41,7 +41,7 @@ def forecast_columns(forecasts: list[Forecast], per: str | None) -> Columns:
     unit = rate_unit_for(map(vars, forecasts), per)
     return {
         "stream": [each.stream for each in forecasts],
-        "level": [cell(each.value) for each in forecasts],
+        "level": [height_text(each.value) for each in forecasts],
         "rate": [unit.text(each.rate, 4) for each in forecasts],
         "since": [date_text(each.since) for each in forecasts],
         "age": [span_text(each.age) for each in forecasts],

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 from livefit import Client, Crossing, Fit, Forecast, Table
-from livefit.results.display import cell, date_text, percent_text, span_text
+from livefit.results.display import cell, date_text, height_text, percent_text, span_text
 from livefit.values.options import SpanOptions
 from livefitd.views.threshold import Threshold
 from livefitd.views.wording import is_straight
@@ -77,11 +77,11 @@ class Prospect:
             return ""
         gap = self.reading - self.level
         side = "above" if gap > 0 else "below" if gap < 0 else "at"
-        # Enough digits to tell the reading from the level, and to need no exponent.
-        spare = abs(self.reading) / min(abs(gap) / 10 or 1, 1)
-        digits = max(math.ceil(math.log10(min(max(spare, 1), 10**_MOST_DIGITS))), 4)
+        # Enough digits to tell the reading from the level.
+        ratio = min(max(abs(self.reading / gap) if gap else 1, 1), 10 ** (_MOST_DIGITS - 2))
+        digits = max(math.ceil(math.log10(ratio)) + 2, 4)
         course = f" and {self.heading}" if self.heading else ""
-        return f"{cell(self.reading, digits)}, {side} {level_text(self.level)}{course}"
+        return f"{height_text(self.reading, digits)}, {side} {level_text(self.level)}{course}"
 
     def words(self) -> Words:
         level, found = level_text(self.level), self.crossing
