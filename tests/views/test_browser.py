@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import pytest
-from viewing import ODD_NAME, add_hourly, daemon_at, program
+from viewing import ODD_NAME, add_hourly, add_ramps, daemon_at, program
 
 import livefit
 from daemons import free_port
@@ -100,7 +100,7 @@ def test_ten_thousand_streams_are_searched_sorted_and_paged(client, page, url):
 
 
 def test_a_forecast_is_in_the_address(client, page, url):
-    add_hourly(client, "tank", [30, 20, 10, 100, 90, 80])
+    add_ramps(client, "tank", [30, 20, 10], [100, 90, 80])
     page.goto(f"{url}?stream=tank")
     see(page, "h1", "tank")
     page.locator("[name=crossing]").press_sequentially("-10.0")

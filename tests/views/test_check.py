@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from viewing import ODD_NAME, add_hourly, command
+from viewing import ODD_NAME, add_hourly, add_ramps, command
 
 import livefit
 import livefitd
@@ -14,9 +14,9 @@ FORECAST = "--warn-within 9h --crit-within 2h --crossing"
 @pytest.fixture(scope="module")
 def client():
     with livefitd.embedded() as client:
-        add_hourly(client, "tank/refilled", [30, 20, 10, 100, 90, 80])
+        add_ramps(client, "tank/refilled", [30, 20, 10], [100, 90, 80])
         add_hourly(client, "tank/dry", [0, 0, 0])
-        add_hourly(client, "tank/silent", [1000, 999, 998], hours_ago=5)
+        add_ramps(client, "tank/silent", [1000, 999, 998], hours_ago=5)
         add_hourly(client, "tank/new", [7])
         client.add("line", [0, 1], [0, 2])
         client.add(ODD_NAME, [0, 1], [0, 1e-9])
@@ -36,7 +36,9 @@ def client():
         (f"tank/refilled {FORECAST} -100", 0, "reaches -100 in 18.0 h"),
         (f"tank/refilled {FORECAST} 0", 1, "reaches 0 in 8.0 h"),
         (f"tank/refilled {FORECAST} 70", 2, "reaches 70 in"),
-        (f"tank/refilled {FORECAST} 85", 2, "has reached 85"),
+        (f"tank/refilled {FORECAST} 85", 0, "now 80, below 85 and falling"),
+        (f"tank/refilled {FORECAST} 85 --last 20", 2, "has reached 85"),
+        (f"tank/refilled {FORECAST} 85 --falling", 2, "has reached 85"),
         (f"tank/refilled {FORECAST} 85 --rising", 0, "not heading for 85"),
         (f"tank/refilled {FORECAST} 200", 0, "not heading for 200"),
         (f"tank/refilled {FORECAST} 200 --falling", 2, "has reached 200"),
@@ -44,7 +46,7 @@ def client():
         (f"line {FORECAST} 5", 3, "not a trend"),
         ("tank/silent --warn-age 1h --crit-age 6h", 1, "5.0 h old"),
         ("tank/silent --last 1m --crit-slope 0:1 --crit-age 1h", 2, "no slope (empty)"),
-        (f"tank/* {FORECAST} 0", 1, "1 warning, 1 unknown, 2 ok; tank/refilled"),
+        (f"tank/* {FORECAST} 0", 2, "1 critical, 1 warning, 1 unknown, 1 ok; tank/dry"),
         ("tank/* --crit-age 1d", 0, "4 ok | ok=4 warning=0"),
         ("absent --crit-age 1d", 3, "no stream matches"),
         ("line", 3, "give a limit"),
@@ -53,6 +55,7 @@ def client():
         ("line --crit-age soon", 3, "duration"),
         ("line --crit-slope 2:1", 3, "low end"),
         ("line --crit-slope nan:1", 3, "--crit-slope"),
+        ("line --crit-age 1h --falling", 3, "--crossing"),
         ("line --crit-within 1h", 3, "--crossing"),
         ("line --crit-age 1h --last soon", 3, "duration"),
     ],
@@ -72,8 +75,10 @@ def test_a_name_cannot_add_lines_or_performance_data(client):
 
 def test_json_quiet_and_help(client):
     result = json.loads(command(client, "check", "tank/*", "--json", *FORECAST.split(), 0).stdout)
-    assert result["state"] == "WARNING"
-    assert result["streams"][0]["left"] == pytest.approx(8 * 3600, rel=0.05)
+    assert result["state"] == "CRITICAL"
+    assert [each["left"] for each in result["streams"][:2]] == pytest.approx(
+        [0, 8 * 3600], rel=0.05
+    )
     assert json.loads(command(client, "check", "--json").stdout)["state"] == "UNKNOWN"
     assert command(client, "check", "line", "-q", "--crit-slope", "5").stdout == ""
     assert "CRITICAL" in command(client, "check", "line", "-q", "--crit-slope", "1").stdout

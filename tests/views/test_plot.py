@@ -1,7 +1,7 @@
 import sys
 from xml.etree import ElementTree
 
-from viewing import ODD_NAME, add_hourly, command
+from viewing import ODD_NAME, add_hourly, add_ramps, command
 
 from livefit.results.display import printable
 
@@ -21,7 +21,7 @@ def test_a_line_with_names_that_stay_text(client, tmp_path):
 
 
 def test_a_forecast_starts_at_the_last_jump(client, tmp_path):
-    add_hourly(client, "tank", [30, 20, 10, 100, 90, 80])
+    add_ramps(client, "tank", [30, 20, 10], [100, 90, 80])
     texts = texts_of(client, tmp_path / "fit.svg", "tank", "--crossing=0", "--per=1h")
     assert {"threshold 0", "a trend of -10/h that ends at y = 80"} <= texts
     assert {"forecast", "95% range of the forecast"} <= texts

@@ -100,7 +100,7 @@ def test_every_view_gives_the_forecasts_verdict(site, stream):
     assert short[:4] in command(client, "fit", f"{stream}*", *FLOOR).stdout
     left = scrape(url).get(("livefit_stream_crossing_seconds", "10", "falling", stream))
     by_state = {"reached": 0, "overdue": 0, "unknown": None, "receding": math.inf}
-    assert left == pytest.approx(by_state.get(state, expected.remaining), rel=0.01)
+    assert left == by_state.get(state, pytest.approx(expected.remaining or 0, rel=0.01))
 
 
 def test_a_fleet_is_listed_most_urgent_first(client):

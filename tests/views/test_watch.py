@@ -9,7 +9,7 @@ from subprocess import PIPE
 import numpy as np
 import pytest
 from rich.console import Console
-from viewing import ODD_NAME, add_hourly, command, daemon_at
+from viewing import ODD_NAME, add_hourly, add_ramps, command, daemon_at
 
 import livefit
 from daemons import LIVEFIT, free_port
@@ -111,7 +111,7 @@ def test_the_board_follows_changes_and_drops(client):
 
 def test_the_board_sorts_by_forecast(client):
     for name, levels in {"a": [1, 2, 3], "b": [9, 8, 7], "c": [5, 4, 3]}.items():
-        add_hourly(client, name, levels)
+        add_ramps(client, name, levels)
     board = Board(client, "*", {}, "crossing", "1h", Threshold(0))
     board.refresh(3)
     assert [(row[0], row[2], row[-1]) for row in board.rows(3)] == [

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from viewing import ALERTS, ODD_NAME, add_hourly, command, get, get_json, program, scrape
+from viewing import ALERTS, ODD_NAME, add_hourly, add_ramps, command, get, get_json, program, scrape
 
 import livefit
 import livefitd
@@ -60,7 +60,7 @@ def test_the_list_is_searched_sorted_and_paged(client, url):
 
 
 def test_a_stream_comes_with_its_forecast_and_charts_only_when_they_changed(client, url):
-    add_hourly(client, "tank", [30, 20, 10, 100, 90, 80])
+    add_ramps(client, "tank", [30, 20, 10], [100, 90, 80])
     view = {"stream": "tank", "last": "run", "crossing": 0, "per": "1h"}
     first = get_json(url, "/api/stream", **view)
     facts = {title: value for title, value, _ in first["facts"]}
@@ -69,7 +69,7 @@ def test_a_stream_comes_with_its_forecast_and_charts_only_when_they_changed(clie
         ["level at the end", "80"],
         ["slope per 1h", "-10"],
     ]
-    assert first["charts"]["samples"]["y"] == [100, 90, 80]
+    assert first["charts"]["samples"]["y"] == pytest.approx(np.linspace(100, 80, 25))
     assert "charts" not in get_json(url, "/api/stream", seen=first["version"], **view)
     client.add("tank", y=80.0)
     assert "charts" in get_json(url, "/api/stream", seen=first["version"], **view)
@@ -136,8 +136,8 @@ def test_everything_that_the_page_names_is_shipped(url):
 
 
 def test_metrics_give_health_fits_and_time_left(client, url):
-    add_hourly(client, "tank/draining", [30, 20, 10, 100, 90, 80])
-    add_hourly(client, "tank/filling", [10, 20, 30])
+    add_ramps(client, "tank/draining", [30, 20, 10], [100, 90, 80])
+    add_ramps(client, "tank/filling", [10, 20, 30])
     add_hourly(client, "tank/dry", [0, 0, 0])
     add_hourly(client, "tank/new", [5], hours_ago=2)
     client.add(ODD_NAME, [0, 1, 2, 3], [-1, 0.7, 0.9, 2.1])
@@ -167,13 +167,25 @@ def test_a_daemon_that_is_away(tmp_path):
 def test_the_command_serves_until_sigterm(client):
     add_hourly(client, "a=b", [30, 20, 10])
     client.flush()
-    arguments = ["web", "--port", "0", "--crossing", "a=b>5", "--endpoint", client.endpoint]
+    arguments = [
+        "web",
+        "--port",
+        "0",
+        "--crossing",
+        "a=b>5",
+        "--crossing",
+        "a=b=50",
+        "--falling",
+        "--endpoint",
+        client.endpoint,
+    ]
     with subprocess.Popen([*LIVEFIT, *arguments], stdout=subprocess.PIPE, text=True) as process:
         try:
             values = scrape(re.search(r"http\S+", process.stdout.readline())[0])
         finally:
             process.send_signal(signal.SIGTERM)
     assert values["livefit_stream_crossing_seconds", "5", "a=b", "rising"] == 0
+    assert values["livefit_stream_crossing_seconds", "50", "a=b", "falling"] == 0
     assert process.returncode == 0
 
 

@@ -55,6 +55,14 @@ def add_hourly(client, stream, levels, hours_ago=0):
     client.flush()
 
 
+def add_ramps(client, stream, *ramps, hours_ago=0):
+    """Like `add_hourly` for each list of levels in turn, with readings enough for a forecast."""
+    levels = np.concatenate([np.linspace(each[0], each[-1], 12 * len(each) - 11) for each in ramps])
+    ages = 300 * np.arange(len(levels))[::-1] + 3600 * hours_ago
+    client.add(stream, y=levels, time=round(time.time()) - ages)
+    client.flush()
+
+
 def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
