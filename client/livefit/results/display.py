@@ -22,7 +22,7 @@ def cell(value: object, digits: int = 6) -> str:
 
 
 def height_text(y: float | None, digits: int = 6) -> str:
-    """A value of y, with all its whole digits: a meter's reading needs no exponent."""
+    """A value or a change of y, with all its whole digits: a meter's reading needs no exponent."""
     whole = len(f"{abs(y or 0):.0f}")
     return cell(y, max(digits, whole) if whole <= 15 else digits)
 

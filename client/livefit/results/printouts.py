@@ -56,7 +56,11 @@ def equation(fit: Fields, per_unit: str, seconds: float) -> str:
         return _ADVICE[fit["status"]]
     if fit["trend"]:
         slope = fit["slope"]
-        shape = f"degree {fit['degree']}" if slope is None else cell(slope * seconds, 4) + per_unit
+        shape = (
+            f"degree {fit['degree']}"
+            if slope is None
+            else height_text(slope * seconds, 4) + per_unit
+        )
         return f"a trend of {shape} that ends at y = {height_text(final_level(fit))}"
     parts = [
         f"{'-' if value < 0 else '+'} {abs(value):.6g}"
@@ -162,7 +166,7 @@ def _forecast_lines(forecast: Fields, per: str | None) -> list[str]:
     if forecast["value"] is None:
         return [f"{name}: no samples"]
     unit, value = rate_unit_for([forecast], per), height_text(forecast["value"])
-    rate = f"{cell(unit.scaled(forecast['rate']), 4)} per {unit.name}"
+    rate = f"{height_text(unit.scaled(forecast['rate']), 4)} per {unit.name}"
     course = f" and {heading}, at {rate}" if heading else "; too few readings to tell its course"
     age = forecast["queried"] - end
     lines = [

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from livefit.results.display import cell
+from livefit.results.display import height_text
 from livefit.values.times import DAY, SECOND, YEAR, to_duration
 
 _SMALLEST_SHOWN = 0.01
@@ -21,7 +21,7 @@ class Unit(NamedTuple):
         return None if slope is None else slope * self.seconds
 
     def text(self, slope: float | None, digits: int = 6) -> str:
-        return cell(self.scaled(slope), digits) + ("" if slope is None else self.suffix)
+        return height_text(self.scaled(slope), digits) + ("" if slope is None else self.suffix)
 
 
 _NAMED = (
