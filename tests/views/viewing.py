@@ -12,6 +12,7 @@ from urllib.parse import urlencode, urlsplit
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from prometheus_client.parser import text_string_to_metric_families
 
 import livefit
 from livefitd.cli.main import main
@@ -39,10 +40,26 @@ def get_json(url, path, **query):
     return json.loads(get(url, path, **query).text)
 
 
+def scrape(url):
+    return {
+        (sample.name, *sorted(sample.labels.values())): sample.value
+        for family in text_string_to_metric_families(get(url, "/metrics").text)
+        for sample in family.samples
+    }
+
+
 def add_hourly(client, stream, levels, hours_ago=0):
     """A trend whose last level was read `hours_ago`."""
     ages = np.arange(len(levels))[::-1] + hours_ago
     client.add(stream, y=levels, time=round(time.time()) - 3600 * ages)
+    client.flush()
+
+
+def add_ramps(client, stream, *ramps, hours_ago=0):
+    """Like `add_hourly` for each list of levels in turn, with readings enough for a forecast."""
+    levels = np.concatenate([np.linspace(each[0], each[-1], 12 * len(each) - 11) for each in ramps])
+    ages = 300 * np.arange(len(levels))[::-1] + 3600 * hours_ago
+    client.add(stream, y=levels, time=round(time.time()) - ages)
     client.flush()
 
 
