@@ -91,7 +91,8 @@ def test_a_small_step_in_a_restless_series_is_not_a_jump_but_one_after_a_large_r
     faint = np.random.default_rng(0).normal(0, 0.01, 1000)
     client.add("room", y=21 + 2 * np.sin(at / 200) + 0.2 * (at > 950) + faint, time=T + at)
     client.add("tank", y=-0.01 * at + 50 * (at >= 300) + 0.2 * (at >= 900) + faint, time=T + at)
-    assert client.fits(last="run")["n"].tolist() == [1000, 100]
+    since_its_peak = pytest.approx(1000 - 100 * np.pi, abs=15)
+    assert client.fits(last="run")["n"].tolist() == [since_its_peak, 100]
 
 
 def test_a_coarse_sensor_that_drifts_by_uneven_steps_has_no_jump(client):

@@ -14,6 +14,9 @@ STATES = ("reached", "overdue", "approaching", "unknown", "receding")
 REACHED, OVERDUE, APPROACHING, UNKNOWN, RECEDING = range(len(STATES))
 
 
+_SEARCH_SHARES = np.linspace(0, 1, 16) ** 1.5  # closest together at the start, which may be now
+
+
 class Outlook(NamedTuple):
     """Forecasts as arrays, with one entry for each stream. docs/protocol.md explains the fields."""
 
@@ -85,34 +88,31 @@ def _waits(outlook: Outlook, y: float, toward: Floats) -> Floats:
     # A cycle gets there at its next extreme after the path has come within that extreme of y.
     cycles = np.flatnonzero(outlook.period > 0)
     cyclic = Outlook(*(field[cycles] for field in outlook))
-    swing = (cyclic.cycle * toward[cycles, None]).max(axis=1, initial=0)
-    gaps[cycles] -= swing[:, None, None]
+    pushes, without_cycle = cyclic.cycle * toward[cycles, None], gaps[cycles]
+    gaps[cycles] -= pushes.max(axis=1)[:, None, None]
     waits = _first_zero(outlook.ahead[:, None], gaps)
     if len(cycles):
-        waits[cycles] = _within_cycle(cyclic, gaps[cycles], swing, toward[cycles], waits[cycles])
+        extreme = pushes.argmax(axis=1) / pushes.shape[1]
+        waits[cycles] = _within_cycle(cyclic, without_cycle, toward[cycles], waits[cycles], extreme)
     # Only a reading can reach a level, so a path that is there already waits for the next one.
     waits[:, 1:] = np.where(waits[:, 1:] == 0, outlook.spacing[:, None], waits[:, 1:])
     return np.maximum.accumulate(waits, axis=1)
 
 
 def _within_cycle(
-    outlook: Outlook, gaps: Floats, swing: Floats, toward: Floats, near: Floats
+    outlook: Outlook, gaps: Floats, toward: Floats, near: Floats, extreme: Floats
 ) -> Floats:
-    """Search the period that starts when each path is `near`."""
-    shares = np.linspace(0, 1, outlook.cycle.shape[1] + 1)
-    period = outlook.period[:, None, None]
-    ahead = near[..., None] + shares * period
-    first, last = (_between_knots(outlook.ahead, gaps, ahead[..., at]) for at in (0, -1))
-    along = first[..., None] + shares * (last - first)[..., None]
-    left = along + swing[:, None, None] - toward[:, None, None] * cycle_at(outlook, ahead)
-    found = _first_zero(ahead, left)
-    return np.where(np.isnan(found) & (last < first), ahead[..., -1], found)
-
-
-def _between_knots(knots: Floats, values: Floats, ahead: Floats) -> Floats:
-    after = (knots[:, None, 1:-1] < ahead[..., None]).sum(axis=-1, keepdims=True) + 1
-    (x0, x1), (y0, y1) = _around(knots[:, None], after), _around(values, after)
-    return y0 + (y1 - y0) * (ahead - x0) / (x1 - x0)
+    """Search from when each path is `near` until the cycle is next at the phase `extreme`."""
+    period, knots = outlook.period[:, None], outlook.ahead[:, None]
+    longest = ((extreme - outlook.phase)[:, None] - near / period) % 1 * period
+    ahead = near[..., None] + longest[..., None] * _SEARCH_SHARES
+    after = 1 + (outlook.ahead.T[1:-1, :, None, None] < ahead).sum(axis=0, dtype=np.int8)
+    (x0, x1), (y0, y1) = _around(knots, after), _around(gaps, after)
+    left = (
+        y0 + (y1 - y0) * (ahead - x0) / (x1 - x0) - toward[:, None, None] * cycle_at(outlook, ahead)
+    )
+    left[..., -1] = np.minimum(left[..., -1], 0)  # a path that has turned back since still counts
+    return _first_zero(ahead, left)
 
 
 def _first_zero(ahead: Floats, gaps: Floats) -> Floats:
@@ -120,9 +120,9 @@ def _first_zero(ahead: Floats, gaps: Floats) -> Floats:
     after = (gaps <= 0).argmax(axis=-1, keepdims=True)
     (x0, x1), (y0, y1) = _around(ahead, after), _around(gaps, after)
     share = np.divide(y0, y0 - y1, out=np.zeros_like(y0), where=y0 > y1)
-    return np.where(y1 <= 0, x0 + share * (x1 - x0), np.nan)
+    return np.where(y1 <= 0, x0 + share * (x1 - x0), np.nan)[..., 0]
 
 
-def _around(values: Floats, after: NDArray[np.intp]) -> tuple[Floats, Floats]:
-    before = np.take_along_axis(values, np.maximum(after - 1, 0), -1)
-    return before[..., 0], np.take_along_axis(values, after, -1)[..., 0]
+def _around(values: Floats, after: NDArray[Any]) -> tuple[Floats, Floats]:
+    before = np.maximum(after - 1, 0)
+    return np.take_along_axis(values, before, -1), np.take_along_axis(values, after, -1)

@@ -56,12 +56,19 @@ def fit_fields(
 
 
 def fit_by_shape(
-    registry: Registry, slots: Slots, span: Span, choices: Choices, *, insist: bool = True
+    registry: Registry,
+    slots: Slots,
+    span: Span,
+    choices: Choices,
+    *,
+    insist: bool = True,
+    trends_do: bool = False,
 ) -> Iterator[tuple[NDArray[np.intp], Plan, Fitted]]:
     """For each group of streams of one shape: their positions in `slots`, and their fits.
 
     Streams that the choices do not suit are left out, and those that cannot answer the span are
     marked. If that leaves none and the caller insists, the first refusal is raised at the end.
+    With `trends_do`, any trend counts as an answer.
     """
     engine, first_refusal, answered = registry.engine, None, False
     for positions in _groups(engine.family[slots] ^ engine.shape[slots]):
@@ -73,7 +80,11 @@ def fit_by_shape(
             first_refusal = first_refusal or error
             continue
         fitted = engine.fit_many(slots[positions], span, plan)
-        answered = answered or bool((fitted.results["status"] != REFUSED).any())
+        answered = (
+            answered
+            or (trends_do and plan.trend)
+            or bool((fitted.results["status"] != REFUSED).any())
+        )
         if not answered and first_refusal is None:
             first_refusal = refusal(registry, first, span, Selection(*fitted.selections.item(0)))
         yield positions, plan, fitted

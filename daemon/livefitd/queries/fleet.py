@@ -77,7 +77,11 @@ def fit_columns(
         blanks |= dict.fromkeys(_CROSSING_FLOATS + _FORECAST_FLOATS, np.nan)
         blanks |= {"state": _NO_STATE, "heading": np.int8(0)}
     columns = {name: np.full(count, blank) for name, blank in blanks.items()}
-    for positions, plan, fitted in fit_by_shape(registry, matches.slots, span, choices):
+    # A forecast needs no exact edges, so it is not refused with the fit.
+    spared = level is not None and not span.newest and not choices.robust
+    for positions, plan, fitted in fit_by_shape(
+        registry, matches.slots, span, choices, trends_do=spared
+    ):
         first, last = positions[[0, -1]]
         is_contiguous = last - first < len(positions)
         rows = slice(first, last + 1) if is_contiguous else positions

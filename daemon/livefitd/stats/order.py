@@ -22,9 +22,8 @@ def median(values: Floats, size: int) -> float:
 
 
 @kernel
-def quantile(values: Floats, size: int, share: float) -> float:
-    """The value with that share of the others below it. It reorders them; of none it is 0."""
-    rank = int(share * max(size - 1, 0))
+def nth_smallest(values: Floats, size: int, rank: int) -> float:
+    """Counting from 0. It reorders the values; of none it is 0."""
     _select(values, size, rank)
     return values[rank] if size else 0.0
 

@@ -36,14 +36,15 @@ def clean(trace: Trace) -> None:
     if size - first > 3 and _is_wild_start(trace, first, limit):
         first += 1
     move_point(trace, 0, first)
-    kept, at, longest = 1, first + 1, 0
+    kept, at, longest, largest = 1, first + 1, 0, 0.0
     while at < size:
         wild = 0
-        if abs(trace.y[at] - trace.y[kept - 1]) > limit:
+        leap = abs(trace.y[at] - trace.y[kept - 1])
+        if leap > limit:
             wild = _excursion(trace, kept - 1, at, limit)
-            longest = max(longest, wild)
+            longest, largest = max(longest, wild), max(largest, leap * (wild > 0))
             if wild == 0 and at - first + 1 >= FEWEST_TO_DOUBT:
-                wild = _wild_ending(trace, kept - 1, at, limit, longest)
+                wild = _wild_ending(trace, kept - 1, at, limit, longest * (largest > leap / 4))
         if wild == 0:
             move_point(trace, kept, at)
             kept += 1
@@ -78,7 +79,7 @@ def _excursion(trace: Trace, good: int, first: int, limit: float) -> int:
 def _wild_ending(trace: Trace, good: int, first: int, limit: float, longest: int) -> int:
     """How many points at the end, after a leap, are still too few to believe. 0 if they are not.
 
-    Two that agree will do, unless this sensor has glitched: then they must outlast its glitches.
+    Two that agree will do, unless the sensor has had such glitches, which they must outlast.
     """
     length = trace.size - first
     if length > (max(longest, 2) if longest else 1 + (length == 2)):

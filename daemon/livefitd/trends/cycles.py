@@ -22,6 +22,7 @@ _LONGEST_GAP = 0.3  # of a period
 _ODD_PERIOD = 5.0  # times the median square: a refill or a holiday
 # The mean of m periods of mere noise holds about 1/m of their squares, and a cycle must beat that.
 _LEAST_SHARE, _CHANCE_SHARE = 0.3, 1.2
+_SHARPENING = 1 / 6
 _SMALLEST_SWING = 0.02  # of the trend's change in one period
 
 
@@ -134,5 +135,11 @@ def _find_profile(cycle: Cycle, cells: int, periods: int) -> bool:
         for period in range(whole):
             total += cycle.misses[period, cell] if cycle.squares[period] <= limit else 0.0
         cycle.profile[cell], shared = total / used, shared + total * total / used
+    # Averaging into cells, and joining their middles by lines, have both rounded the profile off.
+    for cell in range(cells):
+        around = cycle.profile[(cell + 1) % cells] + cycle.profile[(cell + cells - 1) % cells]
+        cycle.cells[cell] = cycle.profile[cell] + _SHARPENING * (2 * cycle.profile[cell] - around)
+    for cell in range(cells):
+        cycle.profile[cell] = cycle.cells[cell]
     matters = shared > used * cells * (_SMALLEST_SWING * travel) ** 2
     return used > 1 and matters and shared > squares * (_LEAST_SHARE + _CHANCE_SHARE / used)

@@ -4,15 +4,14 @@ import math
 from typing import NamedTuple
 
 from livefitd.native.jit import kernel
-from livefitd.trends.cycles import DAY, WEEK
 from livefitd.trends.runs import Runs
 from livefitd.trends.trace import Trace, rate_between
 
 _MOST_RUNS = 6
 _FADING = 0.5  # of a run's weight, for each later one
-_ALIKE = 0.3
 _IDLE_SHARE = 0.125  # of a run's move, at either end, where it may have stood still
-_REGULAR_RESETS = 4
+_MINUTES = (5, 10, 15, 20, 30, 60, 90, 120, 180, 240, 360, 480, 720, 1440, 10_080)
+_BY_CHANCE = 1e-3
 _LATE_SHARE = 0.03  # of a period
 
 
@@ -37,8 +36,8 @@ class Schedule(NamedTuple):
 
 
 @kernel
-def habit_of(trace: Trace, runs: Runs, direction: float, length: float) -> Habit:
-    y, count, fading = trace.y, 0, 1.0
+def habit_of(trace: Trace, runs: Runs, direction: float) -> Habit:
+    y, count, share = trace.y, 0, 1.0
     weight = log_rates = squares = durations = largest = 0.0
     for run in range(runs.count - 2, -1, -1):
         first, last = runs.first[run], runs.last[run]
@@ -52,13 +51,12 @@ def habit_of(trace: Trace, runs: Runs, direction: float, length: float) -> Habit
             stop -= 1
         rate = direction * rate_between(trace, start, stop)
         if rate > 0:
-            share = fading * min(duration / (_ALIKE * length), 1.0) ** 2
             weight, durations = weight + share, durations + share * duration
             log_rates, squares = (
                 log_rates + share * math.log(rate),
                 squares + share * math.log(rate) ** 2,
             )
-            count, fading, largest = count + 1, fading * _FADING, max(largest, move)
+            count, share, largest = count + 1, share * _FADING, max(largest, move)
     return Habit(count, weight, log_rates, squares, durations, largest)
 
 
@@ -66,27 +64,44 @@ def habit_of(trace: Trace, runs: Runs, direction: float, length: float) -> Habit
 def schedule_of(trace: Trace, runs: Runs, direction: float) -> Schedule:
     """Whether the runs that go this way start on the clock: so many times a day, or weekly."""
     newest = later = runs.first[runs.count - 1]
-    period, resets, squares, slack = 0.0, 1, 0.0, 0.0
+    period, intervals, squares, chance = 0.0, 0, 0.0, 1.0
+    doubt = _doubt_in_start(trace, runs, runs.count - 1) if runs.count > 1 else 0.0
     for run in range(runs.count - 2, 0, -1):
         first = runs.first[run]
         if direction * (trace.y[runs.last[run]] - trace.y[first]) <= 0:
             continue
-        interval = trace.time[later] - trace.time[first]
-        doubt = max(_doubt_in_start(trace, runs, run), _doubt_in_start(trace, runs, runs.count - 1))
-        if resets == 1:
-            period = WEEK if interval > 2 * DAY else DAY / max(math.floor(DAY / interval + 0.5), 1)
-            slack = _LATE_SHARE * period + min(doubt, _LATE_SHARE * period)
-        behind = trace.time[newest] - trace.time[first] - resets * period
-        if not abs(behind) <= _LATE_SHARE * period + doubt < period / 2:
+        period = period or _nearest_period(trace.time[newest] - trace.time[first])
+        late = trace.time[first] - (trace.time[newest] - (intervals + 1) * period)
+        earliest = -_LATE_SHARE * period - doubt
+        latest = _LATE_SHARE * period + _doubt_in_start(trace, runs, run)
+        if not earliest <= late <= latest:
             break
         squares += (trace.y[later] - trace.y[first]) ** 2
-        later, resets = first, resets + 1
-    if resets < _REGULAR_RESETS or -trace.time[newest] > period + slack:
+        later, intervals, chance = (
+            first,
+            intervals + 1,
+            chance * min((latest - earliest) / period, 1.0),
+        )
+    if chance > _BY_CHANCE or -trace.time[newest] > period * (1 + _LATE_SHARE) + min(
+        doubt, period / 20
+    ):
         return Schedule(0.0, 0.0, 0.0)
-    drift, intervals = rate_between(trace, later, newest), resets - 1
+    drift = rate_between(trace, later, newest)
     scatter = math.sqrt(max(squares / intervals - (drift * period) ** 2, 0.0))
     error = scatter / (period * math.sqrt(intervals))
     return Schedule(period, drift if abs(drift) > 2 * error else 0.0, error)
+
+
+@kernel
+def _nearest_period(interval: float) -> float:
+    nearest = 0.0
+    for minutes in _MINUTES:
+        nearest = (
+            60.0 * minutes
+            if abs(60 * minutes - interval) <= abs(nearest - interval) or not nearest
+            else nearest
+        )
+    return nearest
 
 
 @kernel

@@ -73,7 +73,8 @@ def _find_steps(trace: Trace, steps: Steps) -> None:
             smoothed -= y[after] - y[before] - size + trace.usual_change * (1 - 1 / SMOOTHED)
             lasts = abs(smoothed) > _LASTING * doubt * trace.wander and size / smoothed > 0.5
             samples = max(after - before, min(trace.count[before], _LONGEST_STEP + 1))
-            if lasts or abs(size) > _SHARP * trace.noise * math.sqrt(samples):
+            is_sharp = abs(size) > _SHARP * trace.noise * math.sqrt(samples)
+            if (lasts or is_sharp) and before + 1 < last:  # the newest alone is no run yet
                 at, steps.count = steps.count, steps.count + 1
                 steps.before[at], steps.after[at], steps.size[at] = before, after, size
             else:

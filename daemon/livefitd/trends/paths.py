@@ -19,7 +19,7 @@ from livefitd.trends.motion import (
     filter_cells,
     variance_at,
 )
-from livefitd.trends.trace import Trace
+from livefitd.trends.trace import SMOOTHED, Trace, first_within
 
 KNOTS = 21
 
@@ -31,14 +31,12 @@ _MOST_WINDOWS = 8
 # How far the log of the rate may be from the mean of this run, and of an earlier one.
 _OWN_SPREAD, _EARLIER_SPREAD = 1.5, 0.5
 # The least doubt in a rate over one more length of the run: a share, and one over its points.
-_LEAST_DOUBT, _DOUBT_OF_POINTS = 0.01, 2.0
-_SLOW_NOISE = 2.0
-_EXCESS = 2.0
+_LEAST_DOUBT, _DOUBT_OF_POINTS = 0.01, 3.0
 _PERSISTENCE = 4.0  # how many of its own lengths a window's departure lasts
-_SURPRISE = 0.7  # the share of a window's departure that counts as doubt in the longer ones
+_SURPRISE = 0.5  # the share of a departure, beyond its own error, that casts doubt on the draft
 _GAIN = 0.35  # the share of that doubt which the window then removes
 # Rates vary by factors, which widens the fast side and narrows the slow one, up to these logs.
-_FAST_SKEW, _SLOW_SKEW = 0.35, 1.0
+_FAST_SKEW, _SLOW_SKEW = 0.25, 1.0
 
 
 class Draft:
@@ -126,15 +124,15 @@ def present_rate(motion: Motion, pace: Pace, length: float, points: int) -> floa
 @kernel
 def follow_recent(draft: Draft, trace: Trace, cells: Cells, length: float, bend: float) -> None:
     window, first = length, 0
-    noise = trace.wander * _SLOW_NOISE
+    noise = trace.wander * math.sqrt(SMOOTHED / 2)  # of one reading, as if it were white
     for _ in range(_MOST_WINDOWS):
         window /= _SHORTER
-        while trace.time[first] < -window and first < trace.size - 1:
-            first += 1
-        fill_cells(trace, first, window, cells)
-        if cells.size <= FEWEST_CELLS:
+        first = first_within(trace, first, window)
+        if trace.size - first <= FEWEST_CELLS:
             return
-        _correct(draft, filter_cells(cells, noise), window, length, bend)
+        fill_cells(trace, first, window, cells)
+        if cells.size > FEWEST_CELLS:
+            _correct(draft, filter_cells(cells, noise), window, length, bend)
 
 
 @kernel
@@ -154,7 +152,7 @@ def _correct(draft: Draft, motion: Motion, window: float, length: float, bend: f
         bent = _bent(ahead / length, bend) * length / window
         departure = motion.level + motion.rate * bent - middle
         own = variance_at(motion, bent, bent)
-        doubt = variance + _SURPRISE**2 * max(departure**2 - _EXCESS * own, 0.0)
+        doubt = variance + _SURPRISE * max(departure**2 - 2 * own, 0.0)
         trust = doubt / (doubt + own)
         draft.middle[knot] += trust * departure
         removed = trust * (at_end + _GAIN * (variance - at_end))

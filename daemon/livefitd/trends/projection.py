@@ -21,16 +21,18 @@ from livefitd.trends.motion import (
 )
 from livefitd.trends.paths import KNOTS, Draft, Pace
 from livefitd.trends.runs import Runs, usual_direction
-from livefitd.trends.trace import Trace, height, off_chord, rate_between
+from livefitd.trends.trace import Trace, first_within, height, off_chord, rate_between
 
 HEADINGS = (None, "falling", "steady", "rising")
 _NO_HEADING, _STEADY = 0, 2
 _ANY_DISTANCE = 1e300
 
-_KINK_DEPTH, _KINK_SPEEDUP = 2.0, 5.0
-_ONE_WAY, _CLEAR_ERRORS = 1.0, 2.5
-_TOP = 0.5
-_KINK_NOISE = 3.0
+_CLEAR_OF_NOISE = 3.0
+# A kink changes the rate by this factor, and is this much deeper than any bend after it.
+_KINK_FACTOR, _KINK_DEPTH = 3.0, 2.0
+_WARM_UP = 0.3  # of a run: a steep start may last this long
+# A run must have gone farther than it ever came back. With few points, a hint of that will do.
+_FEW_CELLS, _HINT = 24, 0.25
 _IDLE_SHARE = 0.1  # of the move that earlier runs made in the same time
 _BEYOND_A_DAY = 1.5 * DAY  # a run this long is not one side of a daily cycle
 _DAILY_SWING = DAY / (2 * math.pi)  # for how long a daily cycle can keep up its present rate
@@ -68,20 +70,27 @@ def project(
 ) -> None:
     """Fill in a zeroed projection, but for what only the stream knows: n, times and reading."""
     last, start = trace.size - 1, runs.first[runs.count - 1]
-    first = _after_speedup(trace, start)
-    length, usual = -trace.time[first], usual_direction(trace, runs)
+    first = _present_regime(trace, start)
+    usual = usual_direction(trace, runs)
     out.spacing = (trace.time[last] - trace.time[max(last - 4, 0)]) / min(max(last, 1), 4)
     out.usual, out.scatter = _usual_level(trace), z * trace.noise / math.sqrt(2) * (last > 1)
-    fill_cells(trace, first, length, cells)
+    fill_cells(trace, first, -trace.time[first], cells)
+    if 0 < cells.size < FEWEST_CELLS <= cells.count[cells.size - 1]:
+        # A gap takes up the whole window, so go by what came after it.
+        first = first_within(trace, first, -2 * cells.time[cells.size - 1] * -trace.time[first])
+        fill_cells(trace, first, -trace.time[first], cells)
     if cells.size < FEWEST_CELLS:
         direction, idle_rate = _draft_young_run(trace, runs, usual, draft, out), 0.0
     else:
         direction, idle_rate = _draft_run(trace, runs, first, usual, cells, draft, out)
     # A refill can end at any moment, and so can a pause in use.
     if direction == -usual != 0:
-        habit = habit_of(trace, runs, usual, 0.0)
+        habit = habit_of(trace, runs, usual)
         idle_rate = paths.pace_of(habit, 1.0, 0.0, usual).rate if habit.runs else 0.0
-    _write_paths(draft, trace.y[last], direction, z, 2 * idle_rate, out)
+    # A bucket's mean lies in the past, but a row tells the level to within its noise.
+    slack = _CLEAR_OF_NOISE * trace.noise if trace.time[last] == 0 else math.inf
+    now = trace.y[last] + min(max(draft.middle[0], -slack), slack)
+    _write_paths(draft, now, direction, z, 2 * idle_rate, out)
     out.period = cycle.period
     for step in range(CYCLE_STEPS if cycle.period else 0):
         out.cycle[step] = cycle.offsets[step]
@@ -91,19 +100,23 @@ def project(
 
 
 @kernel
-def _after_speedup(trace: Trace, first: int) -> int:
-    """Where a run that idled began to move in earnest, as a leak does."""
-    last = trace.size - 1
+def _present_regime(trace: Trace, first: int) -> int:
+    """Where a run that idled began to move in earnest, or where a brief, steep start ended."""
+    last, noise = trace.size - 1, _CLEAR_OF_NOISE * max(trace.noise, trace.wander)
     for _ in range(3):
         below, above, kink = off_chord(trace, first, last)
-        before, after = rate_between(trace, first, kink), rate_between(trace, kink, last)
         sign = np.sign(trace.y[last] - trace.y[first])
-        if last - kink < FEWEST_CELLS - 1 or not sign * after > _KINK_SPEEDUP * abs(before):
+        before, after = (
+            abs(rate_between(trace, first, kink)),
+            sign * rate_between(trace, kink, last),
+        )
+        warmed_up = trace.time[kink] < (1 - _WARM_UP) * trace.time[first]
+        warmed_up &= after > 0 and trace.y[last] != trace.y[(kink + last) // 2]  # or it is a pause
+        changed = after > _KINK_FACTOR * before or (warmed_up and before > _KINK_FACTOR * after)
+        if last - kink < FEWEST_CELLS - 1 or not changed:
             break
         later = off_chord(trace, kink, last)
-        if max(below, above) <= _KINK_DEPTH * max(
-            later[0], later[1], _KINK_NOISE * max(trace.noise, trace.wander)
-        ):
+        if max(below, above) <= _KINK_DEPTH * max(later[0], later[1], noise):
             break
         first = kink
     return first
@@ -126,12 +139,14 @@ def _draft_young_run(
     trace: Trace, runs: Runs, usual: float, draft: Draft, out: Projection
 ) -> float:
     """Go by the earlier runs. With none, the chord is only a guess. Returns the direction."""
-    habit, start, last = habit_of(trace, runs, usual, 0.0), runs.first[runs.count - 1], trace.size - 1
+    habit, start, last = habit_of(trace, runs, usual), runs.first[runs.count - 1], trace.size - 1
     pace, length = Pace(rate_between(trace, start, last), 1.0), max(-trace.time[start], 1.0)
     if habit.runs:
         pace, length = paths.pace_of(habit, 1.0, 0.0, usual), habit.durations / habit.weight
         out.heading = _STEADY + int(usual)
-        out.reach = _reach(habit.largest, habit.largest / trace.noise / 2, length, length, pace.rate)
+        out.reach = _reach(
+            habit.largest, habit.largest / trace.noise / 2, length, length, pace.rate
+        )
     paths.place_knots(draft, length, out.spacing)
     paths.follow_pace(draft, pace, trace.noise / math.sqrt(2) * (last > 1))
     out.rate = pace.rate if habit.runs or start < last else math.nan
@@ -144,11 +159,13 @@ def _draft_run(
 ) -> tuple[float, float]:
     """Returns the direction, which is 0 for a steady series, and the rate of earlier runs."""
     last, length = trace.size - 1, -trace.time[first]
-    motion, (one_way, straight) = filter_cells(cells, trace.noise * _TOP), straightness(cells)
-    is_clear = one_way > _ONE_WAY or abs(motion.rate) > _CLEAR_ERRORS * motion.rate_error > 0 and one_way > _ONE_WAY / 4
+    motion, (one_way, straight) = filter_cells(cells, trace.noise / 2), straightness(cells)
+    net = cells.y[cells.size - 1] - cells.y[0]
+    is_clear = one_way > (1.0 if usual or cells.size > _FEW_CELLS else _HINT)
+    is_clear &= net * usual >= 0 or abs(net) > _CLEAR_OF_NOISE * trace.noise
     move = trace.y[last] + motion.level - trace.y[first]
-    direction = float(np.sign(cells.y[cells.size - 1] - cells.y[0])) if is_clear else usual
-    habit, own = habit_of(trace, runs, direction, length), max(direction * move, cells.noise / 10)
+    direction = float(np.sign(net)) if is_clear else usual
+    habit, own = habit_of(trace, runs, direction), max(direction * move, cells.noise / 10)
     pace, bend, idle_rate = (
         paths.pace_of(habit, own / length, own / (own + motion.rate_error), direction),
         bend_of(cells),
@@ -165,6 +182,8 @@ def _draft_run(
     start = runs.first[runs.count - 1]
     if first > start:
         straight = min(straight, _NOISE_BENDS * own / height(trace, start, first))
+    if one_way <= 1:
+        straight, length = 0.0, min(length, _BEYOND_A_DAY)
     if habit.largest > own:
         straight = max(straight, habit.largest / trace.noise / 2)
         length = max(length, habit.durations / habit.weight)
@@ -192,9 +211,8 @@ def _reach(move: float, straight: float, length: float, age: float, rate: float)
 
 @kernel
 def _write_paths(
-    draft: Draft, newest: float, direction: float, z: float, idle_rate: float, out: Projection
+    draft: Draft, now: float, direction: float, z: float, idle_rate: float, out: Projection
 ) -> None:
-    now = newest + draft.middle[0]
     for knot in range(KNOTS):
         slow, fast = paths.band_at(draft, knot, direction, z)
         sign, resumed = direction if direction else 1.0, idle_rate * draft.ahead[knot]

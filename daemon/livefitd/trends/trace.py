@@ -6,7 +6,7 @@ from typing import Annotated
 from livefit.values.floats import Floats, Ints
 from livefitd.native.jit import kernel
 from livefitd.native.memory import struct_at
-from livefitd.stats.order import MAD_TO_SIGMA, median, quantile
+from livefitd.stats.order import MAD_TO_SIGMA, median, nth_smallest
 
 MOST_POINTS = 10_240
 SMOOTHED = 5
@@ -14,6 +14,7 @@ SMOOTHED = 5
 
 _RECENT = 512
 _PROBES = 96
+_FEW = 8
 _CALM = 3.5  # in units of noise: a larger change may be a step, and is left out of `wander`
 
 
@@ -44,6 +45,14 @@ trace_at = struct_at(Trace)
 def move_point(trace: Trace, target: int, source: int) -> None:
     trace.time[target], trace.y[target] = trace.time[source], trace.y[source]
     trace.count[target], trace.place[target] = trace.count[source], trace.place[source]
+
+
+@kernel
+def first_within(trace: Trace, first: int, seconds: float) -> int:
+    """The first point, from `first` on, that lies within so many seconds of the end."""
+    while trace.time[first] < -seconds and first < trace.size - 1:
+        first += 1
+    return first
 
 
 @kernel
@@ -104,9 +113,9 @@ def measure_noise(trace: Trace) -> None:
         share = before / both if both > 0 else 0.5
         trace.spare[count] = abs(y[at] - y[at - 1] - share * (y[at + 1] - y[at - 1]))
         count += 1
-    # A refill spoils two of these, which are most of them in a short trace.
-    rank = 0.5 if count > 2 * SMOOTHED else 0.25
-    noise = MAD_TO_SIGMA * math.sqrt(4 / 3) * quantile(trace.spare, count, rank) / (2 * rank)
+    # A refill spoils two of these, which are most of them in a short trace. Few may all be small.
+    usual = nth_smallest(trace.spare, count, max(min(count // 2, count - 3), 0))
+    noise = MAD_TO_SIGMA * math.sqrt(4 / 3) * usual * (1 + (_FEW / max(count, 1)) ** 2)
     trace.noise = max(noise, _resolution(trace) / 2)
     first, stop, stride = probes(SMOOTHED, size - SMOOTHED + 1)
     count, probe, calm = 0, first, 0
