@@ -1,4 +1,4 @@
-"""The forecast simulations of the tests, with many more trials."""
+"""The tests' simulations of errors, runs and robust fits, with many more trials."""
 
 import numpy as np
 

@@ -10,7 +10,17 @@ import sys
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-USUAL = ["accuracy", "peers", "paths", "scale", "forecasts", "frames", "feed_csv", "views"]
+USUAL = [
+    "accuracy",
+    "peers",
+    "paths",
+    "scale",
+    "ranges",
+    "forecasts",
+    "frames",
+    "feed_csv",
+    "views",
+]
 LONG = ["soak", "faults"]
 PACKAGES = "numpy numba pyzmq polars river statsmodels polars-online duckdb chdb"
 

@@ -58,7 +58,16 @@ _REQUESTS = [
     },
     {"op": "fit", "stream": "t", "last": 4, "robust": True, "errors": "blocks", "level": 0.9},
     {"op": "fit", "stream": "f", "after": {"producer": b"p", "seq": 1}},
-    {"op": "fits", "pattern": "*", "last": "run", "crossing": 1, "sort": "-slope", "limit": 2},
+    {"op": "forecast", "stream": "t", "level": 0.9, "end": "latest"},
+    {
+        "op": "fits",
+        "pattern": "*",
+        "side": "floor",
+        "last": "run",
+        "crossing": 1,
+        "sort": "-slope",
+        "limit": 2,
+    },
     {
         "op": "changes",
         "pattern": "*",

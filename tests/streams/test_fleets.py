@@ -38,8 +38,9 @@ def test_each_row_equals_the_single_fit(client, batteries):
                 assert row[name] == getattr(fit, name)
             assert (row["stderr"], row["pvalue"]) == (fit.stderr["time"], fit.pvalue["time"])
             assert [row["low"], row["high"]] == (fit.interval["time"] or [None, None])
-            if row["state"] == "approaching":
-                found = fit.crossing(10)
+            if row["state"] != "unknown":
+                kept = {name: options[name] for name in options.keys() - {"robust"}}
+                found = client.forecast(row["stream"], **kept).crossing(10)
                 assert (row["crossing"], row["crossing_low"], row["crossing_high"]) == (
                     found.at,
                     found.low,
@@ -48,9 +49,10 @@ def test_each_row_equals_the_single_fit(client, batteries):
 
 
 def test_who_runs_out_first(client, batteries):
-    table = client.fits("battery/*", crossing=10, sort="crossing", limit=4)
-    assert [name[8:] for name in table["stream"]] == ["fast", "mid", "slow", "charging"]
-    assert table["state"].tolist() == ["approaching"] * 3 + ["receding"]
+    table = client.fits("battery/*", crossing=10, sort="crossing", end="latest")
+    assert [name[8:] for name in table["stream"]] == ["fast", "mid", "slow", "new", "charging"]
+    assert table["state"].tolist() == ["approaching"] * 3 + ["unknown", "receding"]
+    assert len(client.fits("battery/*", crossing=10, sort="crossing", limit=4)) == 4
     assert client.fits("battery/*", sort="-slope")["stream"][[0, -1]].tolist() == [
         "battery/charging",
         "battery/new",

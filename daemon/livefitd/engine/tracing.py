@@ -26,6 +26,9 @@ from livefitd.trends.trace import MOST_POINTS, Trace, move_point, probes, rate_b
 # and at most so many of the oldest.
 _ALL_NEWEST, _PER_AGE, _MOST_OLDEST = 1024, 256, 2048
 
+_STRAYS = 3  # in one bucket, all to one side
+_NOISIER = 4.0  # times the variance of the calmest bucket nearby
+
 _steps_at, _cycle_at = struct_at(Steps), struct_at(Cycle)
 _cells_at, _draft_at, _projection_at = struct_at(Cells), struct_at(Draft), struct_at(Projection)
 _PROJECTION_BYTES = dtype_of(Projection).itemsize
@@ -48,7 +51,9 @@ def _trace_runs(pool: Pool, stream: Stream, found: Selection, against_x: bool) -
     """Fill the pool's trace, steps, cycle and runs from a selection that is not empty."""
     trace = trace_at(pool.trace)
     _fill(trace, stream, found)
-    if against_x:
+    if stream.trend:
+        _undo_strays(trace, stream, found)
+    elif against_x:
         _relate_to_x(trace, stream, found)
     clean(trace)
     find_runs(
@@ -123,24 +128,45 @@ def _fill(trace: Trace, stream: Stream, found: Selection) -> None:
     trace.size = MOST_POINTS - at
     for target in range(trace.size):
         move_point(trace, target, at + target)
-    for at in range(trace.size - 2 if stream.trend else 0, 0, -1):
-        if trace.place[at] < buckets:
-            reach = _stray_reach(bucket(stream, found.first_bucket + trace.place[at]))
-            elapsed = trace.time[at] - trace.time[at - 1]
-            between = trace.y[at - 1] + elapsed * rate_between(trace, at - 1, at + 1)
+
+
+@kernel
+def _undo_strays(trace: Trace, stream: Stream, found: Selection) -> None:
+    """Move each bucket's mean towards its neighbours', as far as wild readings may have moved it.
+
+    One of size s moves the mean of n by s/n, and adds about s²/n to their variance.
+    """
+    buckets, variance = 0, trace.spare
+    while buckets < trace.size and found.first_bucket + trace.place[buckets] < found.stop_bucket:
+        variance[buckets] = _variance_about_line(
+            bucket(stream, found.first_bucket + trace.place[buckets])
+        )
+        buckets += 1
+    for at in range(min(buckets, trace.size - 1)):
+        calm = variance[at]
+        for near in range(max(at - 2, 0), min(at + 3, buckets)):
+            calm = min(calm, variance[near])
+        excess = max(variance[at] - _NOISIER * calm, 0.0)
+        reach, calmest = math.sqrt(_STRAYS * excess / trace.count[at]), at + 1
+        if reach > 0:
+            while calmest + 1 < min(at + 4, buckets) and variance[calmest] > _NOISIER * calm:
+                calmest += 1
+            rate = (
+                rate_between(trace, at - 1, calmest)
+                if at
+                else rate_between(trace, calmest, min(calmest + 3, trace.size - 1))
+            )
+            between = trace.y[calmest] + rate * (trace.time[at] - trace.time[calmest])
             trace.y[at] = min(max(between, trace.y[at] - reach), trace.y[at] + reach)
 
 
 @kernel
-def _stray_reach(summed: Sums) -> float:
-    """How far up to three wild readings may have moved the mean of a trend's bucket.
-
-    One of size s moves the mean by s/n, and adds about s² to the squares about the bucket's line.
-    """
+def _variance_about_line(summed: Sums) -> float:
+    """Of a trend's bucket."""
     y = sums.columns_of(summed.shape) - 1
     tt, ty = sums.product(summed, 1, 1)[0], sums.product(summed, 1, y)[0]
     squares = sums.product(summed, y, y)[0] - (ty / tt * ty if tt > 0 else 0.0)
-    return math.sqrt(3 * max(squares, 0.0) / (sums.weight(summed) * summed.count))
+    return float(max(squares, 0.0) / sums.weight(summed))
 
 
 @kernel

@@ -62,7 +62,7 @@ def _is_wild_start(trace: Trace, first: int, limit: float) -> bool:
 @kernel
 def _excursion(trace: Trace, good: int, first: int, limit: float) -> int:
     """How many points from `first` on leave the series, which then goes on. 0 if none do."""
-    most = _LONGEST_GLITCH if trace.count[first] == 1 else 1
+    most = _LONGEST_GLITCH if trace.count[first] == 1 else 2
     for length in range(1, min(most + 1, trace.size - first)):
         before, after = trace.y[good], trace.y[first + length]
         low, high, nearest = min(before, after), max(before, after), math.inf
@@ -70,7 +70,11 @@ def _excursion(trace: Trace, good: int, first: int, limit: float) -> int:
             nearest = min(nearest, max(trace.y[at] - high, low - trace.y[at]))
         # A short run between two refills leaves too, but comes back by degrees.
         leap, back = abs(trace.y[first] - before), abs(trace.y[first + length - 1] - after)
-        if nearest > max(limit, high - low) and (length == 1 or back > _SUDDEN_RETURN * leap):
+        # Buckets lie farther apart than the rows that set the limit, and so change by more.
+        beyond = min(first + length + 1, trace.size - 1)
+        nearby = min(abs(before - trace.y[max(good - 1, 0)]), abs(trace.y[beyond] - after))
+        margin = max(limit, high - low, _WILD_CHANGES * nearby * (trace.count[first] > 1))
+        if nearest > margin and (length == 1 or back > _SUDDEN_RETURN * leap):
             return length
     return 0
 

@@ -21,6 +21,7 @@ LARGE_SHARE = 0.25
 _WORTH_A_LOOK = 2.5  # in units of noise
 _SHARP, _LASTING = 9.0, 6.0  # a step is certain beyond this much noise, or this much wander
 _LONGEST_STEP = 3
+_LONGEST_SIDE = 64
 _RATE_MARGIN = 2.0
 _SHARE_OF_WANDER = 0.6
 _MOST_PEERS = 2
@@ -92,13 +93,38 @@ def _goes_on(trace: Trace, before: int, after: int, least: float) -> bool:
 
 @kernel
 def _unexplained(trace: Trace, before: int, after: int) -> float:
-    """The change that is left if the series paused, or went on at either side's rate."""
-    earlier = rate_between(trace, max(before - _LONGEST_STEP, 0), before)
-    later = rate_between(trace, after, min(after + _LONGEST_STEP, trace.size - 1))
-    reach = _RATE_MARGIN * (trace.time[after] - trace.time[before])
-    change: float = trace.y[after] - trace.y[before]
-    return change - min(
-        max(change, reach * min(earlier, later, 0.0)), reach * max(earlier, later, 0.0)
+    """The change that is left if the series paused, or went on at its usual or a nearby rate."""
+    duration = trace.time[after] - trace.time[before]
+    earlier, later = (
+        _rate_beside(trace, before, -1, duration),
+        _rate_beside(trace, after, 1, duration),
+    )
+    lowest, highest = (
+        min(earlier, later, trace.usual_rate, 0.0),
+        max(earlier, later, trace.usual_rate, 0.0),
+    )
+    change, reach = trace.y[after] - trace.y[before], _RATE_MARGIN * duration
+    return float(change - min(max(change, reach * lowest), reach * highest))
+
+
+@kernel
+def _rate_beside(trace: Trace, edge: int, way: int, duration: float) -> float:
+    """The rate on one side of a step, over a few points and, if it can, as long as the step."""
+    last = trace.size - 1
+    far = min(max(edge + way * _LONGEST_STEP, 0), last)
+    while (
+        0 < far < last
+        and abs(far - edge) < _LONGEST_SIDE
+        and abs(trace.time[far] - trace.time[edge]) < duration
+    ):
+        far += way
+    # A bucket at the edge may hold the end of the step.
+    near = edge + way if trace.count[edge] > 1 and abs(far - edge) > 1 else edge
+    beyond_noise = 1 - _WORTH_A_LOOK * trace.wander / abs(trace.y[far] - trace.y[near])
+    return (
+        rate_between(trace, min(near, far), max(near, far)) * beyond_noise
+        if beyond_noise > 0
+        else 0.0
     )
 
 

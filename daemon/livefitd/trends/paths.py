@@ -156,9 +156,7 @@ def _correct(draft: Draft, motion: Motion, window: float, length: float, bend: f
         trust = doubt / (doubt + own)
         draft.middle[knot] += trust * departure
         removed = trust * (at_end + _GAIN * (variance - at_end))
-        draft.variance[knot] = (
-            max(draft.variance[knot] - removed, 0.0) + trust * motion.level_error**2
-        )
+        draft.variance[knot] = max(draft.variance[knot] - removed, 0.0) + trust**2 * own
 
 
 @kernel

@@ -14,7 +14,7 @@ from livefitd.trends.trace import MOST_POINTS, Trace, height, measure_noise, rat
 
 # How far noise alone can go one way: white noise in units of `noise`, and slow noise in units of
 # `wander`, up to a cap that a series' real ups and downs cannot raise.
-_WHITE_SWING, _SLOW_SWING, _LARGEST_SWING = 7.0, 13.0, 28.0
+_WHITE_SWING, _SLOW_SWING, _LARGEST_SWING = 7.0, 15.0, 30.0
 _REFILL_STEEPNESS = 3.0
 _VOTE_LAG = (
     256  # changes are taken over this fraction of a trace, so that noise does not drown them
@@ -103,6 +103,9 @@ def _split_last(trace: Trace, swing: float, runs: Runs) -> None:
         peak = at if sign * trace.y[at] > sign * trace.y[peak] else peak
     steep = abs(rate_between(trace, first, peak)) / _REFILL_STEEPNESS
     retreat, is_refill = abs(trace.y[peak] - trace.y[last]), usual_direction(trace, runs) == -sign
+    is_refill &= abs(trace.y[peak] - trace.y[first]) > swing / 2
+    if runs.count > 1:  # what moves against the jump before it is use
+        is_refill &= sign * (trace.y[first] - trace.y[runs.last[runs.count - 2]]) >= 0
     is_slower = abs(rate_between(trace, peak, last)) < steep
     if retreat > swing * (_SHARE_AFTER_REFILL if is_refill else 1.0) and (is_refill or is_slower):
         runs.last[runs.count - 1] = peak

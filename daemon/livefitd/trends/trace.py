@@ -28,6 +28,8 @@ class Trace:
     """The same for the change between the means of `SMOOTHED` points, which shows slow noise."""
     usual_change: float
     """The median change between such means."""
+    usual_rate: float
+    """The same for each second, or 0 if noise could explain it."""
     time: Annotated[Floats, MOST_POINTS]
     """Seconds after the newest sample, so never above 0."""
     y: Annotated[Floats, MOST_POINTS]
@@ -129,10 +131,13 @@ def measure_noise(trace: Trace) -> None:
             trace.spare[count] = smoothed_change(trace, probe - 1, probe)[0]
             count, probe = count + (calm >= 2 * SMOOTHED - 1), probe + stride
     trace.usual_change = usual = median(trace.spare, count)
+    elapsed = -trace.time[min(first, size - 1)]
+    trace.usual_rate = usual * (size - first) / (SMOOTHED * elapsed) if elapsed > 0 else 0.0
     for at in range(count):
         trace.spare[at] = abs(trace.spare[at] - usual)
     wander = MAD_TO_SIGMA * median(trace.spare, count) if count > 2 * SMOOTHED else trace.noise
     trace.wander = max(wander, trace.noise / math.sqrt(SMOOTHED))
+    trace.usual_rate *= abs(usual) > trace.wander
 
 
 @kernel
