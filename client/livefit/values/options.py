@@ -17,7 +17,7 @@ _DEEPEST = 4
 
 class SpanOptions(TypedDict, total=False):
     last: int | Duration | None
-    """The newest samples: a count, a duration, or "run" for those since the last jump."""
+    """The newest samples: a count, a duration, or "run" for those since the last refill."""
     start: Time | None
     """Inclusive."""
     end: Time | None

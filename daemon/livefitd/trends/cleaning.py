@@ -10,10 +10,10 @@ FEWEST_TO_DOUBT = 6
 """With fewer readings than this, the newest cannot be called wild."""
 
 _WILD_CHANGES = 5.0  # in median changes; noise alone seldom passes it
-_LONGEST_GLITCH = 4
-_SUDDEN_RETURN = 0.6
-_STRAY_GAP = 20.0
-_MOST_STRAYS = 0.1
+_LONGEST_GLITCH = 4  # in readings
+_SUDDEN_RETURN = 0.6  # of the leap away
+_STRAY_GAP = 20.0  # times the length of all the other data
+_MOST_STRAYS = 0.1  # of the points; more are history, however long ago
 
 
 @kernel

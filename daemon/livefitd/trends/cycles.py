@@ -19,6 +19,7 @@ CYCLE_STEPS = 168
 _DAY_CELLS, _WEEK_CELLS = 24, 56
 _MOST_PERIODS = 14
 _LONGEST_GAP = 0.3  # of a period
+_MOST_JUMPS = 0.75  # a day; the seams where more are cut out would pass for a cycle
 _ODD_PERIOD = 5.0  # times the median square: a refill or a holiday
 # The mean of m periods of mere noise holds about 1/m of their squares, and a cycle must beat that.
 _LEAST_SHARE, _CHANCE_SHARE = 0.3, 1.2
@@ -45,6 +46,8 @@ def remove_cycles(trace: Trace, steps: Steps, cycle: Cycle) -> float:
         periods = min(int(-trace.time[0] / period - 1 / cells), _MOST_PERIODS)
         if periods < 2 or trace.size * _LONGEST_GAP < periods:
             continue
+        if _jumps_within(trace, steps, periods * period) > _MOST_JUMPS * periods * period / DAY:
+            continue
         _fill_cells(trace, steps, period, cells, periods * cells + 1, cycle.cells)
         if not _find_profile(cycle, cells, periods):
             continue
@@ -61,6 +64,14 @@ def remove_cycles(trace: Trace, steps: Steps, cycle: Cycle) -> float:
             low, high = min(low, trace.spare[step]), max(high, trace.spare[step])
         cycle.period = period
     return high - low
+
+
+@kernel
+def _jumps_within(trace: Trace, steps: Steps, seconds: float) -> int:
+    count = 0
+    for step in range(steps.count):
+        count += steps.is_jump[step] and trace.time[steps.after[step]] > -seconds
+    return count
 
 
 @kernel

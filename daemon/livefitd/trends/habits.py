@@ -9,9 +9,12 @@ from livefitd.trends.trace import Trace, rate_between
 
 _MOST_RUNS = 6
 _FADING = 0.5  # of a run's weight, for each later one
+# How far the log of the rate may be from the mean of this run, and from that of an earlier one.
+_OWN_SPREAD, _EARLIER_SPREAD = 1.5, 0.5
 _IDLE_SHARE = 0.125  # of a run's move, at either end, where it may have stood still
+# The periods that schedules use. Any interval at all is close to some fraction of a day.
 _MINUTES = (5, 10, 15, 20, 30, 60, 90, 120, 180, 240, 360, 480, 720, 1440, 10_080)
-_BY_CHANCE = 1e-3
+_BY_CHANCE = 1e-3  # the odds that irregular restarts would fit the schedule as well
 _LATE_SHARE = 0.03  # of a period
 
 
@@ -22,9 +25,17 @@ class Habit(NamedTuple):
     weight: float
     log_rates: float
     squares: float
+    """Of the log rates, each with the spread about it."""
     durations: float
     largest: float
     """The farthest that one of them went."""
+
+
+class Pace(NamedTuple):
+    """The rate that a run falls back on, per second, and the standard deviation of its log."""
+
+    rate: float
+    spread: float
 
 
 class Schedule(NamedTuple):
@@ -52,12 +63,28 @@ def habit_of(trace: Trace, runs: Runs, direction: float) -> Habit:
         rate = direction * rate_between(trace, start, stop)
         if rate > 0:
             weight, durations = weight + share, durations + share * duration
-            log_rates, squares = (
-                log_rates + share * math.log(rate),
-                squares + share * math.log(rate) ** 2,
-            )
+            log_rates += share * math.log(rate)
+            squares += share * (math.log(rate) ** 2 + _EARLIER_SPREAD**2)
             count, share, largest = count + 1, share * _FADING, max(largest, move)
     return Habit(count, weight, log_rates, squares, durations, largest)
+
+
+@kernel
+def with_run(habit: Habit, rate: float, weight: float) -> Habit:
+    """The habit with the mean rate of the present run among its rates."""
+    log_rates = habit.log_rates + weight * math.log(rate)
+    squares = habit.squares + weight * (math.log(rate) ** 2 + _OWN_SPREAD**2)
+    return Habit(
+        habit.runs + 1, habit.weight + weight, log_rates, squares, habit.durations, habit.largest
+    )
+
+
+@kernel
+def pace_of(habit: Habit, direction: float) -> Pace:
+    if habit.runs == 0:
+        return Pace(0.0, 0.0)
+    mean = habit.log_rates / habit.weight
+    return Pace(direction * math.exp(mean), math.sqrt(habit.squares / habit.weight - mean**2))
 
 
 @kernel
@@ -94,13 +121,10 @@ def schedule_of(trace: Trace, runs: Runs, direction: float) -> Schedule:
 
 @kernel
 def _nearest_period(interval: float) -> float:
-    nearest = 0.0
+    nearest = 60.0 * _MINUTES[0]
     for minutes in _MINUTES:
-        nearest = (
-            60.0 * minutes
-            if abs(60 * minutes - interval) <= abs(nearest - interval) or not nearest
-            else nearest
-        )
+        if abs(60 * minutes - interval) < abs(nearest - interval):
+            nearest = 60.0 * minutes
     return nearest
 
 

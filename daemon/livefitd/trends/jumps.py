@@ -20,11 +20,10 @@ LARGE_SHARE = 0.25
 
 _WORTH_A_LOOK = 2.5  # in units of noise
 _SHARP, _LASTING = 9.0, 6.0  # a step is certain beyond this much noise, or this much wander
-_LONGEST_STEP = 3
-_LONGEST_SIDE = 64
-_RATE_MARGIN = 2.0
-_SHARE_OF_WANDER = 0.6
-_MOST_PEERS = 2
+_LONGEST_STEP, _LONGEST_SIDE = 3, 64  # in points
+_RATE_MARGIN = 2.0  # a change at up to this many times a nearby rate is no step
+# A small step is a jump only if it is most of how far its stretch strays from a line, and rare.
+_SHARE_OF_WANDER, _MOST_PEERS = 0.6, 2
 
 
 class Steps:
@@ -64,11 +63,7 @@ def _find_steps(trace: Trace, steps: Steps) -> None:
         after, first = before + 1, y[before + 1] - y[before]
         # Most points are dismissed here, as no more of a change than the one before them.
         if abs(first) > least and (before == 0 or abs(first - y[before] + y[before - 1]) > least):
-            # A bucket, or a reading taken during a refill, may hold part of a step.
-            while after < min(before + _LONGEST_STEP, last) and _goes_on(
-                trace, before, after, least
-            ):
-                after += 1
+            after = _end_of_step(trace, before, max(least, _WORTH_A_LOOK * trace.wander))
             size = _unexplained(trace, before, after)
             smoothed, doubt = smoothed_change(trace, before, after)
             smoothed -= y[after] - y[before] - size + trace.usual_change * (1 - 1 / SMOOTHED)
@@ -84,25 +79,26 @@ def _find_steps(trace: Trace, steps: Steps) -> None:
 
 
 @kernel
-def _goes_on(trace: Trace, before: int, after: int, least: float) -> bool:
-    so_far, more = trace.y[after] - trace.y[before], trace.y[after + 1] - trace.y[after]
-    usual = _WORTH_A_LOOK * abs(trace.y[before] - trace.y[max(before - 1, 0)])
-    least = max(least, _WORTH_A_LOOK * trace.wander)
-    return bool(more * so_far > 0 and abs(more) > max(least, min(usual, abs(so_far) / 4)))
+def _end_of_step(trace: Trace, before: int, least: float) -> int:
+    """A bucket, or a reading taken during a refill, may hold only part of a step."""
+    y, after = trace.y, before + 1
+    usual = _WORTH_A_LOOK * abs(y[before] - y[max(before - 1, 0)])
+    while after < min(before + _LONGEST_STEP, trace.size - 1):
+        so_far, more = y[after] - y[before], y[after + 1] - y[after]
+        if more * so_far <= 0 or abs(more) <= max(least, min(usual, abs(so_far) / 4)):
+            break
+        after += 1
+    return after
 
 
 @kernel
 def _unexplained(trace: Trace, before: int, after: int) -> float:
     """The change that is left if the series paused, or went on at its usual or a nearby rate."""
     duration = trace.time[after] - trace.time[before]
-    earlier, later = (
-        _rate_beside(trace, before, -1, duration),
-        _rate_beside(trace, after, 1, duration),
-    )
-    lowest, highest = (
-        min(earlier, later, trace.usual_rate, 0.0),
-        max(earlier, later, trace.usual_rate, 0.0),
-    )
+    earlier = _rate_beside(trace, before, -1, duration)
+    later = _rate_beside(trace, after, 1, duration)
+    lowest = min(earlier, later, trace.usual_rate, 0.0)
+    highest = max(earlier, later, trace.usual_rate, 0.0)
     change, reach = trace.y[after] - trace.y[before], _RATE_MARGIN * duration
     return float(change - min(max(change, reach * lowest), reach * highest))
 
@@ -110,22 +106,15 @@ def _unexplained(trace: Trace, before: int, after: int) -> float:
 @kernel
 def _rate_beside(trace: Trace, edge: int, way: int, duration: float) -> float:
     """The rate on one side of a step, over a few points and, if it can, as long as the step."""
-    last = trace.size - 1
-    far = min(max(edge + way * _LONGEST_STEP, 0), last)
-    while (
-        0 < far < last
-        and abs(far - edge) < _LONGEST_SIDE
-        and abs(trace.time[far] - trace.time[edge]) < duration
-    ):
+    limit = min(max(edge + way * _LONGEST_SIDE, 0), trace.size - 1)
+    far = edge + way * min(_LONGEST_STEP, abs(limit - edge))
+    while far != limit and abs(trace.time[far] - trace.time[edge]) < duration:
         far += way
     # A bucket at the edge may hold the end of the step.
     near = edge + way if trace.count[edge] > 1 and abs(far - edge) > 1 else edge
     beyond_noise = 1 - _WORTH_A_LOOK * trace.wander / abs(trace.y[far] - trace.y[near])
-    return (
-        rate_between(trace, min(near, far), max(near, far)) * beyond_noise
-        if beyond_noise > 0
-        else 0.0
-    )
+    rate = rate_between(trace, min(near, far), max(near, far))
+    return rate * beyond_noise if beyond_noise > 0 else 0.0
 
 
 @kernel

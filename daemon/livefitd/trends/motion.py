@@ -177,7 +177,7 @@ def bend_of(cells: Cells) -> float:
 
 
 @kernel
-def straightness(cells: Cells) -> tuple[float, float]:
+def straightness_of(cells: Cells) -> tuple[float, float]:
     """The net move over the largest move against it, and over the farthest cell from its chord."""
     last = cells.size - 1
     net, farthest, retreat, off = cells.y[last] - cells.y[0], -math.inf, 0.0, 0.0

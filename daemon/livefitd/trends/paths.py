@@ -6,11 +6,11 @@ done for a while it tends to do for a while longer.
 """
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
-from livefitd.trends.habits import Habit
+from livefitd.trends.habits import Pace
 from livefitd.trends.motion import (
     FEWEST_CELLS,
     Cells,
@@ -28,8 +28,6 @@ _SHORTER = 4.0
 _MOST_WINDOWS = 8
 
 # The rest were fitted to real logs; docs/forecasts.md has the check that they carry over.
-# How far the log of the rate may be from the mean of this run, and of an earlier one.
-_OWN_SPREAD, _EARLIER_SPREAD = 1.5, 0.5
 # The least doubt in a rate over one more length of the run: a share, and one over its points.
 _LEAST_DOUBT, _DOUBT_OF_POINTS = 0.01, 3.0
 _PERSISTENCE = 4.0  # how many of its own lengths a window's departure lasts
@@ -48,23 +46,6 @@ class Draft:
     variance: Annotated[Floats, KNOTS]
     old_middle: Annotated[Floats, KNOTS]
     old_variance: Annotated[Floats, KNOTS]
-
-
-class Pace(NamedTuple):
-    """The rate that a run falls back on, per second, and the standard deviation of its log."""
-
-    rate: float
-    spread: float
-
-
-@kernel
-def pace_of(habit: Habit, own_rate: float, own_weight: float, direction: float) -> Pace:
-    """From the earlier runs and the mean rate of this one."""
-    own, log_rate = own_weight**2, math.log(own_rate)
-    weight, total = habit.weight + own, habit.log_rates + own * log_rate
-    squares = max(habit.squares + own * log_rate**2 - total**2 / weight, 0.0)
-    squares += own * _OWN_SPREAD**2 + habit.weight * _EARLIER_SPREAD**2
-    return Pace(direction * math.exp(total / weight), math.sqrt(squares / weight))
 
 
 @kernel

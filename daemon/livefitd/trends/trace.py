@@ -12,9 +12,12 @@ MOST_POINTS = 10_240
 SMOOTHED = 5
 """How many points make a level that is clear of white noise."""
 
+CLEAR_OF_NOISE = 3.0
+"""In units of `noise`: a change that is seldom noise alone."""
+
 _RECENT = 512
 _PROBES = 96
-_FEW = 8
+_FEW = 8  # a median of fewer probes may well be far too small
 _CALM = 3.5  # in units of noise: a larger change may be a step, and is left out of `wander`
 
 
