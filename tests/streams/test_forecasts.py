@@ -166,3 +166,85 @@ def test_any_series_has_a_forecast_that_json_can_hold(client, count, spacing, sc
 def test_misuse(client, tank, call):
     with pytest.raises(livefit.BadRequest):
         call(client, tank)
+
+
+def forecast_of(client, y, spacing):
+    client.add("s", y=y, time=T + spacing * np.arange(len(y)))
+    return client.forecast("s", end="latest")
+
+
+def noisy(y, sigma):
+    return np.random.default_rng(0).normal(y, sigma)
+
+
+def test_a_reading_that_awaits_confirmation_is_shown(client):
+    found = forecast_of(client, np.r_[noisy(np.full(200, 40), 0.1), 100], HOUR)
+    assert (found.doubted, found.reading) == (100, pytest.approx(40, abs=0.5))
+    assert "unconfirmed reading of 100" in str(found)
+    assert client.fits(crossing=90)["doubted"].tolist() == [100]
+
+
+def test_the_end_of_a_long_dropout_is_believed(client):
+    y = noisy(np.full(500, 60), 0.3)
+    y[100:104] = y[-10:-2] = 0
+    assert forecast_of(client, y, 60).crossing(10, "floor").state != "reached"
+
+
+@pytest.mark.parametrize(("level", "falling", "sigma"), [(20_000, 25, 1), (900, 12, 0.5)])
+def test_a_young_leak_is_seen_after_a_long_level_stretch(client, level, falling, sigma):
+    y = np.r_[np.full(level, 90), 90 - 0.75 * np.arange(1, falling + 1)]
+    found = forecast_of(client, noisy(y, sigma), 600)
+    assert found.rate * 600 == pytest.approx(-0.75, rel=0.3)
+    assert found.crossing(0).remaining == pytest.approx(y[-1] / 0.75 * 600, rel=0.4)
+
+
+@pytest.mark.parametrize(
+    "wave", [lambda u: np.sin(2 * np.pi * u), lambda u: 4 * abs(u % 1 - 0.5) - 1]
+)
+def test_a_thermostat_is_expected_to_turn_again(client, wave):
+    y = noisy(60 + 3 * wave(np.arange(3000) / 45), 0.05)
+    for count in range(2950, 3000, 3):
+        client.drop("s")
+        found = forecast_of(client, y[:count], 60)
+        assert {found.crossing(10, "floor").state, found.crossing(80, "ceiling").state} == {
+            "receding"
+        }
+
+
+@pytest.mark.parametrize("minutes", [17, 45, 300, 2880])
+def test_many_regular_resets_are_a_schedule_whatever_their_period(client, minutes):
+    y = 5000 - 1500 * (np.arange(int(20.6 * 34)) % 34) / 34
+    found = forecast_of(client, y, minutes * 60 / 34)
+    assert (found.crossing(0).state, found.period) == ("receding", pytest.approx(60 * minutes))
+
+
+@pytest.mark.parametrize("later", [10, 46, 82])
+def test_a_schedule_resumes_after_a_missed_reset(client, later):
+    y = 5000 - 1500 * (np.arange(756 + later) % 36) / 36
+    y[720:756] -= 1500
+    assert forecast_of(client, y, 600).crossing(0).state == "receding"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_staircase_of_draws_is_one_run(client, seed):
+    draws = np.random.default_rng(seed).exponential(10, 15)
+    found = forecast_of(client, np.repeat(1000 - np.cumsum(draws), 24), HOUR)
+    assert (found.since, found.crossing(500).state) == (T, "approaching")
+
+
+@pytest.mark.parametrize("count", [200, 360])
+def test_a_cooling_curve_levels_off(client, count):
+    found = forecast_of(client, 20 + 70 * np.exp(-np.arange(count) / 60), 60)
+    low, high = found.predict_interval(found.end + DAY)
+    assert found.crossing(10, "floor").state == "receding" and low <= 20 <= high
+
+
+@pytest.mark.parametrize("hours", [2, 10])
+def test_a_battery_that_reports_whole_percent(client, hours):
+    crossing = forecast_of(client, np.round(np.linspace(100, 80, 60 * hours)), 60).crossing(10)
+    assert crossing.state == "approaching"
+    assert crossing.remaining == pytest.approx(3.5 * hours * HOUR, rel=0.1)
+
+
+def test_a_coarse_sensors_flicker_starts_no_run(client):
+    assert forecast_of(client, np.round(noisy(np.linspace(90, 50, 100_000), 0.3)), 1).n == 100_000

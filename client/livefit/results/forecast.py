@@ -27,6 +27,8 @@ class Forecast(Frozen):
     """None while there are too few readings to tell."""
     reading: float | None
     """The newest reading that is not wild."""
+    doubted: float | None
+    """The newest reading of all, if it leapt so far that it awaits confirmation."""
     since: float | None
     """The start of the run."""
     end: float | None

@@ -167,11 +167,14 @@ def _forecast_lines(forecast: Fields, per: str | None) -> list[str]:
         return [f"{name}: no samples"]
     unit, value = rate_unit_for([forecast], per), height_text(forecast["value"])
     rate = f"{height_text(unit.scaled(forecast['rate']), 4)} per {unit.name}"
+    newest = forecast["reading" if forecast["doubted"] is None else "doubted"]
     course = f" and {heading}, at {rate}" if heading else "; too few readings to tell its course"
+    if forecast["doubted"] is not None:
+        course += f", but for an unconfirmed reading of {height_text(forecast['doubted'])}"
     age = forecast["queried"] - end
     lines = [
         f"{name}: {value}{course}",
-        f"newest reading {height_text(forecast['reading'])} at {date_text(end)}"
+        f"newest reading {height_text(newest)} at {date_text(end)}"
         + (f", {span_text(age)} old" if age >= 1 else ""),
         f"a run of {counted(forecast['n'], 'sample')} since {date_text(forecast['since'])}",
     ]

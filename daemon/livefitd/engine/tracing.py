@@ -201,6 +201,9 @@ def forecast_selections(
         trace = _trace_runs(pool, stream, found, bool(0))  # a literal False would compile it twice
         project(trace, runs, cycle, _cells_at(pool.cells), _draft_at(pool.draft), z, projection)
         projection.reading = _point(stream, found, trace.place[trace.size - 1])[2]
+        newest = found.stop_bucket - found.first_bucket + found.stop_row - found.first_row - 1
+        is_kept = trace.place[trace.size - 1] == newest
+        projection.doubted = math.nan if is_kept else _point(stream, found, newest)[2]
         projection.end = _newest_time(stream, found)
         _keep_last_run(pool, stream, found, trace)
         projection.n = selected_count(stream, found)

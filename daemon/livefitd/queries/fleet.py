@@ -53,7 +53,7 @@ _FLOATS = (
     *_FIGURES,
 )
 _CROSSING_FLOATS = ("crossing", "crossing_low", "crossing_high", "remaining", "crossed")
-_FORECAST_FLOATS = ("value", "rate", "reading", "since")
+_FORECAST_FLOATS = ("value", "rate", "reading", "doubted", "since")
 _LABELS = {"status": STATUSES, "errors": ERRORS, "state": (*STATES, None), "heading": HEADINGS}
 _NO_STATE = np.int8(len(STATES))
 _MOST_TERM_COLUMNS = 256

@@ -25,13 +25,16 @@ def forecast_one(
     if (found := Selection(*selections.item())).refusal == PAST_KEEP:
         raise refusal(registry, slot, span, found)
     made = dict(zip(projections.dtype.names or (), projections.item(), strict=True))
-    fields = dict.fromkeys(("value", "rate", "reading", "since", "end", "period", "model"))
+    fields = dict.fromkeys(
+        ("value", "rate", "reading", "doubted", "since", "end", "period", "model")
+    )
     if made["n"]:
         model = {key: np.asarray(made[key]).tolist() for key in _MODEL}
         fields = {
             "value": made["value"],
             "rate": None if np.isnan(made["rate"]) else made["rate"],
             "reading": made["reading"],
+            "doubted": None if np.isnan(made["doubted"]) else made["doubted"],
             "since": made["since"] / 10**9,
             "end": made["end"] / 10**9,
             "period": made["period"] or None,
@@ -58,7 +61,7 @@ def forecast_columns(
     outlook = Outlook(end, *(made[name] for name in Outlook._fields[1:]))
     state, at, low, high, remaining = judge(outlook, y, side, _present(span, now, end))
     figures = {"crossing": at, "crossing_low": low, "crossing_high": high, "remaining": remaining}
-    figures |= {name: made[name] for name in ("value", "rate", "reading")}
+    figures |= {name: made[name] for name in ("value", "rate", "reading", "doubted")}
     figures["since"], empty = to_seconds(made["since"]), made["n"] == 0
     columns = {name: np.where(empty, np.nan, values) for name, values in figures.items()}
     return columns | {"state": np.where(empty, UNKNOWN, state), "heading": made["heading"]}

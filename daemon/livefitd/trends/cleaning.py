@@ -12,6 +12,8 @@ FEWEST_TO_DOUBT = 6
 _WILD_CHANGES = 5.0  # in median changes; noise alone seldom passes it
 _LONGEST_GLITCH = 4  # in readings
 _SUDDEN_RETURN = 0.6  # of the leap away
+_FLICKERS = 4  # changes; fewer may all be glitches
+_LATELY = 64  # points
 _STRAY_GAP = 20.0  # times the length of all the other data
 _MOST_STRAYS = 0.1  # of the points; more are history, however long ago
 
@@ -28,11 +30,7 @@ def clean(trace: Trace) -> None:
     first, size = 0, trace.size
     for at in range(1, min(max(int(_MOST_STRAYS * size), 3) + 1, size - 2)):
         first = at if is_long_gap(trace, at, at, size - 1) else first
-    count = 0
-    for at in range(*probes(first + 1, size)):
-        trace.spare[count] = abs(trace.y[at] - trace.y[at - 1])
-        count += 1
-    limit = _WILD_CHANGES * median(trace.spare, count)
+    limit = _least_leap(trace, first)
     if size - first > 3 and _is_wild_start(trace, first, limit):
         first += 1
     move_point(trace, 0, first)
@@ -50,6 +48,19 @@ def clean(trace: Trace) -> None:
             kept += 1
         at += max(wild, 1)
     trace.size = kept
+
+
+@kernel
+def _least_leap(trace: Trace, first: int) -> float:
+    """The change beyond which a reading may be wild."""
+    count, changes, smallest = 0, 0, math.inf
+    for at in range(*probes(first + 1, trace.size)):
+        trace.spare[count] = change = abs(trace.y[at] - trace.y[at - 1])
+        count, changes = count + 1, changes + (change > 0)
+        smallest = min(smallest, change if change > 0 else math.inf)
+    # A coarse sensor flickers between neighbouring values, though its median change is 0.
+    flicker = 2 * smallest if changes > _FLICKERS else 0.0
+    return max(_WILD_CHANGES * median(trace.spare, count), flicker)
 
 
 @kernel
@@ -90,7 +101,7 @@ def _wild_ending(trace: Trace, good: int, first: int, limit: float, longest: int
         return 0
     # An idle or coarse sensor's median change is 0, which says nothing of its usual step.
     total, changes = 0.0, 0
-    for at in range(max(good - 64, 0), good):
+    for at in range(max(good - _LATELY, 0), good):
         total += abs(trace.y[at + 1] - trace.y[at])
         changes += trace.y[at + 1] != trace.y[at]
     spacing = (trace.time[good] - trace.time[max(good - 3, 0)]) / 3
@@ -98,5 +109,9 @@ def _wild_ending(trace: Trace, good: int, first: int, limit: float, longest: int
     leap = trace.y[first] - trace.y[good]
     if abs(leap) <= max(limit, 2 * total / max(changes, 1)) * min(waited, 2.0):
         return 0
-    agrees = length == 2 and (trace.y[first + 1] - trace.y[good]) / leap > 0.5
-    return 0 if agrees and not longest else 1
+    if length < 2 or (trace.y[first + 1] - trace.y[good]) / leap <= 0.5:
+        return 1
+    for at in range(max(good - _LATELY, 0), good):
+        if abs(trace.y[at] - trace.y[first]) < abs(leap) / 4:
+            return 0  # it is back where it was, so the glitch is what came between
+    return int(longest > 0)

@@ -41,18 +41,26 @@ def find_jumps(trace: Trace, steps: Steps) -> None:
     _find_steps(trace, steps)
     if steps.count == 0:
         return
-    whole = height(trace, 0, trace.size - 1)
-    large, moved, start = 0, 0.0, 0
+    whole, start, draws = height(trace, 0, trace.size - 1), 0, _direction_of_draws(trace, steps)
     for at in range(steps.count):
-        steps.is_jump[at] = abs(steps.size[at]) >= LARGE_SHARE * whole
-        large, moved = large + steps.is_jump[at], moved + steps.is_jump[at] * abs(steps.size[at])
-    # A series that moves only by a few steps, all one way, is being used and not refilled.
-    is_staircase = large > _MOST_PEERS and moved < 1.1 * whole
-    for at in range(steps.count):
-        steps.is_jump[at] &= not is_staircase
+        steps.is_jump[at] = (
+            abs(steps.size[at]) >= LARGE_SHARE * whole and steps.size[at] * draws <= 0
+        )
         start = at + 1 if steps.is_jump[at] else start
-    while start < steps.count:
+    while start < steps.count and not draws:
         start = _mark_lone_step(trace, steps, start)
+
+
+@kernel
+def _direction_of_draws(trace: Trace, steps: Steps) -> float:
+    """1 or -1 if the series is used mainly in steps that go that way, like a staircase, or 0."""
+    votes, rises, falls = 0, 0.0, 0.0
+    for at in range(steps.count):
+        votes += 1 if steps.size[at] > 0 else -1
+        rises, falls = rises + max(steps.size[at], 0.0), falls - min(steps.size[at], 0.0)
+    direction, stepped, against = (1.0, rises, falls) if votes > 0 else (-1.0, falls, rises)
+    moved = direction * (trace.y[trace.size - 1] - trace.y[0]) + against
+    return direction if abs(votes) > _MOST_PEERS and moved / 2 < stepped < 1.5 * moved else 0.0
 
 
 @kernel

@@ -21,8 +21,9 @@ _DRIFT = (0.0, 0.0, 0.0, 1e2, 3e3, 1e5, 2e4, 1e7)
 _FILTERS = len(_UNEVEN)
 _ODDS_OF_LINE = 40.0  # against each other filter, which could also explain a line, but vaguely
 _PARTS = 4
-_SLOWEST_PART = 0.25  # of the mean rate, so that a pause does not pass for an endless slowing
-_BEND_DOUBT = 20.0  # a bend is mostly ignored below about √this many standard errors
+_SLOWEST_PART = 0.02  # of the mean rate: what a pause counts as
+# A bend is mostly ignored below √this many standard errors. Real slowing is often only a lull.
+_DOUBT_IN_SLOWING, _DOUBT_IN_SPEEDING = 150.0, 10.0
 
 
 class Motion(NamedTuple):
@@ -173,7 +174,8 @@ def bend_of(cells: Cells) -> float:
         return 0.0
     bend = tv / tt
     variance = (abs(vv - bend * tv) / (parts - 2) + (cells.noise * parts / mean) ** 2) / tt
-    return bend * (bend**2 / (bend**2 + _BEND_DOUBT * variance)) ** 2  # type: ignore[no-any-return]
+    doubt = _DOUBT_IN_SLOWING if bend < 0 else _DOUBT_IN_SPEEDING
+    return bend * (bend**2 / (bend**2 + doubt * variance)) ** 2  # type: ignore[no-any-return]
 
 
 @kernel

@@ -35,11 +35,13 @@ _SURPRISE = 0.5  # the share of a departure, beyond its own error, that casts do
 _GAIN = 0.35  # the share of that doubt which the window then removes
 # Rates vary by factors, which widens the fast side and narrows the slow one, up to these logs.
 _FAST_SKEW, _SLOW_SKEW = 0.25, 1.0
+_SKEW_OF_DECAY = 0.5  # its bend, not chance, explains most of how the rate has varied
 
 
 class Draft:
     """Levels are relative to the newest point."""
 
+    slow_skew: float
     ahead: Annotated[Floats, KNOTS]
     """Seconds after the newest sample."""
     middle: Annotated[Floats, KNOTS]
@@ -63,6 +65,7 @@ def place_knots(draft: Draft, length: float, spacing: float) -> None:
 @kernel
 def follow_pace(draft: Draft, pace: Pace, level_error: float) -> None:
     """The draft of a run that is too young to have a motion of its own."""
+    draft.slow_skew = _SLOW_SKEW
     for knot in range(KNOTS):
         draft.middle[knot] = pace.rate * draft.ahead[knot]
         draft.variance[knot] = level_error**2 + (pace.spread * draft.middle[knot]) ** 2
@@ -70,8 +73,8 @@ def follow_pace(draft: Draft, pace: Pace, level_error: float) -> None:
 
 @kernel
 def _bent(ahead: float, bend: float) -> float:
-    """How far a rate of 1 goes if it is (1 + ahead) to the power `bend`. It never quite stops."""
-    power = 1 + min(max(bend, -0.95), 1.0)
+    """How far a rate of 1 goes if it is (1 + ahead) to the power `bend`."""
+    power = 1 + min(bend, 1.0) + 1e-9  # never quite 0
     return ahead if abs(bend) < 1e-3 else math.expm1(power * math.log1p(ahead)) / power
 
 
@@ -81,6 +84,8 @@ def follow_run(
 ) -> None:
     """A pace of 0 means that the series is not going anywhere."""
     doubt = _LEAST_DOUBT + _DOUBT_OF_POINTS / points
+    faded = math.exp(min(bend + 1, 0.0))  # a series that levels off has left its mean rate behind
+    draft.slow_skew = _SLOW_SKEW if bend > -1 else _SKEW_OF_DECAY
     for knot in range(KNOTS):
         ahead = draft.ahead[knot] / length
         bent = _bent(ahead, bend)
@@ -90,7 +95,7 @@ def follow_run(
             variance_at(motion, ahead, bent) + (doubt * max(abs(own), abs(usual))) ** 2 * ahead
         )
         share = variance / (variance + (pace.spread * usual) ** 2 + 4 * motion.level_error**2)
-        draft.middle[knot] = motion.level + own + share * (pace.rate * length * bent - own)
+        draft.middle[knot] = motion.level + own + share * (pace.rate * length * bent * faded - own)
         draft.variance[knot] = variance
 
 
@@ -157,5 +162,5 @@ def band_at(draft: Draft, knot: int, direction: float, z: float) -> tuple[float,
     ratio, at_end = error / move, math.sqrt(min(draft.variance[0], draft.variance[knot]))
     factor = ratio + math.sqrt(ratio * ratio + 1) if ratio < 10 else 20.0
     spread, beyond = math.log(factor), max(error - move * math.sinh(_FAST_SKEW), 0.0)
-    slow = move * math.exp(-z * min(spread, _SLOW_SKEW)) - z * at_end
+    slow = move * math.exp(-z * min(spread, draft.slow_skew)) - z * at_end
     return slow, move * math.exp(z * min(spread, _FAST_SKEW)) + z * (at_end + beyond)

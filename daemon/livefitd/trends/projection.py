@@ -10,7 +10,7 @@ from livefitd.native.jit import kernel
 from livefitd.stats.order import median
 from livefitd.trends import paths
 from livefitd.trends.cycles import CYCLE_STEPS, Cycle
-from livefitd.trends.habits import Pace, habit_of, pace_of, schedule_of, with_run
+from livefitd.trends.habits import Pace, habit_of, pace_of, schedule_of, turning_level, with_run
 from livefitd.trends.motion import FEWEST_CELLS, Cells, bend_of, filter_cells, straightness_of
 from livefitd.trends.paths import KNOTS, Draft
 from livefitd.trends.reach import ANY_DISTANCE, NOISE_BENDS, Evidence, reach_of
@@ -39,6 +39,7 @@ class Projection:
     value: float
     rate: float
     reading: float
+    doubted: float
     usual: float
     spacing: float
     scatter: float
@@ -54,7 +55,7 @@ class Projection:
 def project(
     trace: Trace, runs: Runs, cycle: Cycle, cells: Cells, draft: Draft, z: float, out: Projection
 ) -> None:
-    """Fill in a zeroed projection, but for what only the stream knows: n, times and reading."""
+    """Fill in a zeroed projection, but for what only the stream knows: n, times and readings."""
     last, usual = trace.size - 1, usual_direction(trace, runs)
     out.spacing = (trace.time[last] - trace.time[max(last - 4, 0)]) / min(max(last, 1), 4)
     out.usual, out.scatter = _usual_level(trace), z * _reading_noise(trace)
@@ -75,8 +76,22 @@ def project(
     for step in range(CYCLE_STEPS if cycle.period else 0):
         out.cycle[step] = cycle.offsets[step]
     out.value = out.paths[1, 0] + out.cycle[0]
-    if direction == usual != 0:
-        _repeat_on_schedule(trace, runs, direction, z, out)
+    if direction == usual != 0 and runs.first[runs.count - 1] > runs.last[runs.count - 2]:
+        _repeat_on_schedule(trace, runs, z, out)
+    elif direction:
+        _stop_at(turning_level(trace, runs, direction), direction, out)
+
+
+@kernel
+def _stop_at(level: float, direction: float, out: Projection) -> None:
+    """Unless `level` is NaN, let only the fast path go beyond it."""
+    if not math.isnan(level):
+        out.reach = ANY_DISTANCE
+        for path in (1, 1 - int(direction)):
+            for knot in range(KNOTS):
+                out.paths[path, knot] = direction * min(
+                    direction * out.paths[path, knot], direction * level
+                )
 
 
 @kernel
@@ -167,11 +182,9 @@ def _write_paths(
 
 
 @kernel
-def _repeat_on_schedule(
-    trace: Trace, runs: Runs, direction: float, z: float, out: Projection
-) -> None:
-    """If runs restart by the clock, the present one becomes a cycle around their drift."""
-    period, drift, drift_error = schedule_of(trace, runs, direction)
+def _repeat_on_schedule(trace: Trace, runs: Runs, z: float, out: Projection) -> None:
+    """If runs restart at fixed intervals, the present one becomes a cycle around their drift."""
+    period, drift, drift_error = schedule_of(trace, runs)
     if period == 0:
         return
     age = min(-trace.time[runs.first[runs.count - 1]], period * (1 - 1.01 / CYCLE_STEPS))

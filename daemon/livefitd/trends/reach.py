@@ -20,7 +20,7 @@ NOISE_BENDS = 4.0
 _LEAST_REACH = 2.0
 _CYCLE_BENDS = 20.0  # the same for part of a sine
 _BEYOND_A_DAY = 1.5 * DAY  # a move this long is not one side of a daily cycle
-_DAILY_SWING = DAY / (2 * math.pi)  # for how long a daily cycle can keep up its present rate
+_DAILY_SWING = DAY / 3  # at its steepest, a daily cycle would cover its whole swing in this time
 
 
 class Evidence(NamedTuple):
@@ -42,6 +42,7 @@ def reach_of(trace: Trace, own: Evidence, habit: Habit, age: float, rate: float)
     if seconds > _BEYOND_A_DAY and straightness:
         return ANY_DISTANCE
     reach = min(distance * straightness / NOISE_BENDS, ANY_DISTANCE)
-    if age <= _BEYOND_A_DAY:
+    straightest_sine = 16 / (math.pi * seconds / DAY) ** 2
+    if age <= _BEYOND_A_DAY and straightness < 2 * straightest_sine:
         reach = min(reach, max(distance * straightness / _CYCLE_BENDS, abs(rate) * _DAILY_SWING))
     return max(_LEAST_REACH * distance, reach)

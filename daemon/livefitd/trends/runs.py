@@ -10,7 +10,14 @@ from livefitd.native.memory import struct_at
 from livefitd.trends.cleaning import is_long_gap
 from livefitd.trends.cycles import Cycle, remove_cycles
 from livefitd.trends.jumps import LARGE_SHARE, Steps, find_jumps
-from livefitd.trends.trace import MOST_POINTS, Trace, height, measure_noise, rate_between
+from livefitd.trends.trace import (
+    CLEAR_OF_NOISE,
+    MOST_POINTS,
+    Trace,
+    height,
+    measure_noise,
+    rate_between,
+)
 
 # How far noise alone can go one way: white noise in units of `noise`, and slow noise in units of
 # `wander`, up to a cap that a series' real ups and downs cannot raise.
@@ -107,7 +114,8 @@ def _split_last(trace: Trace, swing: float, runs: Runs) -> None:
     if runs.count > 1:  # what moves against the jump before it is use
         is_refill &= sign * (trace.y[first] - trace.y[runs.last[runs.count - 2]]) >= 0
     is_slower = abs(rate_between(trace, peak, last)) < steep
-    if retreat > swing * (_SHARE_AFTER_REFILL if is_refill else 1.0) and (is_refill or is_slower):
+    least = max(swing * _SHARE_AFTER_REFILL, CLEAR_OF_NOISE * trace.noise) if is_refill else swing
+    if retreat > least and (is_refill or is_slower):
         runs.last[runs.count - 1] = peak
         _add_run(runs, peak, last)
     for at in range(max(last - 1, first + 3), last + 1):

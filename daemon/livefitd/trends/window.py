@@ -8,7 +8,8 @@ from livefitd.trends.trace import CLEAR_OF_NOISE, Trace, first_within, off_chord
 
 # A kink changes the rate by this factor, and is this much deeper than any bend after it.
 _KINK_FACTOR, _KINK_DEPTH = 3.0, 2.0
-_MOST_KINKS = 3
+_MOST_KINKS = 6
+_CLEAR_OF_WIGGLES = 1.25
 _WARM_UP = 0.3  # of a run: a steep start may last this long
 
 
@@ -28,17 +29,28 @@ def fill_window(trace: Trace, first: int, cells: Cells) -> int:
 def _after_kinks(trace: Trace, first: int) -> int:
     """Where a run that idled began to move in earnest, or where a brief, steep start ended."""
     last, noise = trace.size - 1, CLEAR_OF_NOISE * max(trace.noise, trace.wander)
+    searched = first
     for _ in range(_MOST_KINKS):
-        below, above, kink = off_chord(trace, first, last)
-        before = abs(rate_between(trace, first, kink))
-        after = np.sign(trace.y[last] - trace.y[first]) * rate_between(trace, kink, last)
-        warmed_up = trace.time[kink] < (1 - _WARM_UP) * trace.time[first]
-        warmed_up &= after > 0 and trace.y[last] != trace.y[(kink + last) // 2]  # or it is a pause
-        changed = after > _KINK_FACTOR * before or (warmed_up and before > _KINK_FACTOR * after)
-        if last - kink < FEWEST_CELLS - 1 or not changed:
-            break
+        below, above, kink = off_chord(trace, searched, last)
         later = off_chord(trace, kink, last)
-        if max(below, above) <= _KINK_DEPTH * max(later[0], later[1], noise):
+        if last - kink < FEWEST_CELLS - 1 or max(below, above) <= _KINK_DEPTH * noise:
             break
-        first = kink
+        is_kink = max(below, above) > _KINK_DEPTH * max(later[0], later[1])
+        if is_kink and searched > first:
+            # Noise hid it from the longer chord. It may also be one of many, as in bursts of use.
+            below, above, _ = off_chord(trace, first, kink)
+            is_kink = abs(trace.y[last] - trace.y[kink]) > _CLEAR_OF_WIGGLES * (below + above)
+        if is_kink and _changes_course(trace, first, kink):
+            first = kink
+        searched = kink
     return first
+
+
+@kernel
+def _changes_course(trace: Trace, first: int, kink: int) -> bool:
+    last = trace.size - 1
+    before = abs(rate_between(trace, first, kink))
+    after = np.sign(trace.y[last] - trace.y[first]) * rate_between(trace, kink, last)
+    warmed_up = trace.time[kink] < (1 - _WARM_UP) * trace.time[first]
+    warmed_up &= after > 0 and trace.y[last] != trace.y[(kink + last) // 2]  # or it is a pause
+    return bool(after > _KINK_FACTOR * before or (warmed_up and before > _KINK_FACTOR * after))

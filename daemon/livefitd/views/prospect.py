@@ -33,7 +33,7 @@ class Prospect:
 
     COLUMNS: ClassVar = (
         *("state", "crossing", "crossing_low", "crossing_high", "remaining"),
-        *("reading", "heading", "age", "end"),
+        *("reading", "heading", "age", "end", "doubted"),
     )
     """What `of_row` reads."""
 
@@ -43,6 +43,7 @@ class Prospect:
     reading: float | None = None
     heading: str | None = None
     age: float | None = None
+    doubted: float | None = None
     input: str = "x"
     obstacle: str = "there is no straight line that gets there"
     """Why there is no crossing."""
@@ -50,7 +51,7 @@ class Prospect:
     @classmethod
     def of_forecast(cls, forecast: Forecast, threshold: Threshold) -> Self:
         found = forecast.crossing(threshold.level, threshold.side)
-        present = forecast.reading, forecast.heading, forecast.age
+        present = forecast.reading, forecast.heading, forecast.age, forecast.doubted
         return cls(threshold.level, found, forecast.level, *present)
 
     @classmethod
@@ -61,7 +62,14 @@ class Prospect:
         if None not in (at, remaining, row["end"]) and row["state"] == "overdue":
             age = at - remaining - row["end"]  # by the forecast's "now", which may be a span's end
         found = Crossing(at, row["crossing_low"], row["crossing_high"], row["state"], remaining)
-        return cls(level, found, reading=row["reading"], heading=row["heading"], age=age)
+        return cls(
+            level,
+            found,
+            reading=row["reading"],
+            heading=row["heading"],
+            age=age,
+            doubted=row["doubted"],
+        )
 
     @classmethod
     def of_line(cls, fit: Fit, level: float) -> Self:
@@ -81,6 +89,8 @@ class Prospect:
         ratio = min(max(abs(self.reading / gap) if gap else 1, 1), 10 ** (_MOST_DIGITS - 2))
         digits = max(math.ceil(math.log10(ratio)) + 2, 4)
         course = f" and {self.heading}" if self.heading else ""
+        if self.doubted is not None:
+            course += f", but for an unconfirmed reading of {height_text(self.doubted, digits)}"
         return f"{height_text(self.reading, digits)}, {side} {level_text(self.level)}{course}"
 
     def words(self) -> Words:
