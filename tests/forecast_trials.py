@@ -37,6 +37,7 @@ KINDS = {
     "a line with noise of correlation 0.9": _line(0.9),
     "random daily use": _use(lambda rng, days: rng.gamma(2, 0.5, days)),
     "use that drifts with the weather": _use(lambda rng, days: np.exp(0.4 * noise(rng, days, 0.9))),
+    "use that drifts with the season": _use(lambda rng, days: np.exp(0.4 * noise(rng, days, 0.97))),
     "a weekly cycle": _use(_weekdays),
 }
 

@@ -19,7 +19,7 @@ _CELLS = 32
 _UNEVEN = (0.0, 20.0, 1e3, 0.0, 0.0, 0.0, 1e3, 0.0)
 _DRIFT = (0.0, 0.0, 0.0, 1e2, 3e3, 1e5, 2e4, 1e7)
 _FILTERS = len(_UNEVEN)
-_ODDS_OF_LINE = 40.0  # against each other filter, which could also explain a line, but vaguely
+_ODDS_OF_LINE = 60.0  # against each other filter, which could also explain a line, but vaguely
 _PARTS = 4
 _SLOWEST_PART = 0.02  # of the mean rate: what a pause counts as
 # A bend is mostly ignored below √this many standard errors. Real slowing is often only a lull.
@@ -31,6 +31,8 @@ class Motion(NamedTuple):
 
     level: float
     rate: float
+    unsteady: float
+    """The chance that it is more than a straight line and noise."""
     level_error: float
     rate_error: float
     uneven: float
@@ -142,7 +144,8 @@ def _average(cells: Cells, error_of_mean: float) -> Motion:
         spread += cells.vagueness[each] / total * (cells.rate[each] - rate) ** 2
     cells.noise = noise
     rate_error = max(math.sqrt(rate_error**2 + spread), math.sqrt(12) * error_of_mean)
-    return Motion(level, rate, max(level_error, 2 * error_of_mean), rate_error, uneven, drift)
+    level_error, unsteady = max(level_error, 2 * error_of_mean), 1 - cells.vagueness[0] / total
+    return Motion(level, rate, unsteady, level_error, rate_error, uneven, drift)
 
 
 @kernel

@@ -27,14 +27,15 @@ _FAR_KNOTS = (2.0**6, 2.0**10, 2.0**24)  # in lengths of the run
 _SHORTER = 4.0
 _MOST_WINDOWS = 8
 
-# The rest were fitted to real logs; docs/forecasts.md has the check that they carry over.
+# The rest were fitted to the backtest in docs/performance.md.
 # The least doubt in a rate over one more length of the run: a share, and one over its points.
 _LEAST_DOUBT, _DOUBT_OF_POINTS = 0.01, 3.0
+_DOUBT_OF_USE = 0.2  # more, once it is clear that use is uneven: such use also drifts
 _PERSISTENCE = 4.0  # how many of its own lengths a window's departure lasts
 _SURPRISE = 0.5  # the share of a departure, beyond its own error, that casts doubt on the draft
 _GAIN = 0.35  # the share of that doubt which the window then removes
 # Rates vary by factors, which widens the fast side and narrows the slow one, up to these logs.
-_FAST_SKEW, _SLOW_SKEW = 0.25, 1.0
+_FAST_SKEW, _SLOW_SKEW = 0.2, 1.0
 _SKEW_OF_DECAY = 0.5  # its bend, not chance, explains most of how the rate has varied
 
 
@@ -83,7 +84,7 @@ def follow_run(
     draft: Draft, motion: Motion, bend: float, pace: Pace, length: float, points: int
 ) -> None:
     """A pace of 0 means that the series is not going anywhere."""
-    doubt = _LEAST_DOUBT + _DOUBT_OF_POINTS / points
+    doubt = _LEAST_DOUBT + _DOUBT_OF_POINTS / points + _DOUBT_OF_USE * motion.unsteady**4
     faded = math.exp(min(bend + 1, 0.0))  # a series that levels off has left its mean rate behind
     draft.slow_skew = _SLOW_SKEW if bend > -1 else _SKEW_OF_DECAY
     for knot in range(KNOTS):

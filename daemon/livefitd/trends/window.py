@@ -9,7 +9,7 @@ from livefitd.trends.trace import CLEAR_OF_NOISE, Trace, first_within, off_chord
 # A kink changes the rate by this factor, and is this much deeper than any bend after it.
 _KINK_FACTOR, _KINK_DEPTH = 3.0, 2.0
 _MOST_KINKS = 6
-_CLEAR_OF_WIGGLES = 1.25
+_CLEAR_OF_WIGGLES = 1.25  # times how far the run strayed from a line before the kink
 _WARM_UP = 0.3  # of a run: a steep start may last this long
 
 
@@ -36,13 +36,12 @@ def _after_kinks(trace: Trace, first: int) -> int:
         if last - kink < FEWEST_CELLS - 1 or max(below, above) <= _KINK_DEPTH * noise:
             break
         is_kink = max(below, above) > _KINK_DEPTH * max(later[0], later[1])
-        if is_kink and searched > first:
-            # Noise hid it from the longer chord. It may also be one of many, as in bursts of use.
+        if is_kink:  # unless it is one of many, as in bursts of use
             below, above, _ = off_chord(trace, first, kink)
             is_kink = abs(trace.y[last] - trace.y[kink]) > _CLEAR_OF_WIGGLES * (below + above)
         if is_kink and _changes_course(trace, first, kink):
             first = kink
-        searched = kink
+        searched = kink  # noise can hide a late kink from a long chord
     return first
 
 
