@@ -81,7 +81,7 @@ def compile_entries() -> None:
             dispatcher.compile(signature)
             if dispatcher.stats.cache_misses and not announced:
                 announced = True
-                log.info("compiling the kernels; this takes about half a minute, once")
+                log.info("compiling the kernels; this takes about a minute, once")
             dispatcher.disable_compile()
             del _entries[0]
 
