@@ -32,6 +32,9 @@ class Habit(NamedTuple):
     largest: float
     """The farthest that one of them went."""
     smallest: float
+    first: int
+    """The first and last point of the one that went farthest."""
+    last: int
 
 
 class Pace(NamedTuple):
@@ -53,7 +56,7 @@ class Schedule(NamedTuple):
 def habit_of(trace: Trace, runs: Runs, direction: float) -> Habit:
     y, count, share = trace.y, 0, 1.0
     weight = log_rates = squares = durations = largest = 0.0
-    smallest = math.inf
+    smallest, farthest = math.inf, (0, 0)
     for run in range(runs.count - 2, -1, -1):
         first, last = runs.first[run], runs.last[run]
         move, duration = direction * (y[last] - y[first]), trace.time[last] - trace.time[first]
@@ -70,8 +73,9 @@ def habit_of(trace: Trace, runs: Runs, direction: float) -> Habit:
             log_rates += share * math.log(rate)
             squares += share * (math.log(rate) ** 2 + _EARLIER_SPREAD**2)
             count, share = count + 1, share * _FADING
+            farthest = (first, last) if move > largest else farthest
             largest, smallest = max(largest, move), min(smallest, move)
-    return Habit(count, weight, log_rates, squares, durations, largest, smallest)
+    return Habit(count, weight, log_rates, squares, durations, largest, smallest, *farthest)
 
 
 @kernel

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from livefitd.native.jit import kernel
 from livefitd.trends.cycles import DAY
 from livefitd.trends.habits import Habit
-from livefitd.trends.trace import Trace
+from livefitd.trends.trace import Trace, off_chord
 
 ANY_DISTANCE = 1e300
 NOISE_BENDS = 4.0
@@ -38,11 +38,12 @@ def reach_of(trace: Trace, own: Evidence, habit: Habit, age: float, rate: float)
     distance, straightness, seconds = own
     if habit.largest > distance:
         distance, seconds = habit.largest, max(seconds, habit.durations / habit.weight)
-        straightness = max(straightness, distance / trace.noise / 2)
+        below, above, _ = off_chord(trace, habit.first, habit.last)
+        straightness = distance / (max(below, above) + trace.noise)
     if seconds > _BEYOND_A_DAY and straightness:
         return ANY_DISTANCE
     reach = min(distance * straightness / NOISE_BENDS, ANY_DISTANCE)
     straightest_sine = 16 / (math.pi * seconds / DAY) ** 2
-    if age <= _BEYOND_A_DAY and straightness < 2 * straightest_sine:
+    if age <= _BEYOND_A_DAY and straightness < max(2 * straightest_sine, _CYCLE_BENDS):
         reach = min(reach, max(distance * straightness / _CYCLE_BENDS, abs(rate) * _DAILY_SWING))
     return max(_LEAST_REACH * distance, reach)
