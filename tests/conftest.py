@@ -1,24 +1,16 @@
 import os
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 import livefitd
 from daemons import Daemon
-from livefitd.native import jit
 
 
 def pytest_sessionstart(session):
     for name in [name for name in os.environ if name.startswith("LIVEFIT_")]:
         if name not in ("LIVEFIT_REFERENCE_DATA", "LIVEFIT_NO_SKIPS"):
             del os.environ[name]
-    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
-        # On a cold cache, each of two workers compiles half, and then finds the rest done.
-        import_module("livefitd.server.core")
-        forecasting = ("forecast_selections", "select_spans")
-        jit._entries.sort(key=lambda each: each[0].__name__ in forecasting, reverse=worker == "gw1")
-        jit.compile_entries()
 
 
 @pytest.hookimpl(wrapper=True)
