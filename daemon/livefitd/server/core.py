@@ -55,6 +55,8 @@ class Core:
         self.journal = Journal(registry)
         self.number = 0
         """The number of the latest change."""
+        self.awaited = 0
+        """The number of the latest change that someone waits for, which is committed at once."""
         self.disk_failure = ""
         self._producers, self._cursors = Producers(), Cursors(registry)
         self._changes = ChangeHandlers(registry, self.journal, self._cursors)
@@ -100,6 +102,8 @@ class Core:
                 self.finish(now)
             self._caller = caller
             reply, needs = self._dispatch(request, now)
+            if needs and _waits(request):
+                self.awaited = needs
         except Exception as error:
             reply = self._refusal(error)
         if not request.reply:
@@ -156,6 +160,8 @@ class Core:
     def _change(
         self, kind: type[Request], request: requests.Writing, now: int
     ) -> tuple[Message, int]:
+        if kind is requests.FlushRequest:
+            return self._run(kind, request, now), self.number
         if request.seq is None or kind in (requests.HelloRequest, requests.GoodbyeRequest):
             return self._run(kind, request, now), self._advance()
         if (producer := request.producer) is None:
@@ -216,6 +222,9 @@ class Core:
     def hello(self, request: requests.HelloRequest, now: int) -> Message:
         return {"producer": self._producers.issue(self._caller.key, self.number + 1)}
 
+    def flush(self, request: requests.FlushRequest, now: int) -> Message:
+        return {}
+
     def goodbye(self, request: requests.GoodbyeRequest, now: int) -> Message:
         if self._producers.find(request.producer, self._caller.key):
             self._producers.forget(request.producer)
@@ -239,6 +248,10 @@ class Core:
             "limits": {**limits.as_dict(), "memory_bytes": self.registry.memory_limit},
         }
         return {"status": status}
+
+
+def _waits(request: Any) -> bool:
+    return type(request) is requests.FlushRequest or bool(request.reply and request.hurry)
 
 
 def _is_id(value: object) -> bool:

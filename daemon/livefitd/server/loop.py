@@ -24,8 +24,8 @@ from livefitd.storage.writer import Writer
 log = logging.getLogger("livefitd")
 
 _DRAIN_NANOSECONDS = 2_000_000
-_UNHURRIED_COMMIT_SECONDS = 0.05
-"""How long changes that want no reply may wait, so that they share a commit."""
+_UNHURRIED_COMMIT_SECONDS = 1.0
+"""How long changes that nobody waits for are held, so that they share a commit."""
 _MOST_PENDING_BYTES = 256 << 20
 
 
@@ -132,8 +132,7 @@ class Server:
         if self._writer.busy or (core.number == self._submitted and not core.journal.sweeping):
             return -1
         now = time.monotonic()
-        awaited = self._waiting and self._waiting[-1][0] > self._submitted
-        if not awaited and now < self._commit_due:
+        if core.awaited <= self._submitted and now < self._commit_due:
             return int((self._commit_due - now) * 1000) + 1
         self._writer.submit(core.commit())
         self._submitted, self._commit_due = core.number, now + _UNHURRIED_COMMIT_SECONDS

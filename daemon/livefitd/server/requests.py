@@ -43,6 +43,7 @@ class Writing(Request, kw_only=True):
     producer: bytes | None = None
     seq: int | None = None
     confirmed: int = 0
+    hurry: bool = True
 
 
 class Spanning(Reading, kw_only=True):
@@ -131,6 +132,10 @@ class StatusRequest(Reading):
 
 
 class HelloRequest(Writing):
+    pass
+
+
+class FlushRequest(Writing):
     pass
 
 
