@@ -93,7 +93,7 @@ class Wire:
 
 
 def whole_state(client):
-    """Every stream's state, byte for byte: an export without the moment that it was made."""
+    """Every stream's state, byte for byte: an export without the number of the last change."""
     content = msgpack.unpackb(client.export()[len(b"livefit") + 5 :])
-    del content["exported"]
+    del content["revisions"]
     return content

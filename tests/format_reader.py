@@ -93,14 +93,14 @@ def read_state(data):
 
 
 def read_export(data):
-    """For each source of each stream: its name, inputs, source, time of export and state."""
+    """For each source of each stream: its name, inputs, source, revision and state."""
     magic, version, checksum = struct.unpack_from("<7sBI", data)
-    assert (magic, version, checksum) == (b"livefit", 1, zlib.crc32(data[12:]))
+    assert (magic, version, checksum) == (b"livefit", 2, zlib.crc32(data[12:]))
     lists = msgpack.unpackb(data[12:])
     inputs = [lists["inputs"][at] for at in lists["input_index"]]
     states = map(read_state, lists["states"])
     return list(
-        zip(lists["names"], inputs, lists["sources"], lists["exported"], states, strict=True)
+        zip(lists["names"], inputs, lists["sources"], lists["revisions"], states, strict=True)
     )
 
 

@@ -3,12 +3,14 @@
 import functools
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
+import msgpack
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from livefit.errors import BadRequest, over_limit, shown
 from livefit.values import limits
+from livefit.values.times import EARLIEST, LATEST
 from livefitd.native.jit import entry
 from livefitd.native.memory import ints_at, release, resize
 
@@ -54,6 +56,21 @@ def to_map(data: bytes | memoryview, what: str) -> dict[str, Any]:
         return msgspec.msgpack.decode(data, type=dict[str, Any])
     except UNDECODABLE:
         raise BadRequest(f"{what} must be one msgpack map with text keys") from None
+
+
+def exact_times(data: bytes | memoryview, name: str) -> Any:
+    """A field that holds timestamps, read again because msgspec rounds them to microseconds."""
+
+    def exact(value: Any) -> Any:
+        if not isinstance(value, msgpack.Timestamp):
+            return value
+        nanoseconds = value.to_unix_nano()
+        fits = EARLIEST <= nanoseconds <= LATEST
+        return np.datetime64(nanoseconds, "ns") if fits else np.datetime64(value.seconds, "s")
+
+    # As pairs, a map takes any key that msgspec took.
+    field = dict(msgpack.unpackb(data, strict_map_key=False, object_pairs_hook=list))[name]
+    return list(map(exact, field)) if type(field) is list else exact(field)
 
 
 def to_struct(values: dict[str, Any], struct: type[S], what: str) -> S:

@@ -213,3 +213,22 @@ def test_a_web_page_cannot_reach_the_socket(daemon):
             while page.recv(4096):
                 pass
         assert client.status()["requests"] == requests + 1
+
+
+def test_timestamps_keep_their_nanoseconds(daemon):
+    times = [T * 10**9 + at for at in (1, 2, 999_999_999)]
+    stamps = list(map(msgpack.Timestamp.from_unix_nano, times))
+    with Wire(daemon.endpoint) as wire, daemon.client() as client:
+        wire.ask({"op": "add", "stream": "s", "y": 1, "time": stamps[0]})
+        wire.ask({"op": "add", "stream": "s", "y": [2, 3, 4], "time": [*stamps[1:], None]})
+        assert client.samples("s")["time_ns"].tolist() == times
+        assert wire.ask({"op": "fit", "stream": "s", "start": stamps[1]})["fit"]["n"] == 2
+        assert wire.ask({"op": "delete", "stream": "s", "end": stamps[1]})["deleted"] == 1
+        far = {"op": "add", "stream": "s", "y": 1, "time": msgpack.Timestamp(10**11)}
+        assert wire.ask(far)["error"]["code"] == "bad_request"
+
+
+def test_a_first_reading_with_no_x_does_not_make_a_trend(daemon):
+    with Wire(daemon.endpoint) as wire:
+        assert wire.ask({"op": "add", "stream": "s", "x": None, "y": 1})["skipped"] == 1
+        assert wire.ask({"op": "add", "stream": "s", "x": 1, "y": 1})["added"] == 1

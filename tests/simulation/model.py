@@ -33,7 +33,7 @@ class Part(NamedTuple):
 
     rows: tuple[Row, ...] = ()
     skipped: int = 0
-    exported: int = 0
+    revision: int = 0
 
 
 class Stream(NamedTuple):
@@ -167,26 +167,31 @@ class Model:
             self.streams[name] = self.streams[name]._replace(keeps_in_full=False)
         self.configured += ((request["pattern"], given),)
 
-    def merge(self, request, reply, exported_streams, exported):
+    def merge(self, request, reply, exported_streams, revision):
         if self._stopped_by_cursor(request, reply, {"merged": 0}):
             return
-        refusals = set()
+        refusals, stale = set(), set()
         for name, theirs in exported_streams.items():
             if (ours := self.streams.get(name)) and ours.inputs != theirs.inputs:
                 refusals.add("inputs")
             if ours and theirs.identity in ours.parts and not request["replace"]:
                 refusals.add("already_merged")
+            held = ours and ours.parts.get(theirs.identity)
+            if held and revision < held.revision and not request["force"]:
+                stale.add(name)
+                if Counter(theirs.rows) - Counter(held.rows):
+                    refusals.add("needs_force")
         assert code_of(reply) in (refusals or {"ok"})
         if refusals:
             return
         assert reply["merged"] == len(exported_streams)
         for name, theirs in exported_streams.items():
             ours, source = self._stream(name, theirs.inputs), theirs.identity
-            if source in ours.parts and exported < ours.parts[source].exported:
+            if name in stale:
                 self.events["merge of a stale export"] += 1
                 continue
             self.events["merge that replaces"] += source in ours.parts
-            part = theirs.parts[source]._replace(exported=exported)
+            part = theirs.parts[source]._replace(revision=revision)
             self.streams[name] = ours.with_part(source, part)._replace(keeps_in_full=False)
         self._move_cursor(request, exported_streams)
 

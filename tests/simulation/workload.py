@@ -144,12 +144,13 @@ class Workload:
             pattern = rng.choice(["*/0", "*/1", "line/0", "faded/1"])
             data = ask(self.edge, {"op": "export", "pattern": pattern}, now)["data"]
             streams = {n: self.edge_model.streams[n] for n in self.edge_model.matching(pattern)}
-            self.exports.append(export := (data, streams, now))
+            self.exports.append(export := (data, streams, self.edge.number))
         else:
             export = rng.choice(self.exports[-6:])
-        data, streams, exported = export
+        data, streams, revision = export
         request = {"op": "merge", "data": data, "replace": rng.random() < 0.8}
-        follow = partial(Model.merge, exported_streams=streams, exported=exported)
+        request["force"] = rng.random() < 0.1
+        follow = partial(Model.merge, exported_streams=streams, revision=revision)
         return Change(request | self._cursor(model), follow, list(streams))
 
     def _delete(self):

@@ -1,3 +1,6 @@
+import shutil
+import time
+
 import numpy as np
 import pytest
 
@@ -67,6 +70,73 @@ def test_a_stale_copy_never_replaces_newer_samples(client, edge):
     assert edge.fit("s").n == client.fit("s").n == 101
 
 
+@pytest.mark.parametrize("steps", [[0, -86_400], [86_400, 0]])
+def test_the_exporters_clock_does_not_order_exports(client, edge, monkeypatch, steps):
+    clock = time.time_ns
+    for day, step in enumerate(steps):
+        feed(edge, "s", 1000 * day, 10)
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time_ns", lambda step=step: clock() + step * 10**9)
+            data = edge.export()
+        client.merge(data, replace=True)
+    assert client.fit("s").n == 20
+
+
+def test_a_delete_at_the_source_reaches_the_copy(client, edge):
+    feed(edge, "s", 0, 10)
+    client.merge(edge.export())
+    edge.delete("s", start=T + 10)
+    client.merge(edge.export(), replace=True)
+    assert client.fit("s").n == 5
+
+
+@pytest.mark.parametrize("later", [0, 20_000])
+@pytest.mark.parametrize("merged", [False, True])
+def test_restoring_deleted_samples_needs_force(client, edge, later, merged):
+    feed(client, "s", 0, 100)
+    if merged:
+        feed(edge, "s", 1, 7)
+        client.merge(edge.export())
+    copy, before = client.export(), client.fit("s")
+    assert client.merge(copy, replace=True) == 1
+    client.delete("s", start=T + 196)
+    feed(client, "s", 200, later)
+    with pytest.raises(livefit.Refused, match="force") as refusal:
+        client.merge(copy, replace=True)
+    assert refusal.value.code == "needs_force"
+    client.merge(copy, replace=True, force=True)
+    assert (client.fit("s").n, client.fit("s").coef) == (before.n, before.coef)
+
+
+@pytest.mark.parametrize("start", [101, 9000])
+def test_a_source_that_was_restored_from_a_backup_is_not_passed_over(client, tmp_path, start):
+    with livefitd.embedded(tmp_path / "live") as edge:
+        feed(edge, "s", 0, 10)
+    shutil.copytree(tmp_path / "live", tmp_path / "backup")
+    with livefitd.embedded(tmp_path / "live") as edge:
+        for at in range(20):
+            feed(edge, "s", 100 + 20 * at, 10)
+            edge.flush()
+        client.merge(edge.export())
+    with livefitd.embedded(tmp_path / "backup") as edge:
+        feed(edge, "s", start, 3)
+        with pytest.raises(livefit.Refused, match="force"):
+            client.merge(edge.export(), replace=True)
+        client.merge(edge.export(), replace=True, force=True)
+    assert client.fit("s").n == 13
+
+
+def test_an_old_copy_of_a_folded_stream_is_known_to_hold_nothing_new(client, edge):
+    edge.configure("s", keep=50)
+    feed(edge, "s", 0)
+    monday = edge.export()
+    feed(edge, "s", 6000, 50_000)
+    client.merge(edge.export())
+    for receiver in (edge, client):
+        receiver.merge(monday, replace=True)
+        assert receiver.fit("s").n == 53_000
+
+
 def test_a_stream_that_was_dropped_and_fed_anew_is_a_new_source(client, edge):
     for day in range(2):
         feed(edge, "s", 86_400 * day, 10)
@@ -95,6 +165,19 @@ def test_a_new_stream_takes_its_degree_and_half_life_from_the_export(client, edg
     assert client.fit("s").coef == edge.fit("s").coef
 
 
+def test_what_a_stream_took_from_an_export_goes_with_it(edge, tmp_path):
+    edge.configure("s", degree=3, half_life="1h")
+    feed(edge, "s", 0, 10)
+    with livefitd.embedded(tmp_path) as client:
+        client.merge(edge.export())
+        client.configure("s", keep=77)
+    with livefitd.embedded(tmp_path) as client:
+        assert client.settings("s")["half_life"] == "1h"
+        client.drop("*")
+    with livefitd.embedded(tmp_path) as client:
+        assert client.settings("s") == client.settings("other") | {"keep": 77}
+
+
 def test_once_makes_a_merge_safe_to_retry(client, edge):
     feed(edge, "s", 0, 10)
     data = edge.export()
@@ -107,7 +190,7 @@ def test_damaged_and_newer_exports_are_refused(client, edge):
     for damaged, message in (
         (data[:-1], "checksum"),
         (b"x,y\n", "not a livefit"),
-        (b"livefit\x02" + data[8:], "upgrade"),
+        (b"livefit\x03" + data[8:], "upgrade"),
     ):
         with pytest.raises(livefit.Refused, match=message):
             client.merge(damaged)

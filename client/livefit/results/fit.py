@@ -24,7 +24,7 @@ class Fit(Frozen):
     status: Status
     n: int
     omitted: int
-    """Samples in buckets that straddle an edge of the span, and so were left out."""
+    """Samples left out: in buckets that straddle an edge of the span, or from an unset clock."""
     skipped: int
     start: float | None
     end: float | None
@@ -59,6 +59,10 @@ class Fit(Frozen):
     """From a robust fit: how many samples got less than their full weight."""
     outliers: dict[str, list[float]] | None = None
     """From a robust fit: the time, y and share of weight of the most discounted samples."""
+    unset: int = 0
+    """How many of the omitted samples come from an unset clock."""
+    unset_start: float | None = None
+    """The time of the oldest of those."""
 
     def predict(self, x: Any) -> Any:
         """The fitted y: a float for one point, an array for many, None if there is no fit."""

@@ -72,6 +72,11 @@ def equation(fit: Fields, per_unit: str, seconds: float) -> str:
     return f"y = {sign.strip('+')}{rest}"
 
 
+def unset_text(fit: Fields) -> str:
+    samples, date = counted(fit["unset"], "sample"), date_text(fit["unset_start"])
+    return f"left out {samples} from an unset clock, dated {date}{' and on' * (fit['unset'] > 1)}"
+
+
 def final_level(fit: Fields) -> float | None:
     """A trend's fitted y at its newest sample."""
     return _trend_terms(fit, Unit())[0].estimate if fit["trend"] and fit["model"] else None
@@ -154,6 +159,8 @@ def _notes(fit: Fields) -> list[str]:
         notes.append(f"from {date_text(fit['start'])} to {date_text(fit['end'])}")
     elif fit["age"] is not None:
         notes.append(f"the newest sample is {span_text(fit['age'])} old")
+    if fit["unset"]:
+        notes.append(unset_text(fit))
     if pairing := fit["pairing"]:
         notes.append(f"{pairing['paired']:,} intervals paired, {pairing['unpaired']:,} unpaired")
     if fit["status"] == "collinear":

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import click
 
 from livefit import Client
+from livefit.delivery.adding import ABSENT
 from livefit.results.display import counted
 from livefitd.cli.common import TimeType, edge_options, json_option, report, stacked, with_client
 from livefitd.stats.rules import ALL_COLUMNS, parse_missing, parse_valid
@@ -59,7 +60,7 @@ def add(
     if any("=" in text for text in inputs):
         x = dict(zip((text.rpartition("=")[0] for text in inputs), x, strict=True))
     elif len(x) < 2:
-        x = x[0] if x else None
+        x = x[0] if x else ABSENT
     client.add(stream, x, _number(y), **options)
     receipt = client.flush()
     text = f"added {receipt.added}, skipped {receipt.skipped}"
@@ -75,6 +76,7 @@ def add(
 @click.option("--retain", metavar="DURATION", help="How long, before buckets are days [90d].")
 @click.option("--degree", metavar="N", help="The highest power of each input [1].")
 @click.option("--half-life", metavar="DURATION", help="Forget old samples at this rate.")
+@click.option("--expire", metavar="DURATION", help="Drop a stream that is silent for so long.")
 @rule_options
 @click.option("--force", is_flag=True, help="Even if it discards detail.")
 @json_option
@@ -151,6 +153,7 @@ def export(client: Client, pattern: str, output: Path | None, as_json: bool) -> 
 @click.option(
     "--replace", is_flag=True, help="Swap what an earlier export of the same source brought."
 )
+@click.option("--force", is_flag=True, help="With --replace: even if what is here is newer.")
 @click.option("--once", metavar="KEY", help="Do nothing if this was already merged under KEY.")
 @json_option
 @with_client

@@ -9,12 +9,14 @@ from livefitd.engine.layout import Stream
 from livefitd.engine.settings import Settings
 from livefitd.native.memory import Allocation, allocate, dtype_of
 from livefitd.stats.choices import checked_shape
-from livefitd.stats.rules import ALL_COLUMNS, column_rules
+from livefitd.stats.rules import ALL_COLUMNS, TIME, ColumnRule, column_rules
 from livefitd.stats.screen import Rule
 
 log = logging.getLogger("livefitd")
 
 STREAM = dtype_of(Stream)
+ADJUSTABLE = ["keep", "resolution", "retain", "expire"]
+"""The settings that are fields of a `Stream`, and on which its sums do not depend."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,7 +41,7 @@ def make_blueprint(inputs: Inputs, settings: Settings) -> Blueprint:
     fields = header.array[0]
     fields["shape"], fields["trend"], fields["family"] = shape, not inputs, family_of(inputs)
     fields["rules"] = rules.address if rules else 0
-    for name in ("keep", "resolution", "retain", "half_life"):
+    for name in (*ADJUSTABLE, "half_life"):
         fields[name] = getattr(settings, name)
     return Blueprint(inputs, settings, shape, header, rules)
 
@@ -48,13 +50,18 @@ def _make_rules(inputs: Inputs, settings: Settings) -> Allocation | None:
     if not settings.missing and not settings.valid:
         return None
     # "y" always means the output, so only a rule for all columns reaches an input of that name.
-    columns = [*(ALL_COLUMNS if name == "y" else name for name in inputs or ("time",)), "y"]
-    by_column, unknown = column_rules(columns, ["y"], dict(settings.missing), dict(settings.valid))
+    columns = [*(ALL_COLUMNS if name == "y" else name for name in inputs or (TIME,)), "y"]
+    missing, valid, timing = dict(settings.missing), dict(settings.valid), ColumnRule()
+    if TIME not in inputs:
+        timing = ColumnRule(missing.pop(TIME, ()), *valid.pop(TIME, ()))
+    by_column, unknown = column_rules(columns, ["y"], missing, valid)
     if unknown:
         log.warning("missing or valid names %r, but a stream has only %r", unknown, columns)
-    rules = allocate(dtype_of(Rule), len(columns))
-    for rule, column in zip(rules.array, columns, strict=True):
-        markers = by_column[column].numbers()
-        rule["low"], rule["high"] = by_column[column].low, by_column[column].high
+    rules = allocate(dtype_of(Rule), len(columns) + 1)
+    for rule, given in zip(
+        rules.array, [*map(by_column.__getitem__, columns), timing], strict=True
+    ):
+        markers = given.markers if given is timing else given.numbers()
+        rule["low"], rule["high"] = given.low, given.high
         rule["missing_count"], rule["missing"][: len(markers)] = len(markers), markers
     return rules

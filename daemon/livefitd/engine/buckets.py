@@ -2,10 +2,12 @@
 
 A sample's bucket depends only on its time and on the stream's clock. The widths nest, so a bucket
 made earlier is always part of the one that is due later, and coarsening can wait for a query.
+The clock is the time of a recent sample, but not the newest: joined buckets cannot be split again,
+so a few wrong times must not age the others.
 """
 
-from livefit.values.times import DAY, SECOND
-from livefitd.engine.layout import Pool, Stream, bucket, faded_history, reallocate
+from livefit.values.times import DAY, EARLIEST, SECOND
+from livefitd.engine.layout import Pool, Stream, bucket, faded_history, reallocate, row_time
 from livefitd.native.jit import kernel
 from livefitd.native.memory import address_of, copy_bytes, ints_at, release, resize
 from livefitd.stats import sums
@@ -22,16 +24,43 @@ WIDTHS = (
     *(milliseconds * 10**6 for milliseconds in (500, 100, 20, 5, 1)),
 )
 AGE_PER_WIDTH = 20
+_FEWEST_DOUBTED = 64
 
 
 @kernel
-def cell_end(stream: Stream, time: int) -> int:
+def _doubted(stream: Stream) -> int:
+    """How many of the newest samples do not move the clock."""
+    return max(stream.keep // 8, _FEWEST_DOUBTED)
+
+
+@kernel
+def set_clock(stream: Stream) -> None:
+    """For a settled stream. It depends on the samples alone, so a delete may move it back."""
+    passed, at = _doubted(stream) - (stream.end - stream.head), stream.bucket_count
+    if passed < 0:
+        stream.clock = row_time(stream, stream.end - 1 - _doubted(stream))
+        return
+    while at and passed >= 0:
+        at -= 1
+        passed -= bucket(stream, at).count
+    stream.clock = bucket(stream, at).first if passed < 0 else EARLIEST
+
+
+@kernel
+def advance_clock(stream: Stream, rows: Rows) -> None:
+    """As far as these sorted rows show, so that they fold into no more buckets than need be."""
+    if rows.size > _doubted(stream):
+        stream.clock = max(stream.clock, ints_at(rows.time)[rows.size - 1 - _doubted(stream)])
+
+
+@kernel
+def cell_end(stream: Stream, clock: int, time: int) -> int:
     """Where the widest bucket ends that may hold this time."""
     for width in WIDTHS:
         age = AGE_PER_WIDTH * width
         if width > stream.resolution:
             age = max(age, stream.retain)
-        if stream.clock - time > age and stream.clock - (time // width + 1) * width >= age:
+        if clock - time > age and clock - (time // width + 1) * width >= age:
             return (time // width + 1) * width
     return (time // WIDTHS[-1] + 1) * WIDTHS[-1]
 
@@ -45,12 +74,13 @@ def fold(pool: Pool, stream: Stream, rows: Rows) -> None:
     start = 0
     while start < rows.size:
         rest = part(rows, start, rows.size)
-        size = count_before(rest.time, rest.size, cell_end(stream, ints_at(rest.time)[0]))
+        size = count_before(
+            rest.time, rest.size, cell_end(stream, stream.clock, ints_at(rest.time)[0])
+        )
         add_rows(new_bucket(pool, stream), part(rest, 0, size), tiles)
         start += size
     if stream.half_life:
         add_fading_rows(faded_history(stream), rows, stream.half_life, tiles)
-    stream.horizon = max(stream.horizon, ints_at(rows.time)[rows.size - 1])
     place_new_buckets(stream, earlier)
     if stream.bucket_capacity > capacity:
         coarsen(pool, stream)
@@ -82,6 +112,7 @@ def place_new_buckets(stream: Stream, earlier: int) -> None:
             sums.copy(bucket(stream, earlier + left - 1), incoming)
         release(waiting)
     _join_from(stream, max(earlier - 1, 0))
+    _set_horizon(stream)
 
 
 @kernel
@@ -97,6 +128,13 @@ def coarsen(pool: Pool, stream: Stream) -> None:
 def remove_buckets(stream: Stream, start: int, stop: int) -> None:
     _move(stream, start, stop, stream.bucket_count - stop)
     stream.bucket_count -= stop - start
+    _set_horizon(stream)
+
+
+@kernel
+def _set_horizon(stream: Stream) -> None:
+    count = stream.bucket_count
+    stream.horizon = bucket(stream, count - 1).last if count else sums.NO_TIME
 
 
 @kernel
@@ -116,7 +154,7 @@ def _join_from(stream: Stream, start: int) -> None:
         if incoming.first < limit:
             sums.merge(bucket(stream, kept - 1), incoming)
         else:
-            limit = cell_end(stream, incoming.first)
+            limit = cell_end(stream, stream.clock, incoming.first)
             _move(stream, kept, at, 1)
             kept += 1
         # A bucket that was made under coarser settings reaches past its cell.

@@ -12,7 +12,7 @@ from livefit.errors import Error
 from livefit.values.batch import Batch
 from livefit.values.floats import Floats, Ints
 from livefitd.engine import solving, state, tracing, upkeep
-from livefitd.engine.blueprint import STREAM, Blueprint
+from livefitd.engine.blueprint import ADJUSTABLE, STREAM, Blueprint
 from livefitd.engine.ingest import ingest
 from livefitd.engine.layout import NO_SLOT as NO_SLOT
 from livefitd.engine.layout import REPORTED_SKIPS, Pool
@@ -38,6 +38,7 @@ from livefitd.trends.trace import Trace
 Slots = NDArray[np.int32]
 
 _INVENTORY, _SELECTION, _RESULT = map(dtype_of, (Inventory, Selection, Result))
+_IDENTITY = ["twin", "source", "revision", "received", "ahead", "changed", "saved"]
 _WHOLE_SPAN = packed(WHOLE)
 _SCRATCH = {
     "tiles": dtype_of(Tiles),
@@ -112,7 +113,11 @@ def slot_array(slots: Sequence[int]) -> Slots:
 class Engine:
     # Views of the fields of `Stream` that callers need, by slot. `open` may replace them.
     source: Ints
-    exported: Ints
+    revision: Ints
+    received: Ints
+    ahead: Ints
+    expire: Ints
+    bucket_capacity: Ints
     changed: Ints
     saved: Ints
     twin: Ints
@@ -128,6 +133,8 @@ class Engine:
             self._pool[name] = self._memory[name].address
         self.blueprints: dict[int, Blueprint] = {}
         """The blueprint of each slot that is in use."""
+        self.running = 0
+        """Nanoseconds for which the daemon has been able to take samples. No clock moves it."""
         self._headers: NDArray[Any] = np.empty(0, STREAM)
         self._free: list[int] = []
         self._grow(64)
@@ -176,23 +183,34 @@ class Engine:
 
     def replace(self, slot: int, by: int) -> None:
         """Give `slot` the samples and settings of `by`, which is closed."""
-        for identity in (self.twin, self.source, self.exported, self.changed, self.saved):
-            identity[by] = identity[slot]
+        self._headers[_IDENTITY][by] = self._headers[_IDENTITY][slot]
         self._headers[[slot, by]] = self._headers[[by, slot]]
         self.blueprints[slot] = self.blueprints[by]
         self.close([by])
 
-    def set_rules(self, slot: int, blueprint: Blueprint) -> None:
-        """Swap in a blueprint that differs only in `missing` and `valid`."""
-        self._headers["rules"][slot] = blueprint.rules.address if blueprint.rules else 0
+    def adjust(self, slot: int, blueprint: Blueprint) -> None:
+        """Swap in a blueprint under which the stream holds what it does now."""
+        settled, fields = slot_array([slot]), [*ADJUSTABLE, "rules"]
+        self.settle(settled)
+        self._headers[fields][slot] = blueprint.header.array[fields][0]
         self.blueprints[slot] = blueprint
+        self.settle(settled)  # which sets the clock for the new `keep`
 
     def add(self, addition: Addition, number: int) -> dict[str, tuple[int, list[int]]]:
         """Apply change `number`. Returns, by reason, how many rows were skipped and the first."""
-        if not ingest(self._address, *addition, number):
+        if not ingest(self._address, *addition, number, self.running):
             return {}
         skips = zip(REASONS, self._pool["skips"].tolist(), self._pool["skipped_rows"], strict=True)
         return {why: (n, rows[: min(n, REPORTED_SKIPS)].tolist()) for why, n, rows in skips if n}
+
+    def set_frugal(self, frugal: bool) -> None:
+        self._pool["frugal"] = frugal
+
+    def growth(self, slots: Slots, arriving: Ints, weighted: bool) -> Ints:
+        """About how many more bytes the rows of each stream take once so many more have come."""
+        out = allocate(np.int64, len(slots))
+        upkeep.measure_growth(self._address, slots, arriving, weighted, out.address)
+        return out.array
 
     def absorb(self, slot: int, data: bytes | memoryview) -> None:
         state.absorb_state(self._address, slot, np.frombuffer(data, np.uint8))
@@ -216,6 +234,10 @@ class Engine:
 
     def inventory(self, slot: int) -> Inventory:
         return Inventory(*self.inventories(slot_array([slot])).item())
+
+    def count_cells(self, slot: int, blueprint: Blueprint) -> int:
+        """How many buckets a settled stream would soon be left with under these settings."""
+        return upkeep.count_cells(self._address, slot, blueprint.header.address)
 
     def state_bytes(self, slot: int) -> int:
         """The size of `state`: exact for a settled stream, and otherwise close."""
@@ -293,6 +315,7 @@ class Engine:
 
     def _open(self, blueprint: Blueprint, slots: list[int]) -> None:
         upkeep.open_streams(self._address, slot_array(slots), blueprint.header.address)
+        self.received[slots] = self.running
         self.blueprints.update(dict.fromkeys(slots, blueprint))
 
     def _grow(self, capacity: int) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livefit.values.floats import Floats, Ints
-from livefitd.engine.buckets import fold
+from livefitd.engine.buckets import advance_clock, fold
 from livefitd.engine.kept_rows import (
     add_to_totals,
     append_row,
@@ -21,6 +21,7 @@ from livefitd.engine.layout import (
     pool_at,
     row_columns,
     stream_in,
+    total_of,
     x_columns,
 )
 from livefitd.engine.sorting import in_order
@@ -28,7 +29,7 @@ from livefitd.native.jit import entry, kernel
 from livefitd.native.memory import WORD, address_of, ints_at, prefetch
 from livefitd.stats import screen
 from livefitd.stats.rows import Rows, part, rows_of
-from livefitd.stats.screen import ACCEPTED, REASON_COUNT
+from livefitd.stats.screen import ACCEPTED, FUTURE, REASON_COUNT
 
 _LONG_RUN = 16
 _LOOKAHEAD = 8
@@ -44,6 +45,7 @@ def ingest(
     weight: Floats,
     latest: int,
     number: int,
+    running: int,
 ) -> int:
     """Add change `number`, and return how many rows were skipped; the pool has the reasons.
 
@@ -67,9 +69,9 @@ def ingest(
                 break  # in a replay, a stream that was dropped later
             if stream.saved < number:
                 assert len(x) == x_columns(stream) * size
-                stream.changed = number
+                stream.changed, stream.received = number, running
                 # Rows are taken in stretches without a skip; a long stretch is copied whole.
-                at = start
+                at, taken = start, 0
                 while at < stop:
                     clean, reason = screen.clean_stretch(
                         rows, at, stop, stream.shape, stream.rules, latest
@@ -78,10 +80,12 @@ def ingest(
                         append_row(stream, rows, at)
                     elif clean:
                         _take(pool, stream, part(rows, at, clean))
-                    at += clean
+                    at, taken = at + clean, taken + clean
                     if reason != ACCEPTED:
                         _skip(pool, stream, reason, at, reports)
                         at, skipped = at + 1, skipped + reports
+                if taken:
+                    stream.ahead = 0
             slot, reports = stream.twin, False
         start = stop
     return skipped
@@ -99,12 +103,13 @@ def _prefetch(pool: Pool, later: int, sooner: int) -> None:
 
 @kernel
 def _take(pool: Pool, stream: Stream, rows: Rows) -> None:
-    passing = rows.size - stream.keep
+    passing = rows.size - max(stream.keep, 1)
     if passing > _LONG_RUN and in_order(rows.time, rows.size):
         settle(pool, stream)
-        if ints_at(rows.time)[0] >= stream.clock:
+        if ints_at(rows.time)[0] >= total_of(stream).last:
             # These would be folded as soon as they were kept, so they go straight to history.
             add_to_totals(pool, stream, part(rows, 0, passing))
+            advance_clock(stream, rows)
             fold_oldest(pool, stream, stream.end - stream.head)
             fold(pool, stream, part(rows, 0, passing))
             rows = part(rows, passing, rows.size)
@@ -114,6 +119,7 @@ def _take(pool: Pool, stream: Stream, rows: Rows) -> None:
 @kernel
 def _skip(pool: Pool, stream: Stream, reason: int, row: int, reports: bool) -> None:
     stream.skipped[reason] += 1
+    stream.ahead += reason == FUTURE
     if reports:
         if pool.skips[reason] < REPORTED_SKIPS:
             pool.skipped_rows[reason, pool.skips[reason]] = row

@@ -1,6 +1,6 @@
 """Kept rows. Arriving rows are only appended; `settle` does the rest, for many at once."""
 
-from livefitd.engine.buckets import fold
+from livefitd.engine.buckets import advance_clock, fold, set_clock
 from livefitd.engine.layout import (
     Pool,
     Stream,
@@ -30,7 +30,6 @@ _LARGEST_BURST = 16_384
 def add_to_totals(pool: Pool, stream: Stream, rows: Rows) -> None:
     """Count rows that are in time order."""
     if rows.size:
-        stream.clock = max(stream.clock, ints_at(rows.time)[rows.size - 1])
         add_rows(total_of(stream), rows, tiles_at(pool.tiles))
         if stream.half_life:
             add_fading_rows(faded_total(stream), rows, stream.half_life, tiles_at(pool.tiles))
@@ -47,7 +46,9 @@ def settle(pool: Pool, stream: Stream) -> None:
     size = stream.end - stream.head
     if size > stream.keep or (size and row_time(stream, stream.head) < stream.horizon):
         too_old = count_before(stream.rows + stream.head * WORD, size, stream.horizon)
+        advance_clock(stream, rows_between(stream, stream.head, stream.end))
         fold_oldest(pool, stream, max(size - stream.keep, too_old))
+        set_clock(stream)
 
 
 @kernel
@@ -79,7 +80,8 @@ def has_room(stream: Stream, rows: Rows) -> bool:
 def append_rows(pool: Pool, stream: Stream, rows: Rows) -> None:
     # Late rows are far cheaper to sort and fold many at a time, so a burst borrows room.
     done, burst = 0, min(rows.size, _LARGEST_BURST)
-    slack = max(_slack(stream), burst if burst > 4 * _slack(stream) else 0)
+    slack = _allowed_slack(pool, stream)
+    slack = burst if burst > 4 * slack and not pool.frugal else slack
     while done < rows.size:
         if not has_room(stream, rows):
             _make_room(pool, stream, rows.size - done, rows.weight != 0, slack)
@@ -98,6 +100,32 @@ def _slack(stream: Stream) -> int:
 
 
 @kernel
+def _allowed_slack(pool: Pool, stream: Stream) -> int:
+    spare = stream.capacity - stream.keep
+    return spare if pool.frugal and spare > 0 else _slack(stream)
+
+
+@kernel
+def growth_bytes(pool: Pool, stream: Stream, arriving: int, weighted: bool) -> int:
+    """About how much more memory its rows take once so many more have come."""
+    capacity, columns = stream.capacity, row_columns(stream)
+    if stream.end + arriving > capacity:
+        rest = stream.end + arriving - capacity
+        size, slack = min(capacity, stream.keep), _allowed_slack(pool, stream)
+        capacity = _next_capacity(stream, size, rest, slack)
+    grown = capacity * (columns + (weighted and not stream.weighted))
+    return max(grown - stream.capacity * columns, 0) * WORD
+
+
+@kernel
+def _next_capacity(stream: Stream, size: int, wanted: int, slack: int) -> int:
+    capacity = max(2 * size, size + wanted, stream.capacity, _SMALLEST_CAPACITY)
+    if capacity >= stream.keep:  # so that a stream which is full needs no more
+        capacity = max(capacity, stream.keep + stream.keep // 2 + _SMALLEST_CAPACITY)
+    return min(capacity, stream.keep + slack)
+
+
+@kernel
 def remove_rows(stream: Stream, start: int, stop: int) -> None:
     """Remove rows from a settled stream. The caller mends the totals."""
     later = rows_between(stream, stop, stream.end)
@@ -109,8 +137,7 @@ def remove_rows(stream: Stream, start: int, stop: int) -> None:
 def _make_room(pool: Pool, stream: Stream, wanted: int, weighted: bool, slack: int) -> None:
     settle(pool, stream)
     size, columns = stream.end - stream.head, row_columns(stream)
-    largest = stream.keep + slack
-    capacity = min(max(2 * size, size + wanted, stream.capacity, _SMALLEST_CAPACITY), largest)
+    capacity = _next_capacity(stream, size, wanted, slack)
     adds_weights = weighted and not stream.weighted
     target = stream.rows
     if capacity != stream.capacity or adds_weights:

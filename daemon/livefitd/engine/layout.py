@@ -29,7 +29,7 @@ class Stream:
     shape: int
     """Its inputs and degree, packed as in `Sums`. 0 marks a free slot."""
     rules: int
-    """The address of a `Rule` for each variable, or 0."""
+    """The address of a `Rule` for each input, for y and for the time; or 0."""
     twin: int
     """The slot that keeps this stream's own samples apart from merged ones, if there are any."""
     changed: int
@@ -38,15 +38,19 @@ class Stream:
     weighted: bool
     saved: int
     """The number of the last change that its stored state includes."""
+    received: int
+    """The daemon's running time when samples last came for it, even if none was taken."""
+    ahead: int
+    """How many samples in a row were skipped for lying in the future."""
     head: int
     settled: int
     buckets: int
     bucket_count: int
     bucket_capacity: int
     horizon: int
-    """Rows lie at or after this time, and buckets at or before. It never moves back."""
+    """The time of the newest sample in a bucket. Rows lie at or after it."""
     clock: int
-    """The newest time ever seen, from which ages count."""
+    """The time from which ages count; see `buckets.set_clock`."""
     coarsened: int
     """The clock when all the buckets last had the widths that their ages call for."""
     totals: int
@@ -55,12 +59,13 @@ class Stream:
     resolution: int
     retain: int
     half_life: int
+    expire: int
     family: int
     """The hash of its input names."""
     source: int
     """A random number that stays with these samples through exports and merges."""
-    exported: int
-    """For a merged part: when its source exported it, by the source's clock."""
+    revision: int
+    """A change number of its source: at the export for a merged part, else at the last delete."""
     skipped: Annotated[Ints, REASON_COUNT]
 
 
@@ -71,6 +76,8 @@ class Pool:
     capacity: int
     """How many headers there are."""
     allocated_bytes: int
+    frugal: int
+    """1 while memory is short: a stream that can hold `keep` rows then takes no more slack."""
     tiles: int
     solution: int
     refit: int
@@ -90,14 +97,14 @@ class Pool:
 
 
 pool_at = struct_at(Pool)
-_stream_at = struct_at(Stream)
+stream_at = struct_at(Stream)
 STREAM_BYTES = dtype_of(Stream).itemsize
 
 
 @kernel
 def stream_in(pool: Pool, slot: int) -> Stream:
     assert 0 <= slot < pool.capacity
-    return _stream_at(pool.streams + slot * STREAM_BYTES)
+    return stream_at(pool.streams + slot * STREAM_BYTES)
 
 
 @kernel

@@ -17,6 +17,7 @@ class Settings(NamedTuple):
     retain: int = 90 * DAY
     degree: int = 1
     half_life: int = 0
+    expire: int = 0
     missing: ByColumn = ()
     valid: ByColumn = ()
 
@@ -30,6 +31,7 @@ class Settings(NamedTuple):
             "retain": duration_text(self.retain),
             "degree": self.degree,
             "half_life": duration_text(self.half_life) if self.half_life else None,
+            "expire": duration_text(self.expire) if self.expire else None,
             "missing": missing.get(ALL_COLUMNS, missing or None),
             "valid": valid or None,
         }

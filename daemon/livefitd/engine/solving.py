@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from livefitd.engine.layout import (
     Pool,
     Stream,
+    bucket,
     faded_total,
     pool_at,
+    row_time,
     rows_between,
     stream_in,
     total_of,
@@ -19,6 +21,7 @@ from livefitd.engine.spans import (
     NEEDS_ROWS,
     SELECTION_BYTES,
     Selection,
+    omit_ties,
     select,
     selection_at,
     span_at,
@@ -45,6 +48,7 @@ from livefitd.stats.solve import AUTOMATIC, BLOCKS, Model, model_at, solution_at
 from livefitd.stats.sums import sums_at
 
 _RESULT_BYTES = dtype_of(Result).itemsize
+_TRACELESS_HALF_LIVES = 200  # 1e-60, which even a lever of decades cannot lift into a digit
 
 
 @entry
@@ -83,6 +87,7 @@ def fit_selections(
         if found.refusal != ANSWERED:
             begin(result, REFUSED)
             continue
+        omit_ties(stream, found)
         mass, effective = _sum_selection(pool, stream, found, whole, model)
         if not estimate(sums_at(pool.total), mass, effective, model, solution, result, out):
             continue
@@ -102,20 +107,34 @@ def _sum_selection(
 ) -> tuple[float, float]:
     """Fill the pool's total, and its blocks if needed. Returns the mass and the effective count."""
     total = sums_at(pool.total)
-    count = total_of(stream).count if whole else selected_count(stream, found)
+    count = total_of(stream).count - found.unset if whole else selected_count(stream, found)
     fades = whole and count > 0 and stream.half_life > 0 and not model.robust
     mass, effective = _copy_faded_total(pool, stream) if fades else (float(count), float(count))
+    mass, effective = min(mass, count), min(effective, count)
+    in_totals = whole and (found.unset == 0 or (fades and _unset_have_faded(stream, found)))
     block_count = BLOCK_COUNT if _wants_blocks(model, effective) and not model.robust else 1
-    if count and (block_count > 1 or not whole):
+    if count and (block_count > 1 or not in_totals):
         rows = rows_between(stream, found.first_row, found.stop_row)
         sum_blocks(pool, stream, found, rows, block_count, fades)
-    if not whole:
+    if not in_totals:
         sums.clear(total, stream.shape)
         for at in range(block_count if count else 0):
             add_stored(pool, total, block(blocks_at(pool.blocks), at), 1.0)
     elif not fades:
         sums.copy(total, total_of(stream))
+    elif found.unset:
+        total.count, total.first = count, found.start
     return mass, effective
+
+
+@kernel
+def _unset_have_faded(stream: Stream, found: Selection) -> bool:
+    """Whether the fading sums hold no trace of the samples from an unset clock."""
+    row = found.first_row - 1
+    last = (
+        row_time(stream, row) if row >= stream.head else bucket(stream, found.first_bucket - 1).last
+    )
+    return (found.newest - last) // stream.half_life > _TRACELESS_HALF_LIVES
 
 
 @kernel

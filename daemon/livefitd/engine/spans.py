@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from livefit.values.times import DAY, YEAR
 from livefitd.engine.buckets import buckets_ending_before
-from livefitd.engine.layout import Stream, bucket, total_of
+from livefitd.engine.layout import Stream, bucket, row_time, total_of
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, dtype_of, struct_at
 from livefitd.stats.order import count_before
@@ -17,6 +18,10 @@ AFTER_NEWEST = OPEN_END - 1
 
 ANSWERED, STRADDLED, PAST_KEEP, NEEDS_ROWS = range(4)
 _MOST_LOST = 0.1
+
+# The year 1970 and January 2000, with a day on each side for time zones.
+_UNSET_CLOCKS = ((-DAY, 366 * DAY), (10_956 * DAY, 10_989 * DAY))
+_UNSET_GAP = 10 * YEAR
 
 
 class Span(NamedTuple):
@@ -54,6 +59,9 @@ class Selection(Struct):
     """The time of the stream's newest sample, inside the span or not."""
     skipped: int
     discounted: int
+    unset: int
+    """How many samples were left out for coming from an unset clock. `omitted` excludes them."""
+    oldest: int
 
 
 span_at = struct_at(Span)
@@ -71,6 +79,7 @@ def select(stream: Stream, span: Span, found: Selection) -> None:
     start = max(end, OPEN_START + span.duration) - span.duration if span.duration else span.start
     end = max(start, end)
     found.refusal, found.omitted, found.discounted, found.newest = ANSWERED, 0, 0, total.last
+    found.unset, found.oldest = 0, total.first
     found.start = found.wider_start = start
     found.end = found.wider_end = end
     found.skipped = 0
@@ -79,6 +88,8 @@ def select(stream: Stream, span: Span, found: Selection) -> None:
     if span.whole:
         found.first_row, found.stop_row = stream.head, stream.end
         found.first_bucket, found.stop_bucket = 0, stream.bucket_count
+        if stream.trend:
+            _omit_unset(stream, found)
         return
     times, size = stream.rows + stream.head * WORD, stream.end - stream.head
     found.first_row = stream.head + count_before(times, size, start)
@@ -92,6 +103,36 @@ def select(stream: Stream, span: Span, found: Selection) -> None:
         found.first_bucket, found.omitted = found.stop_bucket, 0
     elif found.omitted and lost > _MOST_LOST * (min(end, total.last + 1) - max(start, total.first)):
         found.refusal = STRADDLED
+
+
+@kernel
+def _omit_unset(stream: Stream, found: Selection) -> None:
+    """Leave out oldest samples that are dated where clocks start, long before the next one."""
+    first, size = found.oldest, stream.end - stream.head
+    for earliest, end in _UNSET_CLOCKS:
+        if earliest <= first < end and found.newest - first > _UNSET_GAP:
+            buckets = buckets_ending_before(stream, end)
+            row = stream.head + count_before(stream.rows + stream.head * WORD, size, end)
+            if buckets < stream.bucket_count:
+                after = bucket(stream, buckets).first
+                before = bucket(stream, buckets - 1).last if buckets else after
+            else:
+                after = row_time(stream, row)
+                before = row_time(stream, row - 1) if row > stream.head else stream.horizon
+            if after - before > _UNSET_GAP:
+                found.first_bucket, found.first_row, found.start, first = buckets, row, after, after
+    found.unset = found.first_row - stream.head
+    for at in range(found.first_bucket):
+        found.unset += bucket(stream, at).count
+
+
+@kernel
+def omit_ties(stream: Stream, found: Selection) -> None:
+    """Rows at the last moment of an omitted bucket go with it, so that a fit has all or none."""
+    if found.omitted and found.first_bucket == stream.bucket_count:
+        times, size = stream.rows + found.first_row * WORD, found.stop_row - found.first_row
+        ties = count_before(times, size, stream.horizon + 1)
+        found.first_row, found.omitted = found.first_row + ties, found.omitted + ties
 
 
 @kernel

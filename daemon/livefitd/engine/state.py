@@ -52,7 +52,7 @@ class Header(Struct):
     weighted: int
     half_life: int
     horizon: int
-    clock: int
+    newest: int
     rows: int
     buckets: int
     skipped: Annotated[Ints, REASON_COUNT]
@@ -90,7 +90,8 @@ def write_state(pool_address: int, slot: int, out: Bytes) -> None:
     stream, header = stream_in(pool_at(pool_address), slot), _header_at(address_of(out))
     assert len(out) == _state_bytes(stream)
     header.shape, header.trend, header.weighted = stream.shape, stream.trend, stream.weighted
-    header.half_life, header.horizon, header.clock = stream.half_life, stream.horizon, stream.clock
+    header.half_life, header.horizon = stream.half_life, stream.horizon
+    header.newest = total_of(stream).last
     header.rows, header.buckets = stream.end - stream.head, stream.bucket_count
     for reason in range(REASON_COUNT):
         header.skipped[reason] = stream.skipped[reason]
@@ -111,8 +112,6 @@ def absorb_state(pool_address: int, slot: int, state: Bytes) -> None:
     pool, header = pool_at(pool_address), _header_at(address_of(state))
     stream = stream_in(pool, slot)
     assert sums.inputs_of(header.shape) == sums.inputs_of(stream.shape)
-    stream.clock = max(stream.clock, header.clock)
-    stream.horizon = max(stream.horizon, header.horizon)
     for reason in range(REASON_COUNT):
         stream.skipped[reason] += header.skipped[reason]
     earlier = stream.bucket_count
@@ -144,7 +143,7 @@ def _is_sound(state: Bytes, degree: int) -> bool:
         return False
     times = ints_at(rows.time)
     earliest = max(header.horizon, EARLIEST)
-    if rows.size and not (earliest <= times[0] and times[rows.size - 1] <= header.clock):
+    if rows.size and not (earliest <= times[0] and times[rows.size - 1] <= header.newest):
         return False
     previous, folded = EARLIEST - 1, 0
     for at in range(header.buckets):
@@ -178,9 +177,9 @@ def _header_is_sound(header: Header, size: int) -> bool:
     inputs, degree = sums.inputs_of(header.shape), sums.degree_of(header.shape)
     sound = 1 <= inputs <= _TERMS and 1 <= degree <= _DEGREE and inputs * degree <= _TERMS
     sound &= 0 <= header.trend <= (inputs == 1) and 0 <= header.weighted <= 1
-    sound &= 0 <= header.half_life <= LONGEST and header.horizon <= header.clock
+    sound &= 0 <= header.half_life <= LONGEST and header.horizon <= header.newest
     sound &= 0 <= header.rows <= size and 0 <= header.buckets <= size
-    for time in (header.horizon, header.clock):
+    for time in (header.horizon, header.newest):
         sound &= time == NO_TIME or EARLIEST <= time <= LATEST
     for skipped in header.skipped:
         sound &= 0 <= skipped <= _MOST_SAMPLES

@@ -7,9 +7,10 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from livefit.values.floats import Ints
+from livefit.values.times import EARLIEST
 from livefitd.engine import layout
-from livefitd.engine.buckets import coarsen, remove_buckets
-from livefitd.engine.kept_rows import add_to_totals, remove_rows, settle
+from livefitd.engine.buckets import cell_end, coarsen, remove_buckets, set_clock
+from livefitd.engine.kept_rows import add_to_totals, growth_bytes, remove_rows, settle
 from livefitd.engine.layout import bucket, pool_at, reallocate, rows_between, stream_in, total_of
 from livefitd.engine.summing import add_stored
 from livefitd.native import memory
@@ -22,7 +23,7 @@ from livefitd.stats.sums import NO_TIME
 
 
 class Inventory(Struct):
-    """What a settled stream holds. `horizon` and `clock` are as in `Stream`."""
+    """What a settled stream holds. `horizon` is as in `Stream`."""
 
     n: int
     rows: int
@@ -30,7 +31,6 @@ class Inventory(Struct):
     first: int
     last: int
     horizon: int
-    clock: int
     bytes: int
     skipped: Annotated[Ints, REASON_COUNT]
 
@@ -47,7 +47,8 @@ def open_streams(pool_address: int, slots: NDArray[np.int32], blueprint: int) ->
         stream = stream_in(pool, slot)
         copy_bytes(address_of(stream), blueprint, layout.STREAM_BYTES)
         stream.twin = layout.NO_SLOT
-        stream.horizon = stream.clock = stream.coarsened = NO_TIME
+        stream.horizon = stream.coarsened = NO_TIME
+        stream.clock = EARLIEST
         stream.totals = reallocate(pool, 0, 0, layout.totals_bytes(stream))
         sums.clear(total_of(stream), stream.shape)
         if stream.half_life:
@@ -73,7 +74,8 @@ def settle_streams(pool_address: int, slots: NDArray[np.int32], with_buckets: bo
     for slot in slots:
         stream = stream_in(pool, slot)
         settle(pool, stream)
-        if with_buckets:
+        if with_buckets and stream.bucket_capacity:
+            set_clock(stream)
             coarsen(pool, stream)
 
 
@@ -84,9 +86,35 @@ def take_inventories(pool_address: int, slots: NDArray[np.int32], out: int) -> N
         held, total = _inventory_at(out + at * _INVENTORY_BYTES), total_of(stream)
         held.n, held.first, held.last = total.count, total.first, total.last
         held.rows, held.buckets = stream.end - stream.head, stream.bucket_count
-        held.horizon, held.clock = stream.horizon, stream.clock
-        held.bytes = layout.memory_bytes(stream)
+        held.horizon, held.bytes = stream.horizon, layout.memory_bytes(stream)
         copy_bytes(address_of(held.skipped), address_of(stream.skipped), REASON_COUNT * WORD)
+
+
+@entry
+def measure_growth(
+    pool_address: int, slots: NDArray[np.int32], arriving: Ints, weighted: bool, out: int
+) -> None:
+    pool = pool_at(pool_address)
+    for at in range(len(slots)):
+        stream = stream_in(pool, slots[at])
+        grown = growth_bytes(pool, stream, arriving[at], weighted)
+        if stream.twin != layout.NO_SLOT:
+            grown += growth_bytes(pool, stream_in(pool, stream.twin), arriving[at], weighted)
+        ints_at(out)[at] = grown
+
+
+@entry
+def count_cells(pool_address: int, slot: int, blueprint: int) -> int:
+    """How many buckets these settings leave a stream, once its clock is at its newest sample."""
+    stream, cells, end = stream_in(pool_at(pool_address), slot), 0, NO_TIME
+    for at in range(stream.bucket_count):
+        first = bucket(stream, at).first
+        if first >= end:
+            cells, end = (
+                cells + 1,
+                cell_end(layout.stream_at(blueprint), total_of(stream).last, first),
+            )
+    return cells
 
 
 @entry
@@ -118,6 +146,7 @@ def remove_samples(
     stream = stream_in(pool, slot)
     remove_buckets(stream, first_bucket, stop_bucket)
     remove_rows(stream, first_row, stop_row)
+    set_clock(stream)
     sums.clear(total_of(stream), stream.shape)
     for at in range(stream.bucket_count):
         add_stored(pool, total_of(stream), bucket(stream, at), 1.0)

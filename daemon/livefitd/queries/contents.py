@@ -33,7 +33,7 @@ def stream_columns(registry: Registry, matches: Matches, now: int) -> dict[str, 
 
 def sample_columns(registry: Registry, slot: int, span: Span) -> dict[str, Any]:
     engine = registry.engine
-    if (found := engine.select(slot, span)).refusal == PAST_KEEP:
+    if (found := engine.select(slot, _with_unset(span))).refusal == PAST_KEEP:
         raise refusal(registry, slot, span, found)
     rows = engine.rows(slot, found)
     others = {"y": rows.y, "weight": rows.weight, "time_ns": rows.time}
@@ -42,11 +42,16 @@ def sample_columns(registry: Registry, slot: int, span: Span) -> dict[str, Any]:
 
 def history_columns(registry: Registry, slot: int, span: Span) -> dict[str, Any]:
     engine, inputs = registry.engine, registry.engine.blueprints[slot].inputs
-    buckets = engine.buckets(slot, engine.select(slot, span))
+    buckets = engine.buckets(slot, engine.select(slot, _with_unset(span)))
     start, end, (*x, y) = to_seconds(buckets.first), to_seconds(buckets.last), buckets.means
     time = (start + end) / 2 if inputs else x.pop() * (TIME_UNIT / 1e9)
     others = {"y": y, "weight": buckets.weight, "n": buckets.n, "start": start, "end": end}
     return _columns(time, inputs, x, others)
+
+
+def _with_unset(span: Span) -> Span:
+    """Only a fit leaves out the samples of an unset clock. A listing is how people find them."""
+    return span._replace(whole=False)
 
 
 def _columns(time: Floats, inputs: Inputs, x: list[Floats], rest: dict[str, Any]) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def fit_one(
     plan = make_plan(choices, blueprint.inputs, blueprint.settings.degree)
     found, result, details, weights = registry.engine.fit(slot, span, plan)
     if result.status == REFUSED:
-        raise refusal(registry, slot, span, found)
+        raise refusal(registry, slot, span, found, choices.robust)
     fields = fit_fields(name, plan, found, result, details, now)
     if weights is not None and fields["model"]:
         rows = registry.engine.rows(slot, found)
@@ -48,7 +48,9 @@ def fit_fields(
 ) -> dict[str, Any]:
     fields = describe(plan, result, details)
     fields["stream"], fields["queried"] = name, now / 1e9
-    fields["omitted"], fields["skipped"] = found.omitted, found.skipped
+    fields["omitted"], fields["skipped"] = found.omitted + found.unset, found.skipped
+    if found.unset:
+        fields["unset"], fields["unset_start"] = found.unset, found.oldest / 10**9
     fields["age"] = None if found.newest == NO_TIME else (now - found.newest) / 1e9
     if plan.choices.robust:
         fields["discounted"] = found.discounted
@@ -86,7 +88,8 @@ def fit_by_shape(
             or bool((fitted.results["status"] != REFUSED).any())
         )
         if not answered and first_refusal is None:
-            first_refusal = refusal(registry, first, span, Selection(*fitted.selections.item(0)))
+            found = Selection(*fitted.selections.item(0))
+            first_refusal = refusal(registry, first, span, found, choices.robust)
         yield positions, plan, fitted
     if insist and first_refusal and not answered:
         raise first_refusal

@@ -104,7 +104,8 @@ def _columns_of(plan: Plan, fitted: Fitted, level: float | None, now: int) -> di
     selections, results, details = fitted
     details[np.flatnonzero(np.isnan(results["sse"]))] = np.nan  # the kernel wrote nothing there
     columns: dict[str, Any] = {name: results[name] for name in ("status", "n", "errors", *_FIGURES)}
-    columns |= {name: selections[name] for name in ("omitted", "skipped")}
+    columns["omitted"] = selections["omitted"] + selections["unset"]
+    columns["skipped"] = selections["skipped"]
     columns |= {"discounted": selections["discounted"]} if plan.choices.robust else {}
     columns["start"], columns["end"] = to_seconds(results["first"]), to_seconds(results["last"])
     columns["age"] = now / 1e9 - to_seconds(selections["newest"])

@@ -1,5 +1,6 @@
 """Fits one stream against others, on their means in each clock-aligned interval."""
 
+import math
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -12,13 +13,14 @@ from livefit.values.floats import Floats, Ints
 from livefit.values.names import checked_inputs
 from livefit.values.times import EARLIEST, LATEST, LONGEST, duration_text, time_text
 from livefitd.engine.blueprint import make_blueprint
+from livefitd.engine.buckets import WIDTHS
 from livefitd.engine.face import Addition, Engine, slot_array
 from livefitd.engine.settings import Settings
 from livefitd.engine.spans import AFTER_NEWEST, OPEN_END, OPEN_START, WHOLE, Span
 from livefitd.queries.fit import fit_one
 from livefitd.stats.choices import Choices
 from livefitd.streams.registry import Registry
-from livefitd.streams.spans import remedy
+from livefitd.streams.spans import advice, remedy_since
 
 
 class Relation(NamedTuple):
@@ -36,6 +38,25 @@ class _Means(NamedTuple):
     interval: Ints
     n: Ints
     mean: Floats
+
+
+class _History(NamedTuple):
+    """The shifted times of a stream's buckets."""
+
+    slot: int
+    shift: int
+    first: Ints
+    last: Ints
+
+    @classmethod
+    def of(cls, engine: Engine, slot: int, shift: int) -> "_History":
+        buckets = engine.buckets(slot, engine.select(slot, Span()))
+        return cls(slot, shift, buckets.first + shift, buckets.last + shift)
+
+    def resolved_from(self, every: int, end: int) -> int:
+        """The interval after the last bucket that begins before `end` and lies in several."""
+        split = (self.first // every != self.last // every) & (self.first < end)
+        return int((self.last[split] // every + 1).max(initial=(EARLIEST - LONGEST) // every))
 
 
 def relate(
@@ -90,23 +111,37 @@ def _first_resolved(
     registry: Registry, streams: list[tuple[int, int]], asked: int | None, stop: int, every: int
 ) -> int:
     """The first interval after every bucket that lies in more than one."""
-    engine = registry.engine
-    first, coarsest = (EARLIEST - LONGEST) // every, None
-    for slot, shift in streams:
-        buckets = engine.buckets(slot, engine.select(slot, WHOLE))
-        begins, ends = (buckets.first + shift) // every, (buckets.last + shift) // every
-        split = ends[(begins != ends) & (begins < stop)]
-        if len(split) and split[-1] >= first:
-            first, coarsest = int(split[-1]) + 1, slot
-    if coarsest is not None and (first >= stop if asked is None else asked < first):
-        since = OPEN_START if asked is None else asked * every
-        raise Refused(
-            f"before {time_text(first * every)}, {shown(registry.name_of[coarsest])} has history "
-            f"buckets that straddle intervals of {duration_text(every)}; start there, use a longer "
-            f"interval, or {remedy(engine, coarsest, since, every)}",
-            "span",
+    histories = [_History.of(registry.engine, slot, shift) for slot, shift in streams]
+    first = max(each.resolved_from(every, stop * every) for each in histories)
+    if first >= stop if asked is None else asked < first:
+        raise _too_coarse(
+            registry, histories, None if asked is None else asked * every, stop, every
         )
     return first if asked is None else asked
+
+
+def _too_coarse(
+    registry: Registry, histories: list[_History], start: int | None, stop: int, every: int
+) -> Refused:
+    end, since = stop * every, EARLIEST if start is None else start
+    coarsest = max(histories, key=lambda each: each.resolved_from(every, end))
+    first = coarsest.resolved_from(every, end)
+    if first < stop:
+        ways = [f"ask for start={time_text(first * every)} in place of start or last"]
+    else:
+        later = max(each.resolved_from(every, OPEN_END) for each in histories)
+        ways = [f"ask for start={time_text(later * every)} with no end or last"]
+    for longer in reversed(WIDTHS):
+        firsts = (each.resolved_from(longer, end) for each in histories)
+        if longer > every and max(firsts) <= -(-since // longer) < end // longer:
+            ways.append(f"use every={duration_text(longer)}")
+            break
+    width = next((each for each in WIDTHS if math.gcd(every, coarsest.shift) % each == 0), None)
+    ways += remedy_since(registry.engine, coarsest.slot, since - coarsest.shift, width)
+    name = shown(registry.name_of[coarsest.slot])
+    return advice(
+        f"{name} has history buckets that straddle intervals of {duration_text(every)}", ways
+    )
 
 
 def _interval_means(

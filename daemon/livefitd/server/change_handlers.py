@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from typing import Any
 
+import numpy as np
 from msgspec import UNSET
 
 from livefit.errors import BadRequest
@@ -14,9 +15,10 @@ from livefit.values.names import JoinedNames, check_text
 from livefit.values.options import Message
 from livefitd.engine.face import slot_array
 from livefitd.server import requests
+from livefitd.server.clock_watch import ClockWatch
 from livefitd.server.cursors import Cursors, Move
 from livefitd.storage.journal import Journal
-from livefitd.streams import editing, exchange
+from livefitd.streams import editing, exchange, merging
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import parse_settings
 from livefitd.streams.spans import to_span
@@ -27,6 +29,7 @@ log = logging.getLogger("livefitd")
 class ChangeHandlers:
     def __init__(self, registry: Registry, journal: Journal, cursors: Cursors) -> None:
         self._registry, self._journal, self._cursors = registry, journal, cursors
+        self.clock_watch = ClockWatch(registry)
         self.added = 0
         self.skipped: Counter[str] = Counter()
 
@@ -34,30 +37,53 @@ class ChangeHandlers:
         batch, move = self._to_batch(request, now), self._cursors.check(request, now)
         if request.once and not move:
             return {"added": 0, "skipped": 0, "repeated": len(batch.y)}
+        if request.x is None and any(name not in self._registry.slot_of for name in batch.streams):
+            return self._skip_first_reading(batch, move)
+        if move:
+            self._registry.room.require_for_cursor(self._cursors.growth(move))
         return self.add_batch(batch, now, request.partial and not move, move)
 
     def add_batch(self, batch: Batch, now: int, partial: bool, move: Move | None = None) -> Message:
-        additions, refusals = self._registry.resolve(batch, now, partial)
+        additions, refusals, no_room = self._registry.resolve(batch, now, partial)
         skips: dict[str, Any] = {}
         rows = 0
         for addition in additions:
             rows += len(addition.y)
             self._journal.log(self._registry.number, addition)
             for reason, found in self._registry.add(addition).items():
-                if not self.skipped[reason]:
-                    log.warning("skipped a sample of %r: %s", found["stream"], found["message"])
-                self.skipped[reason] += found["count"]
+                if reason == "future":
+                    self.clock_watch.note(int(addition.time[found["rows"][-1]]) - now)
                 skips.setdefault(reason, {**found, "count": 0})["count"] += found["count"]
         if move:
             self._cursors.move(move, [addition.slots for addition in additions], now)
-        skipped = sum(found["count"] for found in skips.values()) if skips else 0
-        self.added += rows - skipped
-        reply: Message = {"added": rows - skipped, "skipped": skipped}
-        if skips:
-            reply["skips"] = skips
+        reply = self._tally(rows, skips)
         if refusals:
             reply["refused"] = [error.to_wire() for error in refusals]
+        if no_room is not None:
+            message = self._registry.room.shortage()
+            reply["no_room"] = {"message": message, "rows": np.packbits(no_room).tobytes()}
         return reply
+
+    def _skip_first_reading(self, batch: Batch, move: Move | None) -> Message:
+        """A missing reading cannot say what a new stream's inputs are."""
+        message = "x is missing, so the stream cannot begin yet; leave x out for a trend"
+        if move or len(batch.streams) > 1:
+            raise BadRequest(message)
+        rows = len(batch.y)
+        found = {"count": rows, "message": message, "stream": batch.streams[0], "rows": [0]}
+        return self._tally(rows, {"missing": found} if rows else {})
+
+    def _tally(self, rows: int, skips: dict[str, Any]) -> Message:
+        for reason, found in skips.items():
+            if not self.skipped[reason]:
+                log.warning("skipped a sample of %r: %s", found["stream"], found["message"])
+            self.skipped[reason] += found["count"]
+            rows -= found["count"]
+        self.added += rows
+        if not skips:
+            return {"added": rows, "skipped": 0}
+        skipped = sum(found["count"] for found in skips.values())
+        return {"added": rows, "skipped": skipped, "skips": skips}
 
     def configure(self, request: requests.ConfigureRequest, now: int) -> Message:
         registry, pattern = self._registry, check_text(request.pattern, "pattern")
@@ -70,14 +96,14 @@ class ChangeHandlers:
         return {"deleted": editing.delete(self._registry, request.stream, span)}
 
     def drop(self, request: requests.DropRequest, now: int) -> Message:
-        return {"dropped": self._registry.drop(request.pattern)}
+        return {"dropped": self._registry.drop(self._registry.match(request.pattern).names)}
 
     def merge(self, request: requests.MergeRequest, now: int) -> Message:
         move = self._cursors.check(request, now)
         if request.once and not move:
             return {"merged": 0}
         parts = exchange.decode_parts(request.data)
-        merged = exchange.merge(self._registry, parts, request.replace, now)
+        merged = merging.merge(self._registry, parts, request.replace, request.force, now)
         if move:
             fed = slot_array([self._registry.slot_of[part.name] for part in parts])
             self._cursors.move(move, [fed], now)

@@ -18,6 +18,7 @@ from msgspec import UNSET
 
 from livefit.delivery.buffer import single_batches
 from livefit.errors import BadRequest, Denied, Error, Refused
+from livefit.results.display import counted
 from livefit.values import limits
 from livefit.values.names import PLAIN, TREND
 from livefit.values.options import Message
@@ -34,6 +35,7 @@ from livefitd.storage.commit import Commit, Records
 from livefitd.storage.journal import Journal
 from livefitd.streams.editing import apply_patterns
 from livefitd.streams.registry import Registry
+from livefitd.streams.room import FULL
 
 log = logging.getLogger("livefitd")
 
@@ -44,6 +46,7 @@ class Response(NamedTuple):
     """The change number that must be on disk before the reply is sent."""
 
 
+_SWEEPS_PER_EXPIRE = 20
 _SILENT = Response(None)
 _UNREADABLE = Request()
 
@@ -61,6 +64,8 @@ class Core:
         self._producers, self._cursors = Producers(), Cursors(registry)
         self._changes = ChangeHandlers(registry, self.journal, self._cursors)
         self._started, self._facts = now, facts
+        self._ticked: int | None = None
+        self._swept = 0
         self._singles: list[Any] = []
         self._requests = 0
         self._refusals: Counter[str] = Counter()
@@ -76,6 +81,7 @@ class Core:
     def restore(self, source: Records) -> None:
         self.number = self.journal.restore(source)
         self.registry.number = self.number + 1
+        self.registry.room.review()
         self._producers.restore(source)
         self._cursors.restore(source)
 
@@ -112,6 +118,30 @@ class Core:
             return _SILENT
         return Response({"id": request.id, **reply} if _is_id(request.id) else reply, needs)
 
+    @property
+    def needs_ticks(self) -> bool:
+        return self.registry.patterns.shortest_expire > 0
+
+    def tick(self, monotonic: int) -> None:
+        """Let time pass, by a clock that nobody sets, and drop the streams that have expired."""
+        registry, engine = self.registry, self.registry.engine
+        if self._ticked is not None and not self.disk_failure:
+            engine.running += monotonic - self._ticked
+        self._ticked = monotonic
+        shortest = registry.patterns.shortest_expire
+        if shortest and engine.running - self._swept > shortest // _SWEEPS_PER_EXPIRE:
+            self._swept = engine.running
+            self._expire()
+
+    def _expire(self) -> None:
+        if names := self.registry.expired():
+            try:
+                self.registry.drop(names)
+            except Exception as error:
+                raise HalfApplied(error) from error
+            self._advance()
+            log.info("%s expired, such as %r", counted(len(names), "stream"), names[0])
+
     def finish(self, now: int) -> None:
         """Add the single samples that were gathered."""
         if not self._singles:
@@ -120,7 +150,8 @@ class Core:
         try:
             for batch in single_batches(singles, len(singles)):
                 try:
-                    self._changes.add_batch(batch, now, partial=True)
+                    if "no_room" in self._changes.add_batch(batch, now, partial=True):
+                        self._refusals[FULL] += 1
                     self._advance()
                 except Refused as error:
                     self._log_unheard(self._refusal(error)["error"])
@@ -173,6 +204,8 @@ class Core:
             try:
                 outcome = self._run(kind, request, now)
             except Error as error:
+                if error.code == FULL:
+                    raise  # like a full disk, it leaves the number for the next attempt
                 outcome = self._refusal(error)
             self._producers.record(producer, request.confirmed, outcome, self._advance())
         return outcome, self.number
@@ -195,13 +228,14 @@ class Core:
     def _advance(self) -> int:
         self.number += 1
         self.registry.number = self.number + 1
+        self.registry.room.review()
         return self.number
 
     def _check_not_behind(self, after: requests.After) -> None:
         self._require(READ)
         producer = self._producers.find(after.producer, self._caller.key)
         outcomes = producer.outcomes.values() if producer else ()
-        refused = any(not outcome["ok"] or "refused" in outcome for outcome in outcomes)
+        refused = any(not each["ok"] or "refused" in each or "no_room" in each for each in outcomes)
         if producer is None or producer.seq < after.seq or refused or self.disk_failure:
             raise Refused("wait for the replies to your changes, then ask again", "behind")
 
@@ -231,9 +265,12 @@ class Core:
         return {}
 
     def status(self, request: requests.StatusRequest, now: int) -> Message:
+        room = self.registry.room
+        problems = self.disk_failure, room.problem, self._changes.clock_watch.problem
         status = {
-            "healthy": not self.disk_failure,
-            "problem": self.disk_failure or None,
+            "healthy": not any(problems),
+            "problem": ". Also, ".join(filter(None, problems)) or None,
+            "warning": room.warning or None,
             "time": now / 1e9,
             "uptime_seconds": (now - self._started) / 1e9,
             "streams": len(self.registry.slot_of),
@@ -245,7 +282,7 @@ class Core:
             "refused": dict(self._refusals),
             "memory_bytes": self.registry.memory_bytes,
             **self._facts(),
-            "limits": {**limits.as_dict(), "memory_bytes": self.registry.memory_limit},
+            "limits": {**limits.as_dict(), "memory_bytes": room.limit},
         }
         return {"status": status}
 

@@ -76,6 +76,10 @@ class Cursors:
                 raise over_limit(what, limits.CURSORS)
         return move
 
+    def growth(self, move: Move) -> int:
+        """About how many more bytes the move takes."""
+        return 0 if move.key in self._by_key else len(move.key) + len(move.value) + _OVERHEAD_BYTES
+
     def move(self, move: Move, fed: list[Slots], now: int) -> None:
         slots = np.concatenate([*fed, np.empty(0, np.int32)])
         streams = np.empty(len(slots), _FED)
@@ -95,17 +99,17 @@ class Cursors:
         self._by_key[key] = stored
         self._users[stored.fed] += 1
         new_set = stored.fed not in self._sets
-        self._registry.other_bytes += _cost(key, stored) + len(members) * new_set
+        self._registry.room.cursor_bytes += _cost(key, stored) + len(members) * new_set
         self._sets.setdefault(stored.fed, members)
 
     def _remove(self, key: str) -> None:
         stored = self._by_key.pop(key)
         self._changed.add(key)
-        self._registry.other_bytes -= _cost(key, stored)
+        self._registry.room.cursor_bytes -= _cost(key, stored)
         self._users[stored.fed] -= 1
         if not self._users[stored.fed]:
             del self._users[stored.fed]
-            self._registry.other_bytes -= len(self._sets.pop(stored.fed))
+            self._registry.room.cursor_bytes -= len(self._sets.pop(stored.fed))
             self._changed_sets.add(stored.fed)
 
     def _check_once(self, once: Once) -> Move | None:

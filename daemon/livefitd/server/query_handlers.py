@@ -85,7 +85,7 @@ class QueryHandlers:
         return {"settings": [each.to_wire() for each in settings]}
 
     def export(self, request: requests.ExportRequest, now: int) -> Message:
-        return {"data": exchange.export(self._registry, request.pattern, now)}
+        return {"data": exchange.export(self._registry, request.pattern)}
 
     def cursor(self, request: requests.CursorRequest, now: int) -> Message:
         value, dropped = self._cursors.get(request.key)

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Union
 
 import msgspec
@@ -25,6 +26,8 @@ def _op(name: str) -> str:
 
 class Request(Struct, tag_field="op", tag=_op, forbid_unknown_fields=True, kw_only=True):
     role: ClassVar[int] = READ
+    times: ClassVar[tuple[str, ...]] = ()
+    """The fields that may hold msgpack timestamps."""
     id: Any = None
     reply: bool = True
 
@@ -47,6 +50,7 @@ class Writing(Request, kw_only=True):
 
 
 class Spanning(Reading, kw_only=True):
+    times: ClassVar[tuple[str, ...]] = ("start", "end")
     last: Annotated[Annotated[int, Meta(gt=0, lt=2**62)] | str, _LAST] | None = None
     start: Any = None
     end: Any = None
@@ -163,6 +167,7 @@ class Resumable(Writing, kw_only=True):
 class AddRequest(Resumable):
     """`make_batch` checks the samples, as it does in the client."""
 
+    times: ClassVar[tuple[str, ...]] = ("time",)
     stream: Any
     y: Any
     x: Any = UNSET
@@ -176,6 +181,7 @@ class AddRequest(Resumable):
 class MergeRequest(Resumable):
     data: bytes
     replace: bool = False
+    force: bool = False
 
 
 class Administering(Writing):
@@ -189,6 +195,7 @@ class ConfigureRequest(Administering):
 
 
 class DeleteRequest(Administering):
+    times: ClassVar[tuple[str, ...]] = ("start", "end")
     stream: str
     start: Any = None
     end: Any = None
@@ -219,7 +226,11 @@ def read_request(data: bytes | memoryview) -> Request:
     try:
         request: Request = _DECODER.decode(data)
     except decoding.UNDECODABLE:
-        return _read_slowly(decoding.to_map(data, "a request"))
+        request = _read_slowly(decoding.to_map(data, "a request"))
+    for name in request.times:
+        value = getattr(request, name)
+        if type(value) is datetime or (type(value) is list and datetime in map(type, value)):
+            setattr(request, name, decoding.exact_times(data, name))
     return request
 
 

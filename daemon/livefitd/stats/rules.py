@@ -4,6 +4,7 @@ It imports no kernel, so a feed starts without numba.
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,8 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from livefit.errors import BadRequest, shown
+from livefit.values.times import to_time
 
 ALL_COLUMNS = ""
+TIME = "time"
+"""In a rule, a sample's time, unless an input has that name."""
 SKIP_REASONS = {
     "missing": "a value is missing or not finite",
     "invalid": "a value is outside its valid range",
@@ -80,11 +84,19 @@ def parse_valid(flags: Iterable[str]) -> dict[str, list[float]]:
     ranges = {}
     for flag in flags:
         column, _, bounds = flag.rpartition("=")
+        # A colon before two digits is part of a time of day.
+        colon = r":(?!\d\d(?:[:.Z+-]|$))" if "T" in bounds else ":"
         try:
-            low, high = (float(bound) if bound else None for bound in bounds.split(":"))
+            low, high = (_bound(text) if text else None for text in re.split(colon, bounds))
         except ValueError:
             column = ""
         if not column:
-            raise BadRequest(f"--valid must be COL=LOW:HIGH with numbers, not {shown(flag)}")
+            raise BadRequest(
+                f"--valid must be COL=LOW:HIGH with numbers or times, not {shown(flag)}"
+            )
         ranges[column] = list(checked_range(column, low, high))
     return ranges
+
+
+def _bound(text: str) -> float:
+    return to_time(text) / 10**9 if re.match(r"\d{4}-\d\d-", text) else float(text)

@@ -27,7 +27,7 @@ _SMALLEST_WEIGHT, _LARGEST_WEIGHT = limits.SMALLEST_WEIGHT, limits.LARGEST_WEIGH
 
 
 class Rule:
-    """The `valid` and `missing` settings of one variable. A stream has one for each, or none."""
+    """The `valid` and `missing` settings of one variable, or of the time in Unix seconds."""
 
     low: float
     high: float
@@ -79,13 +79,18 @@ def _reason_to_skip(rows: Rows, at: int, shape: int, rules: int, latest: int) ->
         if not abs(value) <= largest_value(shape, variable):
             reason = min(reason, TOO_LARGE if math.isfinite(value) else MISSING)
         if rules:
-            rule = rule_at(rules + variable * RULE_BYTES)
-            if value < rule.low or value > rule.high:
-                reason = min(reason, INVALID)
-            for marker in range(rule.missing_count):
-                if value == rule.missing[marker]:
-                    reason = MISSING
+            reason = min(reason, _verdict(rule_at(rules + variable * RULE_BYTES), value))
+    if rules:
+        reason = min(reason, _verdict(rule_at(rules + (inputs + 1) * RULE_BYTES), time / 1e9))
     return reason
+
+
+@kernel
+def _verdict(rule: Rule, value: float) -> int:
+    for marker in range(rule.missing_count):
+        if value == rule.missing[marker]:
+            return MISSING
+    return INVALID if value < rule.low or value > rule.high else ACCEPTED
 
 
 @kernel

@@ -93,7 +93,7 @@ class Journal:
             return Record(STREAM, slot, None)
         engine.saved[slot] = number
         identity = name, engine.blueprints[slot].inputs, registry.slot_of[name]
-        origin = int(engine.source[slot]), int(engine.exported[slot])
+        origin = int(engine.source[slot]), int(engine.revision[slot])
         return Record(STREAM, slot, [*identity, *origin, number, engine.state(slot)])
 
     def _pattern_records(self) -> list[Record]:
@@ -124,7 +124,7 @@ class Journal:
                 raise Damaged(f"the state of {name!r} does not match its settings")
             engine.reopen(slot, blueprint)
             engine.absorb(slot, state)
-            engine.source[slot], engine.exported[slot] = origin, exported
+            engine.source[slot], engine.revision[slot] = origin, exported
             engine.saved[slot] = engine.changed[slot] = saved
             if whole == slot:
                 registry.slot_of[name], registry.name_of[slot] = slot, name

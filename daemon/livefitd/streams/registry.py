@@ -5,12 +5,14 @@ parts, so that a later export of one source can replace the earlier one.
 """
 
 import secrets
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import islice, repeat
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from itertools import compress, islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from livefit.errors import Error, Refused, UnknownStream, over_limit, shown
 from livefit.results.display import counted
@@ -19,13 +21,12 @@ from livefit.values.batch import Batch
 from livefit.values.names import Inputs, JoinedNames, check_text, inputs_text
 from livefit.values.times import SECOND
 from livefitd.engine.blueprint import Blueprint, family_of, make_blueprint
-from livefitd.engine.face import NO_SLOT, Addition, Engine, Slots
+from livefitd.engine.face import NO_SLOT, Addition, Engine, Slots, slot_array
 from livefitd.engine.name_cache import NameCache
 from livefitd.stats.screen import REASONS
-from livefitd.stats.sums import size_bytes
+from livefitd.streams.room import FULL, Room, opening_bytes
 from livefitd.streams.settings import Patterns, matcher
 
-_NAME_OVERHEAD_BYTES = 400
 _REMEMBERED_PATTERNS = 16
 _LISTED_REFUSALS = 10
 
@@ -35,10 +36,17 @@ class Matches(NamedTuple):
     slots: Slots
 
 
+class Resolved(NamedTuple):
+    additions: list[Addition]
+    refusals: Sequence[Error] = ()
+    no_room: NDArray[np.bool_] | None = None
+    """The rows that were left out because their streams need more memory than there is."""
+
+
 class Registry:
     def __init__(self, memory_limit: int = 2**62) -> None:
         self.engine = Engine()
-        self.memory_limit = memory_limit
+        self.room = Room(self.engine, memory_limit)
         self.patterns = Patterns({}, {}, 0)
         self.slot_of: dict[str, int] = {}
         self.name_of: dict[int, str] = {}
@@ -50,15 +58,12 @@ class Registry:
         self.rewritten: set[int] = set()
         """Slots that changed in a way that the log of adds does not describe."""
         self.drops = 0
-        self.other_bytes = 0
-        """What cursors take, which counts towards the memory limit too."""
         self._matches: dict[str, Matches] = {}
         self._name_cache = NameCache()
 
     @property
     def memory_bytes(self) -> int:
-        names = _NAME_OVERHEAD_BYTES * len(self.name_of)
-        return self.engine.memory_bytes + names + self.other_bytes
+        return self.room.used
 
     def find(self, name: str) -> int:
         if (slot := self.slot_of.get(name)) is None:
@@ -82,12 +87,9 @@ class Registry:
     def blueprint_for(self, name: str, inputs: Inputs) -> Blueprint:
         return make_blueprint(inputs, self.patterns.settings(name))
 
-    def check_room(self, new: Iterable[Blueprint], more_bytes: int = 0) -> None:
-        sizes = [size_bytes(blueprint.shape) + 1024 for blueprint in new]
-        if len(self.name_of) + len(sizes) > limits.STREAMS:
+    def check_count(self, new_streams: int) -> None:
+        if len(self.name_of) + new_streams > limits.STREAMS:
             raise over_limit("the number of streams", limits.STREAMS)
-        if self.memory_bytes + sum(sizes) + more_bytes > self.memory_limit:
-            raise over_limit("the streams' memory in bytes (memory_limit)", self.memory_limit)
 
     def create(self, blueprints: dict[str, Blueprint]) -> None:
         names_by_blueprint = defaultdict(list)
@@ -120,27 +122,33 @@ class Registry:
         self.engine.changed[slots] = self.number
         self.rewritten.update(slots)
 
-    def drop(self, pattern: str) -> int:
-        names = self.match(pattern).names
+    def expired(self) -> list[str]:
+        """The streams that have received nothing for their `expire`."""
+        engine = self.engine
+        idle = (engine.expire > 0) & (engine.running - engine.received >= engine.expire)
+        names = ((slot, self.name_of[slot]) for slot in np.flatnonzero(idle).tolist())
+        return [name for slot, name in names if self.slot_of[name] == slot]
+
+    def drop(self, names: list[str]) -> int:
         slots = [each for name in names for each in self.with_parts(self.slot_of.pop(name))]
         for slot in slots:
             del self.name_of[slot]
             self.parts.pop(slot, None)
         self.engine.close(slots)
         self.rewritten.update(slots)
+        self.patterns = self.patterns.without_adopted(names)
         self.drops += len(names)
         self._name_cache.fill({})
         self._matches.clear()
         return len(names)
 
-    def resolve(self, batch: Batch, now: int, partial: bool) -> tuple[list[Addition], list[Error]]:
+    def resolve(self, batch: Batch, now: int, partial: bool) -> Resolved:
         """Find or create the streams of a batch.
 
         A stream that cannot take its rows refuses the whole batch, or with `partial` only those.
         """
         if len(batch.y) == 0:
-            return [], []
-        self.check_room(())
+            return Resolved([])
         names, latest = batch.streams, now + limits.FUTURE_SECONDS * SECOND
         slots = self._slots_of(names)
         if len(names) == 1 and slots[0] != NO_SLOT:
@@ -148,8 +156,8 @@ class Registry:
         else:
             family = family_of(batch.inputs)
             plain = slots.min() != NO_SLOT and (self.engine.family[slots] == family).all()
-        if plain:
-            return [Addition.of(batch, slots, latest)], []
+        if plain and self.room.takes(addition := Addition.of(batch, slots, latest)):
+            return Resolved([addition])
         # A name that no row uses must not become a stream.
         batch = batch._replace(streams=list(names)).take(slice(None))
         return self._resolve_slowly(batch, latest, partial)
@@ -167,10 +175,8 @@ class Registry:
             }
         return skips
 
-    def _resolve_slowly(
-        self, batch: Batch, latest: int, partial: bool
-    ) -> tuple[list[Addition], list[Error]]:
-        """Resolve a batch with new streams, inputs in another order, or wrong inputs."""
+    def _resolve_slowly(self, batch: Batch, latest: int, partial: bool) -> Resolved:
+        """Resolve a batch with new streams, inputs that differ, or too little memory."""
         new, orders, refused = {}, {}, {}
         given = set(batch.inputs)
         for name in dict.fromkeys(batch.streams):
@@ -187,17 +193,22 @@ class Registry:
             except Refused as error:
                 refused[name] = error
         try:
-            self.check_room(new.values())
+            self.check_count(len(new))
         except Refused as error:
             refused.update(dict.fromkeys(new, error))
             new = {}
         errors = _name_refusals(refused, batch)
         if errors and (not partial or len(batch.streams) == 1):
             raise errors[0]
-        self.create(new)
-        slots = self._slots_of(batch.streams)
-        if batch.name_index is not None and len(slots) > 1:
-            slots = slots[batch.name_index]
+        waiting = self._without_room(batch, new, refused.keys())
+        if waiting and not partial:
+            raise Refused(self.room.shortage(), FULL)
+        self.create({name: each for name, each in new.items() if name not in waiting})
+        slots, no_room = self._slots_of(batch.streams), None
+        if waiting:
+            waits = np.array([name in waiting for name in batch.streams])
+            slots[waits], no_room = NO_SLOT, _by_row(batch, waits)
+        slots = _by_row(batch, slots) if len(slots) > 1 else slots
         batch = batch._replace(streams=[], name_index=None)
         families = np.where(slots == NO_SLOT, 0, self.engine.family[slots])
         additions = []
@@ -207,7 +218,26 @@ class Registry:
             elif rows.any():
                 some = batch.take(rows).with_inputs(inputs)
                 additions.append(Addition.of(some, slots[rows], latest))
-        return additions, errors
+        return Resolved(additions, errors, no_room)
+
+    def _without_room(
+        self, batch: Batch, new: dict[str, Blueprint], refused: Collection[str]
+    ) -> set[str]:
+        opening = {each: opening_bytes(each) for each in set(new.values())}
+        if self.room.is_ample(batch.size_bytes + sum(map(opening.__getitem__, new.values()))):
+            return set()
+        counts = {name: n for name, n in _row_counts(batch).items() if name not in refused}
+        slots, arriving = self._slots_of(list(counts)), np.array(list(counts.values()), np.int64)
+        with ExitStack() as stack:  # an empty stream stands in for the new ones of its kind
+            blanks = {each: stack.enter_context(self.engine.temporary(each)) for each in opening}
+            stand_ins = [
+                blanks[new[name]] if name in new else self.slot_of[name] for name in counts
+            ]
+            growth = self.engine.growth(slot_array(stand_ins), arriving, batch.weight is not None)
+        growth[slots == NO_SLOT] += np.array(
+            [opening[new[n]] for n in counts if n in new], np.int64
+        )
+        return set(compress(counts, ~self.room.admit(slots, growth)))
 
     def _slots_of(self, names: Sequence[str]) -> Slots:
         if isinstance(names, JoinedNames):
@@ -223,18 +253,25 @@ class Registry:
         return Matches(names, self._slots_of(names))
 
 
-def _rows_named(batch: Batch, name: str) -> int:
-    if len(batch.streams) == 1:
-        return len(batch.y)
-    named = np.array([each == name for each in batch.streams])
-    return int((named if batch.name_index is None else named[batch.name_index]).sum())
+def _by_row(batch: Batch, by_name: NDArray[Any]) -> NDArray[Any]:
+    if len(by_name) == 1:
+        return by_name.repeat(len(batch.y))
+    return by_name if batch.name_index is None else by_name[batch.name_index]
+
+
+def _row_counts(batch: Batch) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    rows = np.bincount(_by_row(batch, np.arange(len(batch.streams))))
+    for name, count in zip(batch.streams, rows.tolist(), strict=True):
+        counts[name] += count
+    return counts
 
 
 def _name_refusals(refused: dict[str, Refused], batch: Batch) -> list[Error]:
     errors: list[Error] = []
+    counts = _row_counts(batch) if refused else {}
     for name, error in islice(refused.items(), _LISTED_REFUSALS):
-        count = _rows_named(batch, name)
         others = f" (one of {len(refused):,} such streams)" if len(refused) > 1 else ""
-        message = f"refused {counted(count, 'sample')} for {shown(name)}{others}: {error}"
+        message = f"refused {counted(counts[name], 'sample')} for {shown(name)}{others}: {error}"
         errors.append(Refused(message, error.code))
     return errors

@@ -3,7 +3,8 @@
 import fnmatch
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from datetime import date
 from functools import lru_cache
 from typing import Any, Self
 
@@ -11,9 +12,9 @@ from livefit.errors import BadRequest, over_limit, shown
 from livefit.values import limits
 from livefit.values.floats import to_float
 from livefit.values.names import check_text
-from livefit.values.times import DAY, to_duration
+from livefit.values.times import DAY, to_duration, to_time
 from livefitd.engine.settings import ByColumn, Settings
-from livefitd.stats.rules import ALL_COLUMNS, checked_range
+from livefitd.stats.rules import ALL_COLUMNS, TIME, checked_range
 
 
 def parse_settings(given: dict[str, Any]) -> dict[str, Any]:
@@ -53,24 +54,30 @@ def _columns(given: dict[Any, Any]) -> list[str]:
     return sorted(check_text(column, "a column's name") for column in given)
 
 
-def _markers(values: Any) -> tuple[float, ...]:
+def _number(column: str, value: Any, what: str) -> float:
+    is_date = column == TIME and isinstance(value, str | date)
+    return to_time(value, what) / 10**9 if is_date else to_float(value, what)
+
+
+def _markers(column: str, values: Any) -> tuple[float, ...]:
     values = values if isinstance(values, list) else [values]
     if len(values) > limits.MISSING_VALUES:
         raise over_limit("the number of missing values", limits.MISSING_VALUES)
-    numbers = (to_float(marker, "each missing value") for marker in values)
+    numbers = (_number(column, marker, "each missing value") for marker in values)
     return tuple(filter(math.isfinite, numbers))  # the others are always missing
 
 
 def _missing(value: Any, name: str) -> ByColumn:
     if not isinstance(value, dict):
-        return ((ALL_COLUMNS, _markers(value)),)
-    return tuple((column, _markers(value[column])) for column in _columns(value))
+        return ((ALL_COLUMNS, _markers(ALL_COLUMNS, value)),)
+    return tuple((column, _markers(column, value[column])) for column in _columns(value))
 
 
 def _range(column: str, pair: Any) -> tuple[float, ...]:
     if not isinstance(pair, list) or len(pair) != 2:
         raise BadRequest("each range in valid must be [low, high]")
-    return checked_range(column, *(v if v is None else to_float(v, "a valid bound") for v in pair))
+    bounds = (each if each is None else _number(column, each, "a valid bound") for each in pair)
+    return checked_range(column, *bounds)
 
 
 def _valid(value: Any, name: str) -> ByColumn:
@@ -85,6 +92,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "retain": to_duration,
     "degree": _whole(1, limits.DEGREE),
     "half_life": to_duration,
+    "expire": to_duration,
     "missing": _missing,
     "valid": _valid,
 }
@@ -98,6 +106,9 @@ def matcher(pattern: str) -> Callable[[str], object]:
 
 Entries = dict[str, tuple[int, Any]]
 """For one pattern: each setting's rank and value. The highest rank that matches wins."""
+
+ADOPTED = 0
+"""The rank of what a merge gave to a new stream: above the file's, and gone with the stream."""
 
 
 class Patterns:
@@ -113,6 +124,9 @@ class Patterns:
             for pattern, entries in layer.items()
             if "*" in pattern
         ]
+        tables = *from_file.values(), *configured.values()
+        lives = (entries["expire"][1] for entries in tables if "expire" in entries)
+        self.shortest_expire: int = min(lives, default=0)
 
     def with_file(self, tables: dict[str, dict[str, Any]]) -> Self:
         """With the file's parsed tables in place of the old ones. A later table wins."""
@@ -122,8 +136,8 @@ class Patterns:
         }
         return type(self)(from_file, self.configured, self.rank)
 
-    def with_configured(self, changes: dict[str, dict[str, Any]]) -> Self:
-        configured, rank = dict(self.configured), self.rank + 1
+    def with_configured(self, changes: dict[str, dict[str, Any]], adopted: bool = False) -> Self:
+        configured, rank = dict(self.configured), ADOPTED if adopted else self.rank + 1
         for pattern, settings in changes.items():
             ranked = {name: (rank, value) for name, value in settings.items()}
             entries = configured.pop(pattern, {}) | ranked
@@ -131,7 +145,16 @@ class Patterns:
                 configured[pattern] = kept
         if len(configured) > limits.SETTING_PATTERNS:
             raise over_limit("the number of patterns with settings", limits.SETTING_PATTERNS)
-        return type(self)(self.from_file, configured, rank)
+        return type(self)(self.from_file, configured, max(rank, self.rank))
+
+    def without_adopted(self, streams: Iterable[str]) -> Self:
+        unset = {
+            stream: names
+            for stream in self.configured.keys() & streams
+            if (names := [k for k, (rank, _) in self.configured[stream].items() if rank == ADOPTED])
+        }
+        changes = {stream: dict.fromkeys(names) for stream, names in unset.items()}
+        return self.with_configured(changes, adopted=True) if changes else self
 
     def given(self, stream: str) -> dict[str, Any]:
         """The settings that some pattern gives to this name."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from livefit import Client, Fit
 from livefit.results.display import cell, date_text, printable, span_text
-from livefit.results.printouts import terms
+from livefit.results.printouts import terms, unset_text
 from livefit.results.units import Unit
 from livefitd.views.points import fetch_evidence
 from livefitd.views.prospect import Prospect, level_text, look_ahead
@@ -85,7 +85,9 @@ def _coefficients(fit: Fit, unit: Unit) -> list[list[str]]:
 def _notes(fit: Fit) -> str:
     notes = [
         fit.n and f"From {date_text(fit.start)} to {date_text(fit.end)}.",
-        fit.omitted and f"{fit.omitted:,} samples at the edges of the span are left out.",
+        fit.unset and f"The fit {unset_text(vars(fit))}.",
+        fit.omitted > fit.unset
+        and f"{fit.omitted:,} samples at the edges of the span are left out.",
         fit.n_effective != fit.n and f"Older samples fade: effective n {fit.n_effective:,.1f}.",
         fit.errors == "blocks" and "Errors allow for correlated noise.",
         fit.status == "collinear" and "Terms with no estimate repeat what others say.",

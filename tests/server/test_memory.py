@@ -1,0 +1,161 @@
+"""The memory limit and `expire`, on a core whose clocks the test moves."""
+
+import logging
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from cores import ask, code_of, columns_of
+from exact import T
+from livefitd.server.core import Core
+
+SECOND, LIMIT = 10**9, 2_000_000
+NOW = (T + 10**8) * SECOND
+
+
+class Daemon:
+    def __init__(self, limit=LIMIT):
+        self.core, self.ticks, self.now = Core(limit, NOW), 0, NOW
+        self.core.tick(0)
+
+    def ask(self, op, **fields):
+        return ask(self.core, {"op": op, **fields}, self.now)
+
+    def add(self, stream, times, **fields):
+        times = np.asarray(times, float)
+        return self.ask("add", stream=stream, y=times.tobytes(), time=times.tobytes(), **fields)
+
+    def fill(self):
+        """Returns how many streams there was room for."""
+        for at in range(1000):
+            if not self.add(f"big/{at}", np.full(1000, T))["ok"]:
+                return at
+        raise AssertionError("the limit was never reached")
+
+    def wait(self, seconds):
+        self.ticks += seconds * SECOND
+        self.core.tick(self.ticks)
+
+    @property
+    def status(self):
+        return self.ask("status")["status"]
+
+    @property
+    def streams(self):
+        return columns_of(self.ask("streams"))["stream"]
+
+
+@pytest.fixture
+def daemon():
+    return Daemon()
+
+
+def test_full_memory_is_logged_and_unhealthy_until_there_is_room(daemon, caplog):
+    caplog.set_level(logging.INFO)
+    daemon.fill()
+    daemon.wait(3600)
+    assert not daemon.status["healthy"] and "memory_limit" in daemon.status["problem"]
+    assert 0.9 * LIMIT < daemon.status["memory_bytes"] < LIMIT
+    daemon.ask("drop", pattern="big/*")
+    assert daemon.status["healthy"] and daemon.status["warning"] is None
+    assert [record.levelname for record in caplog.records] == ["WARNING", "ERROR", "INFO"]
+    assert any(f"{share}% of memory_limit" in caplog.messages[0] for share in (80, 81))
+
+
+def test_one_large_add_cannot_pass_the_limit(daemon):
+    daemon.ask("configure", pattern="*", settings={"keep": 10**6})
+    assert code_of(daemon.add("s", np.full(200_000, T))) == "memory"
+    assert daemon.status["memory_bytes"] < LIMIT / 10 and not daemon.status["healthy"]
+    daemon.wait(3600)
+    assert daemon.status["healthy"]
+
+
+def test_streams_that_need_no_more_memory_go_on(daemon):
+    daemon.ask("configure", pattern="steady", settings={"keep": 100})
+    daemon.add("steady", T + np.arange(2000))
+    daemon.add("young", [T])
+    daemon.fill()
+    daemon.add("filler", np.full(500, T))
+    for at in range(2, 20):
+        names = ["steady", "new", "young"] * 1000
+        reply = daemon.add(names, (T + 1000 * at + np.arange(1000)).repeat(3), partial=True)
+        waiting = np.unpackbits(np.frombuffer(reply["no_room"]["rows"], np.uint8), count=3000)
+        assert waiting.tolist() == [0, 1, 1] * 1000
+    assert daemon.ask("fit", stream="steady")["fit"]["n"] == 20_000
+
+
+def test_history_cannot_grow_far_past_the_limit(daemon):
+    daemon.ask("configure", pattern="*", settings={"keep": 0})
+    for name in ("steady", *map(str, range(20))):
+        daemon.add(name, np.full(1000, T))
+    for step in range(100):
+        for name in map(str, range(20)):
+            daemon.add(name, T - 86_400 * (100 * step + np.arange(100)))
+    assert LIMIT < daemon.status["memory_bytes"] < 1.5 * LIMIT and not daemon.status["healthy"]
+    assert daemon.add("steady", np.full(1000, T))["added"] == 1000
+
+
+def test_a_change_that_must_be_whole_keeps_its_number_for_a_later_try(daemon):
+    producer = daemon.ask("hello")["producer"]
+    daemon.fill()
+    numbering = {"producer": producer, "seq": 1, "once": {"key": "job", "digest": b"d"}}
+    assert code_of(daemon.add("s", np.full(1000, T), **numbering)) == "memory"
+    daemon.ask("drop", pattern="big/1*")
+    assert daemon.add("s", np.full(1000, T), **numbering)["added"] == 1000
+
+
+def test_a_merge_that_does_not_fit_is_refused_for_good(daemon):
+    edge = Daemon()
+    edge.fill()
+    assert code_of(daemon.ask("merge", data=edge.ask("export")["data"])) == "limit"
+    assert daemon.status["healthy"] and daemon.streams == []
+
+
+@pytest.mark.parametrize("settings", [{"keep": 5000}, {"degree": 2}, {"retain": "1d"}])
+def test_new_settings_do_not_hold_every_stream_twice(daemon, settings):
+    daemon.fill()
+    tracemalloc.start()
+    daemon.ask("drop", pattern="*")
+    count = daemon.fill()
+    before = tracemalloc.get_traced_memory()[0]
+    tracemalloc.reset_peak()
+    assert daemon.ask("configure", pattern="*", settings=settings)["changed"] == count
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert before > LIMIT / 2 and peak < 1.15 * before
+
+
+def test_a_silent_stream_expires(daemon):
+    daemon.ask("configure", pattern="tmp/*", settings={"expire": "1h"})
+    for name in ("kept", "tmp/silent", "tmp/live", "tmp/faulty"):
+        daemon.add(name, [T])  # it is when they came that counts, not their times
+    daemon.wait(3000)
+    daemon.add("tmp/live", [T])
+    daemon.add("tmp/faulty", [np.nan])
+    daemon.wait(599)
+    assert len(daemon.streams) == 4
+    daemon.wait(200)
+    assert daemon.streams == ["kept", "tmp/faulty", "tmp/live"]
+
+
+def test_a_jump_of_the_clock_or_a_full_disk_expires_nothing(daemon):
+    daemon.ask("configure", pattern="*", settings={"expire": "1h"})
+    daemon.add("s", [T])
+    daemon.now += 10**8 * SECOND
+    daemon.wait(600)
+    daemon.core.disk_failure = "full"
+    daemon.wait(9000)
+    daemon.core.disk_failure = ""
+    daemon.wait(600)
+    assert daemon.streams == ["s"]
+
+
+def test_expiry_makes_room_but_spares_a_stream_that_waits_for_it(daemon):
+    daemon.ask("configure", pattern="*", settings={"expire": "1h"})
+    daemon.add("waiting", [T])
+    daemon.fill()
+    daemon.wait(3000)
+    assert code_of(daemon.add("waiting", np.full(5000, T))) == "memory"
+    daemon.wait(1000)
+    assert daemon.streams == ["waiting"] and daemon.status["healthy"]
