@@ -10,8 +10,11 @@ from livefit.errors import BadRequest
 from livefit.results import printouts
 from livefit.results.crossing import Crossing, crossings, to_level
 from livefit.results.frozen import Frozen, seconds_after, unwrapped
+from livefit.terms.evaluation import SCALES, evaluate
+from livefit.terms.grammar import TIME, input_code, inputs_in, uses_time
 from livefit.values.batch import labels_of
 from livefit.values.floats import Floats, to_floats
+from livefit.values.times import MISSING, to_times
 
 Status = Literal["ok", "empty", "too_few", "no_variation", "collinear", "refused"]
 
@@ -47,6 +50,7 @@ class Fit(Frozen):
     sigma: float | None
     n_effective: float
     inputs: list[str]
+    """What `predict` needs."""
     degree: int
     trend: bool
     queried: float | None
@@ -59,6 +63,10 @@ class Fit(Frozen):
     """From a robust fit: how many samples got less than their full weight."""
     outliers: dict[str, list[float]] | None = None
     """From a robust fit: the time, y and share of weight of the most discounted samples."""
+    terms: list[str] | None = None
+    """What was fitted, unless that is the inputs as they are."""
+    target: str = "y"
+    """What they were fitted to. Predictions are of y itself."""
     unset: int = 0
     """How many of the omitted samples come from an unset clock."""
     unset_start: float | None = None
@@ -68,7 +76,9 @@ class Fit(Frozen):
         """The fitted y: a float for one point, an array for many, None if there is no fit."""
         if self.model is None:
             return None
-        return unwrapped(self._terms(x, self.model) @ np.array(self.model["coef"]))
+        with np.errstate(all="ignore"):
+            fitted = self._terms(x, self.model) @ np.array(self.model["coef"])
+            return unwrapped(np.asarray(SCALES[self.target].back(fitted)))
 
     def predict_interval(self, x: Any, kind: Literal["sample", "mean"] = "sample") -> Any:
         """(low, high) at `level`, for a new sample of weight 1 or for the line itself."""
@@ -82,13 +92,24 @@ class Fit(Frozen):
         reach = self.model["critical"] * np.linalg.norm(terms @ factor.T, axis=-1)
         if kind == "sample":
             reach = np.hypot(reach, self.model["scatter"])
-        return unwrapped(centre - reach), unwrapped(centre + reach)
+        low, high = centre - reach, centre + reach
+        with np.errstate(all="ignore"):
+            ends = [np.asarray(SCALES[self.target].back(each)) for each in (low, high)]
+        if self.target == "1/y":  # which falls, and leaps where the fit passes 0
+            leaps = low * high <= 0
+            ends = [
+                np.where(leaps & (centre < 0), -np.inf, ends[1]),
+                np.where(leaps & (centre >= 0), np.inf, ends[0]),
+            ]
+        return tuple(map(unwrapped, ends))
 
     def crossing(self, y: float) -> Crossing | None:
         """Where the line reaches `y`. None if it is flat, or if there is no line."""
-        level = to_level(y)
-        if len(self.inputs) * self.degree != 1:
-            raise BadRequest("a crossing needs a straight line: one input, and degree=1")
+        with np.errstate(all="ignore"):
+            level = float(SCALES[self.target].there(to_level(y)))
+        is_derived = any(len(code) > 1 for code in (self.model or {}).get("codes", ()))
+        if len(self.terms or self.inputs) * self.degree != 1 or is_derived:
+            raise BadRequest("a crossing needs a straight line: one input as it is, and degree=1")
         if (model := self.model) is None:
             return None
         factor = np.array(model["factor"] or [math.nan] * 2).reshape(-1, 2)
@@ -110,22 +131,41 @@ class Fit(Frozen):
 
     def _terms(self, x: Any, model: dict[str, Any]) -> Floats:
         """[1, (x − origin), (x − origin)², …] along the last axis."""
-        offsets = self._offsets(x, model["origin"])
+        offsets = self._offsets(self._columns(x), model)
         powers = [offset**power for offset in offsets for power in range(1, self.degree + 1)]
         return np.stack(np.broadcast_arrays(1.0, *powers), axis=-1)
 
-    def _offsets(self, x: Any, origin: list[float]) -> list[Floats]:
+    def _columns(self, x: Any) -> dict[str, Any]:
         if (present := labels_of(x, len(self.inputs) > 1)) is not None:
             if absent := [name for name in self.inputs if name not in present]:
                 raise BadRequest(f"x lacks the inputs {absent}")
-            columns = [x[name] for name in self.inputs]
-        elif len(self.inputs) == 1:
-            columns = [x]
-        else:
-            values = to_floats(x, "x")
-            if values.shape[-1:] != (len(self.inputs),):
-                raise BadRequest(f"x needs one column for each of {self.inputs}")
-            columns = list(np.moveaxis(values, -1, 0))
-        if self.trend:
-            return [seconds_after(columns[0], origin[0])]
-        return [to_floats(column, "x") - at for column, at in zip(columns, origin, strict=True)]
+            return {name: x[name] for name in self.inputs}
+        if len(self.inputs) == 1:
+            return {self.inputs[0]: x}
+        values = to_floats(x, "x")
+        if values.shape[-1:] != (len(self.inputs),):
+            raise BadRequest(f"x needs one column for each of {self.inputs}")
+        return dict(zip(self.inputs, np.moveaxis(values, -1, 0), strict=True))
+
+    def _offsets(self, given: dict[str, Any], model: dict[str, Any]) -> list[Floats]:
+        """Each term less its origin. It is NaN for a sample that the stream would have skipped."""
+        plain = [TIME] if self.trend else map(input_code, self.inputs)
+        codes, rules = list(map(tuple, model.get("codes", plain))), model.get("rules", {})
+        names = {name for code in codes for name in inputs_in(code)}
+        inputs = {name: _screened(to_floats(given[name], name), rules.get(name)) for name in names}
+        time = np.asarray(to_times(given["time"]) if any(map(uses_time, codes)) else MISSING)
+        columns = evaluate(codes, inputs, time, model.get("tz", "UTC"))
+        return [
+            seconds_after(given["time"], origin)
+            if code == TIME
+            else np.where(np.isfinite(column), column - origin, np.nan)
+            for code, column, origin in zip(codes, columns, model["origin"], strict=True)
+        ]
+
+
+def _screened(values: Floats, rule: dict[str, Any] | None) -> Floats:
+    if rule is None:
+        return values
+    low, high = np.array(rule["valid"], float)  # an open side is NaN, which nothing passes
+    is_skipped = np.isin(values, rule["missing"]) | (values < low) | (values > high)
+    return np.where(is_skipped, np.nan, values)

@@ -28,15 +28,21 @@ class SumsOptions(TypedDict, total=False):
     """The options of a fit that need nothing but sums."""
 
     inputs: Sequence[str] | None
+    terms: Sequence[str] | None
+    target: Literal["y", "log(y)", "sqrt(y)", "1/y"] | None
+    tz: str | None
     intercept: bool
     degree: int | None
     ridge: float
+    lasso: float
+    deming: float | None
     level: float
 
 
 class FitOptions(SpanOptions, SumsOptions, total=False):
     errors: Literal["classic", "blocks"] | None
     robust: bool
+    quantile: float | None
 
 
 def to_request(op: str, allowed: type, options: Mapping[str, Any], **fields: Any) -> Message:

@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livefit.errors import Error
-from livefit.values.batch import Batch
 from livefit.values.floats import Floats, Ints
 from livefitd.engine import solving, state, tracing, upkeep
+from livefitd.engine.additions import Addition as Addition
+from livefitd.engine.additions import Slots as Slots
 from livefitd.engine.blueprint import ADJUSTABLE, STREAM, Blueprint
 from livefitd.engine.ingest import ingest
 from livefitd.engine.layout import NO_SLOT as NO_SLOT
 from livefitd.engine.layout import REPORTED_SKIPS, Pool
-from livefitd.engine.spans import WHOLE, Selection, Span
+from livefitd.engine.spans import OPEN_END, WHOLE, Selection, Span
 from livefitd.engine.upkeep import Inventory
 from livefitd.native.jit import compile_entries
 from livefitd.native.memory import WORD, Allocation, allocate, dtype_of, packed
@@ -34,8 +35,6 @@ from livefitd.trends.paths import Draft
 from livefitd.trends.projection import Projection
 from livefitd.trends.runs import Runs
 from livefitd.trends.trace import Trace
-
-Slots = NDArray[np.int32]
 
 _INVENTORY, _SELECTION, _RESULT = map(dtype_of, (Inventory, Selection, Result))
 _IDENTITY = ["twin", "source", "revision", "received", "ahead", "changed", "saved"]
@@ -64,24 +63,6 @@ class HalfApplied(Error):
         super().__init__(f"stopped, so that a change which failed is not stored in part: {cause!r}")
 
 
-class Addition(NamedTuple):
-    """Samples with their streams resolved, ready to apply or to log."""
-
-    slots: Slots
-    """One for all the samples, or one for each."""
-    time: Ints
-    x: Floats
-    y: Floats
-    weight: Floats
-    latest: int
-    """A later time is in the future."""
-
-    @classmethod
-    def of(cls, batch: Batch, slots: Slots, latest: int) -> "Addition":
-        slots = slots if batch.name_index is None or len(slots) == 1 else slots[batch.name_index]
-        return cls(slots, batch.flat_times(), *batch.flat_values(), latest)
-
-
 class KeptRows(NamedTuple):
     time: Ints
     x: list[Floats]
@@ -95,7 +76,7 @@ class Buckets(NamedTuple):
     last: Ints
     weight: Floats
     means: list[Floats]
-    """The means of each input, then of y."""
+    """The means of each input, or of a trend's time, then of y."""
 
 
 class Fitted(NamedTuple):
@@ -122,7 +103,9 @@ class Engine:
     saved: Ints
     twin: Ints
     family: Ints
-    shape: Ints
+    kind: Ints
+    derivation: Ints
+    skipped: Ints
 
     def __init__(self) -> None:
         compile_entries()
@@ -137,6 +120,8 @@ class Engine:
         """Nanoseconds for which the daemon has been able to take samples. No clock moves it."""
         self._headers: NDArray[Any] = np.empty(0, STREAM)
         self._free: list[int] = []
+        self._deriving = 0
+        """How many streams have variables that are not inputs."""
         self._grow(64)
         # Single fits are asked for too often to allocate these each time.
         self._slot = np.zeros(1, np.int32)
@@ -170,7 +155,7 @@ class Engine:
     def close(self, slots: Sequence[int]) -> None:
         upkeep.close_streams(self._address, slot_array(slots))
         for slot in slots:
-            del self.blueprints[slot]
+            self._deriving -= self.blueprints.pop(slot).variables.derives
         self._free += slots
 
     @contextmanager
@@ -185,19 +170,39 @@ class Engine:
         """Give `slot` the samples and settings of `by`, which is closed."""
         self._headers[_IDENTITY][by] = self._headers[_IDENTITY][slot]
         self._headers[[slot, by]] = self._headers[[by, slot]]
-        self.blueprints[slot] = self.blueprints[by]
+        self.blueprints[slot], self.blueprints[by] = self.blueprints[by], self.blueprints[slot]
         self.close([by])
 
     def adjust(self, slot: int, blueprint: Blueprint) -> None:
         """Swap in a blueprint under which the stream holds what it does now."""
-        settled, fields = slot_array([slot]), [*ADJUSTABLE, "rules"]
+        settled = slot_array([slot])
         self.settle(settled)
-        self._headers[fields][slot] = blueprint.header.array[fields][0]
+        self._headers[ADJUSTABLE][slot] = blueprint.header.array[ADJUSTABLE][0]
         self.blueprints[slot] = blueprint
         self.settle(settled)  # which sets the clock for the new `keep`
 
     def add(self, addition: Addition, number: int) -> dict[str, tuple[int, list[int]]]:
         """Apply change `number`. Returns, by reason, how many rows were skipped and the first."""
+        if not self._deriving:
+            return self._ingest(addition, number)
+        slots, skips = addition.slots, dict[str, tuple[int, list[int]]]()
+        # In a replay, a slot that was saved later may hold another stream by now.
+        derivations = self.derivation[slots] * (self.saved[slots] < number)
+        for rows, some in addition.derived(derivations, self.blueprints):
+            for why, (count, firsts) in self._ingest(some, number).items():
+                earlier, named = skips.get(why, (0, []))
+                named = sorted([*named, *(int(rows[at]) for at in firsts)])
+                skips[why] = earlier + count, named[:REPORTED_SKIPS]
+        return skips
+
+    def copy_rows(self, slot: int, found: Selection, target: int) -> int:
+        """Add kept rows to a new stream with the same inputs. Returns how many it skipped."""
+        time, x, y, weight = self.rows(slot, found)
+        weight = weight if (weight != 1).any() else weight[:0]
+        addition = Addition(slot_array([target]), time, np.ravel(x), y, weight, OPEN_END)
+        return sum(count for count, _ in self.add(addition, 1).values())
+
+    def _ingest(self, addition: Addition, number: int) -> dict[str, tuple[int, list[int]]]:
         if not ingest(self._address, *addition, number, self.running):
             return {}
         skips = zip(REASONS, self._pool["skips"].tolist(), self._pool["skipped_rows"], strict=True)
@@ -258,18 +263,24 @@ class Engine:
         return Selection(*self.selections(slot_array([slot]), span).item())
 
     def rows(self, slot: int, found: Selection) -> KeptRows:
-        inputs, size = len(self.blueprints[slot].inputs), found.stop_row - found.first_row
-        out = allocate(np.float64, (inputs + 3, size))
+        variables, size = self.blueprints[slot].variables, found.stop_row - found.first_row
+        out = allocate(np.float64, (len(variables.codes) - variables.timed + 3, size))
         upkeep.read_rows(self._address, slot, found.first_row, found.stop_row, out.address)
-        time, *x, y, weight = out.array
+        time, *columns, weight = out.array
+        x, y = columns[: len(variables.inputs)], columns[min(variables.reading, len(columns) - 1)]
         return KeptRows(time.view(np.int64), x, y, weight)
 
     def buckets(self, slot: int, found: Selection) -> Buckets:
-        first, stop = found.first_bucket, found.stop_bucket
-        out = allocate(np.float64, (sums.inputs_of(self.blueprints[slot].shape) + 5, stop - first))
+        variables, first, stop = (
+            self.blueprints[slot].variables,
+            found.first_bucket,
+            found.stop_bucket,
+        )
+        out = allocate(np.float64, (len(variables.codes) + 5, stop - first))
         upkeep.read_buckets(self._address, slot, first, stop, out.address)
-        n, earliest, latest = out.array[:3].view(np.int64)
-        return Buckets(n, earliest, latest, out.array[3], list(out.array[4:]))
+        (n, earliest, latest), (weight, *means) = out.array[:3].view(np.int64), out.array[3:]
+        x = means[: len(variables.inputs)] or [means[-2]]
+        return Buckets(n, earliest, latest, weight, [*x, means[variables.reading]])
 
     def fit(
         self, slot: int, span: Span, plan: Plan
@@ -316,6 +327,7 @@ class Engine:
     def _open(self, blueprint: Blueprint, slots: list[int]) -> None:
         upkeep.open_streams(self._address, slot_array(slots), blueprint.header.address)
         self.received[slots] = self.running
+        self._deriving += len(slots) * blueprint.variables.derives
         self.blueprints.update(dict.fromkeys(slots, blueprint))
 
     def _grow(self, capacity: int) -> None:

@@ -27,9 +27,8 @@ from livefitd.engine.layout import (
 from livefitd.engine.sorting import in_order
 from livefitd.native.jit import entry, kernel
 from livefitd.native.memory import WORD, address_of, ints_at, prefetch
-from livefitd.stats import screen
 from livefitd.stats.rows import Rows, part, rows_of
-from livefitd.stats.screen import ACCEPTED, FUTURE, REASON_COUNT
+from livefitd.stats.screen import ACCEPTED, FUTURE, REASON_COUNT, Screen, clean_stretch
 
 _LONG_RUN = 16
 _LOOKAHEAD = 8
@@ -71,11 +70,10 @@ def ingest(
                 assert len(x) == x_columns(stream) * size
                 stream.changed, stream.received = number, running
                 # Rows are taken in stretches without a skip; a long stretch is copied whole.
+                screen = Screen(stream.shape, stream.rules, latest, stream.given, stream.reading)
                 at, taken = start, 0
                 while at < stop:
-                    clean, reason = screen.clean_stretch(
-                        rows, at, stop, stream.shape, stream.rules, latest
-                    )
+                    clean, reason = clean_stretch(rows, at, stop, screen)
                     if clean == 1 and has_room(stream, rows):
                         append_row(stream, rows, at)
                     elif clean:

@@ -86,7 +86,7 @@ def append_rows(pool: Pool, stream: Stream, rows: Rows) -> None:
         if not has_room(stream, rows):
             _make_room(pool, stream, rows.size - done, rows.weight != 0, slack)
         source = part(rows, done, stream.capacity - stream.end)
-        copy_rows(rows_between(stream, stream.end, stream.capacity), source, x_columns(stream))
+        copy_rows(rows_between(stream, stream.end, stream.capacity), source)
         stream.end += source.size
         done += source.size
     if stream.capacity > stream.keep + _slack(stream):
@@ -129,7 +129,7 @@ def _next_capacity(stream: Stream, size: int, wanted: int, slack: int) -> int:
 def remove_rows(stream: Stream, start: int, stop: int) -> None:
     """Remove rows from a settled stream. The caller mends the totals."""
     later = rows_between(stream, stop, stream.end)
-    copy_rows(rows_between(stream, start, stream.end), later, x_columns(stream))
+    copy_rows(rows_between(stream, start, stream.end), later)
     stream.end = stream.settled = stream.end - (stop - start)
 
 
@@ -144,7 +144,7 @@ def _make_room(pool: Pool, stream: Stream, wanted: int, weighted: bool, slack: i
         target = reallocate(pool, 0, 0, capacity * (columns + adds_weights) * WORD)
     inputs, kept = x_columns(stream), rows_between(stream, stream.head, stream.end)
     stream.weighted |= weighted
-    copy_rows(column_rows(target, capacity * WORD, capacity, inputs, stream.weighted), kept, inputs)
+    copy_rows(column_rows(target, capacity * WORD, capacity, inputs, stream.weighted), kept)
     if target != stream.rows:
         reallocate(pool, stream.rows, stream.capacity * columns * WORD, 0)
     stream.rows, stream.capacity, stream.head = target, capacity, 0

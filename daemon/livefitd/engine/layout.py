@@ -22,20 +22,26 @@ class Stream:
     """The fields that every arriving row touches come first, to share a cache line."""
 
     rows: int
-    """Columns of `capacity` values: time, the inputs unless it is a trend, y, perhaps weight."""
+    """Columns of `capacity` values: time, the other variables, the target, perhaps weight."""
     capacity: int
     end: int
     """Rows from `head` to `settled` are in time order and in the totals; the rest just came."""
     shape: int
     """Its inputs and degree, packed as in `Sums`. 0 marks a free slot."""
     rules: int
-    """The address of a `Rule` for each input, for y and for the time; or 0."""
+    """The address of a `Rule` for each variable, for the target and for the time; or 0."""
     twin: int
     """The slot that keeps this stream's own samples apart from merged ones, if there are any."""
     changed: int
     """The number of the last change to it."""
     trend: bool
+    """Whether it has no inputs."""
+    timed: bool
+    """Whether its last variable is the time."""
     weighted: bool
+    given: int
+    reading: int
+    """These two are as in `Screen`."""
     saved: int
     """The number of the last change that its stored state includes."""
     received: int
@@ -62,6 +68,10 @@ class Stream:
     expire: int
     family: int
     """The hash of its input names."""
+    kind: int
+    """The hash of all that decides how a fit of it is planned."""
+    derivation: int
+    """The hash of how its variables follow from its inputs; 0 if they are its inputs."""
     source: int
     """A random number that stays with these samples through exports and merges."""
     revision: int
@@ -119,7 +129,7 @@ def reallocate(pool: Pool, address: int, old_bytes: int, new_bytes: int) -> int:
 
 @kernel
 def x_columns(stream: Stream) -> int:
-    return 0 if stream.trend else sums.inputs_of(stream.shape)
+    return sums.inputs_of(stream.shape) - stream.timed
 
 
 @kernel
@@ -132,7 +142,7 @@ def column_rows(address: int, stride: int, size: int, inputs: int, weighted: boo
     """Rows laid out as a stream's are."""
     y = address + (1 + inputs) * stride
     x, weight = address + stride if inputs else 0, y + stride if weighted else 0
-    return Rows(size, address, x, stride, y, weight)
+    return Rows(size, address, x, inputs, stride, y, weight)
 
 
 @kernel

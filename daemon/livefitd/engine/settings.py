@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from livefit.terms.grammar import Formula
 from livefit.values.times import DAY, SECOND, duration_text
 from livefitd.stats.rules import ALL_COLUMNS
 
@@ -12,7 +13,7 @@ ByColumn = tuple[tuple[str, tuple[float, ...]], ...]
 class Settings(NamedTuple):
     """What `configure` sets for a stream. Durations are nanoseconds."""
 
-    keep: int = 1024
+    keep: int = 10_000
     resolution: int = 3600 * SECOND
     retain: int = 90 * DAY
     degree: int = 1
@@ -20,6 +21,14 @@ class Settings(NamedTuple):
     expire: int = 0
     missing: ByColumn = ()
     valid: ByColumn = ()
+    terms: tuple[str, ...] = ()
+    target: str = "y"
+    tz: str = "UTC"
+    errors: str = ""
+
+    @property
+    def formula(self) -> Formula:
+        return Formula(self.terms, self.target, self.tz)
 
     def to_wire(self) -> dict[str, Any]:
         """The settings in the form that `configure` takes."""
@@ -34,4 +43,8 @@ class Settings(NamedTuple):
             "expire": duration_text(self.expire) if self.expire else None,
             "missing": missing.get(ALL_COLUMNS, missing or None),
             "valid": valid or None,
+            "terms": list(self.terms) or None,
+            "target": self.target,
+            "tz": self.tz,
+            "errors": self.errors or None,
         }

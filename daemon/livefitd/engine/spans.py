@@ -88,7 +88,7 @@ def select(stream: Stream, span: Span, found: Selection) -> None:
     if span.whole:
         found.first_row, found.stop_row = stream.head, stream.end
         found.first_bucket, found.stop_bucket = 0, stream.bucket_count
-        if stream.trend:
+        if stream.timed:
             _omit_unset(stream, found)
         return
     times, size = stream.rows + stream.head * WORD, stream.end - stream.head

@@ -26,7 +26,6 @@ from livefitd.engine.layout import (
     rows_between,
     stream_in,
     total_of,
-    x_columns,
 )
 from livefitd.engine.sorting import in_order
 from livefitd.engine.summing import add_stored
@@ -48,7 +47,7 @@ _TERMS, _DEGREE, _LARGEST_WEIGHT = limits.TERMS, limits.DEGREE, limits.LARGEST_W
 
 class Header(Struct):
     shape: int
-    trend: int
+    timed: int
     weighted: int
     half_life: int
     horizon: int
@@ -89,13 +88,13 @@ def write_state(pool_address: int, slot: int, out: Bytes) -> None:
     """Write the state of a settled stream."""
     stream, header = stream_in(pool_at(pool_address), slot), _header_at(address_of(out))
     assert len(out) == _state_bytes(stream)
-    header.shape, header.trend, header.weighted = stream.shape, stream.trend, stream.weighted
+    header.shape, header.timed, header.weighted = stream.shape, stream.timed, stream.weighted
     header.half_life, header.horizon = stream.half_life, stream.horizon
     header.newest = total_of(stream).last
     header.rows, header.buckets = stream.end - stream.head, stream.bucket_count
     for reason in range(REASON_COUNT):
         header.skipped[reason] = stream.skipped[reason]
-    copy_rows(_rows(header), rows_between(stream, stream.head, stream.end), x_columns(stream))
+    copy_rows(_rows(header), rows_between(stream, stream.head, stream.end))
     copy_bytes(_bucket(header, 0), stream.buckets, header.buckets * sums.size_bytes(stream.shape))
     if stream.half_life:
         faded = address_of(faded_history(stream))
@@ -161,7 +160,7 @@ def _is_sound(state: Bytes, degree: int) -> bool:
 
 @kernel
 def _rows(header: Header) -> Rows:
-    inputs = 0 if header.trend else sums.inputs_of(header.shape)
+    inputs = sums.inputs_of(header.shape) - header.timed
     address = address_of(header) + _HEADER_BYTES
     return column_rows(address, header.rows * WORD, header.rows, inputs, header.weighted != 0)
 
@@ -176,7 +175,7 @@ def _bucket(header: Header, at: int) -> int:
 def _header_is_sound(header: Header, size: int) -> bool:
     inputs, degree = sums.inputs_of(header.shape), sums.degree_of(header.shape)
     sound = 1 <= inputs <= _TERMS and 1 <= degree <= _DEGREE and inputs * degree <= _TERMS
-    sound &= 0 <= header.trend <= (inputs == 1) and 0 <= header.weighted <= 1
+    sound &= 0 <= header.timed <= 1 and 0 <= header.weighted <= 1
     sound &= 0 <= header.half_life <= LONGEST and header.horizon <= header.newest
     sound &= 0 <= header.rows <= size and 0 <= header.buckets <= size
     for time in (header.horizon, header.newest):

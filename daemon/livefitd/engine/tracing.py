@@ -12,6 +12,7 @@ from livefitd.native.jit import entry, kernel
 from livefitd.native.memory import dtype_of, floats_at, struct_at
 from livefitd.stats import sums
 from livefitd.stats.order import median
+from livefitd.stats.rows import column_of
 from livefitd.stats.sums import Sums
 from livefitd.trends.cleaning import clean
 from livefitd.trends.cycles import Cycle
@@ -100,9 +101,11 @@ def _follows_strays(trace: Trace, stream: Stream, found: Selection) -> bool:
 @kernel
 def _point(stream: Stream, found: Selection, place: int) -> tuple[int, float, float, int]:
     """The time, first input, y and count at a place. Places number the buckets, then the rows."""
+    inputs = sums.inputs_of(stream.shape)
     if found.first_bucket + place < found.stop_bucket:
         summed = bucket(stream, found.first_bucket + place)
-        x, y = sums.mean(summed, 0), sums.mean(summed, sums.inputs_of(stream.shape))
+        x = sums.mean(summed, inputs - 1 if stream.trend else 0)
+        y = sums.mean(summed, stream.reading)
         middle = summed.first + (summed.last - summed.first) // 2
         time = (
             min(max(int(x * sums.TIME_UNIT), summed.first), summed.last) if stream.trend else middle
@@ -110,7 +113,8 @@ def _point(stream: Stream, found: Selection, place: int) -> tuple[int, float, fl
         return time, x, y, summed.count
     at = found.first_row + place - (found.stop_bucket - found.first_bucket)
     row = rows_between(stream, at, at + 1)
-    return row_time(stream, at), floats_at(row.x)[0] if row.x else 0.0, floats_at(row.y)[0], 1
+    y = floats_at(column_of(row, stream.reading, inputs))[0]
+    return row_time(stream, at), floats_at(row.x)[0] if row.x else 0.0, y, 1
 
 
 @kernel
@@ -139,7 +143,7 @@ def _undo_strays(trace: Trace, stream: Stream, found: Selection) -> None:
     buckets, variance = 0, trace.spare
     while buckets < trace.size and found.first_bucket + trace.place[buckets] < found.stop_bucket:
         variance[buckets] = _variance_about_line(
-            bucket(stream, found.first_bucket + trace.place[buckets])
+            bucket(stream, found.first_bucket + trace.place[buckets]), stream.reading
         )
         buckets += 1
     for at in range(min(buckets, trace.size - 1)):
@@ -161,10 +165,11 @@ def _undo_strays(trace: Trace, stream: Stream, found: Selection) -> None:
 
 
 @kernel
-def _variance_about_line(summed: Sums) -> float:
+def _variance_about_line(summed: Sums, reading: int) -> float:
     """Of a trend's bucket."""
-    y = sums.columns_of(summed.shape) - 1
-    tt, ty = sums.product(summed, 1, 1)[0], sums.product(summed, 1, y)[0]
+    t = sums.first_column(summed.shape, sums.inputs_of(summed.shape) - 1)
+    y = sums.first_column(summed.shape, reading)
+    tt, ty = sums.product(summed, t, t)[0], sums.product(summed, t, y)[0]
     squares = sums.product(summed, y, y)[0] - (ty / tt * ty if tt > 0 else 0.0)
     return float(max(squares, 0.0) / sums.weight(summed))
 

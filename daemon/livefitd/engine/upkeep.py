@@ -122,7 +122,7 @@ def read_rows(pool_address: int, slot: int, first: int, stop: int, out: int) -> 
     """Copy the rows' columns end to end, with weights of 1 if the stream has none."""
     stream, size = stream_in(pool_at(pool_address), slot), stop - first
     copied = layout.column_rows(out, size * WORD, size, layout.x_columns(stream), True)
-    copy_rows(copied, rows_between(stream, first, stop), layout.x_columns(stream))
+    copy_rows(copied, rows_between(stream, first, stop))
 
 
 @entry

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from livefitd.engine.spans import Selection, Span
-from livefitd.queries.fit import fit_by_shape, fit_fields
+from livefitd.queries.fit import fit_by_kind, fit_fields
 from livefitd.stats.choices import Choices
 from livefitd.stats.estimate import Result
 from livefitd.streams.registry import Matches, Registry
@@ -29,7 +29,7 @@ def each_fit(
 ) -> list[dict[str, Any]]:
     """The fits in order of name. One whose span cannot be answered has the status "refused"."""
     fits = {}
-    for positions, plan, fitted in fit_by_shape(
+    for positions, plan, fitted in fit_by_kind(
         registry, matches.slots, span, choices, insist=insist
     ):
         rows = zip(fitted.selections.tolist(), fitted.results.tolist(), fitted.details, strict=True)

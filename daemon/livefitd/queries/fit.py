@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livefit.errors import Refused
+from livefit.values.floats import Floats
 from livefit.values.times import to_seconds
-from livefitd.engine.face import Fitted, Slots
+from livefitd.engine.face import Engine, Fitted, Slots
 from livefitd.engine.spans import Selection, Span
-from livefitd.stats.choices import Choices, Plan, make_plan
+from livefitd.queries.restating import fit_restated, restated, route_for
+from livefitd.stats.choices import Choices, Plan
 from livefitd.stats.estimate import REFUSED, Result
 from livefitd.stats.inference import describe
 from livefitd.stats.sums import NO_TIME
@@ -24,23 +26,28 @@ _STREAMS_AT_ONCE = 4096
 def fit_one(
     registry: Registry, slot: int, name: str, span: Span, choices: Choices, now: int
 ) -> dict[str, Any]:
-    blueprint = registry.engine.blueprints[slot]
-    plan = make_plan(choices, blueprint.inputs, blueprint.settings.degree)
-    found, result, details, weights = registry.engine.fit(slot, span, plan)
-    if result.status == REFUSED:
-        raise refusal(registry, slot, span, found, choices.robust)
+    engine = registry.engine
+    plan, on_rows, needing = route_for(engine.blueprints[slot], choices)
+    if on_rows is None:
+        found, result, details, weights = engine.fit(slot, span, plan)
+        outliers = weights is not None and _outliers(engine, slot, found, weights)
+    else:
+        with restated(engine, slot, span, on_rows) as copy:
+            found, result, details, weights = engine.fit(copy.slot, copy.span, plan)
+            outliers = weights is not None and _outliers(engine, copy.slot, found, weights)
+            found = copy.as_original(found)
+    if found.refusal:
+        raise refusal(registry, slot, span, found, needing)
     fields = fit_fields(name, plan, found, result, details, now)
-    if weights is not None and fields["model"]:
-        rows = registry.engine.rows(slot, found)
-        shares = weights / rows.weight
-        worst = np.argsort(shares, kind="stable")[: min(found.discounted, _LISTED_OUTLIERS)]
-        outliers = {
-            "time": to_seconds(rows.time[worst]),
-            "y": rows.y[worst],
-            "weight": shares[worst],
-        }
-        fields["outliers"] = {name: values.tolist() for name, values in outliers.items()}
-    return fields
+    return fields | {"outliers": outliers} if outliers and fields["model"] else fields
+
+
+def _outliers(engine: Engine, slot: int, found: Selection, weights: Floats) -> dict[str, Any]:
+    rows = engine.rows(slot, found)
+    shares = weights[: len(rows.y)] / rows.weight
+    worst = np.argsort(shares, kind="stable")[: min(found.discounted, _LISTED_OUTLIERS)]
+    columns = {"time": to_seconds(rows.time[worst]), "y": rows.y[worst], "weight": shares[worst]}
+    return {name: values.tolist() for name, values in columns.items()}
 
 
 def fit_fields(
@@ -57,7 +64,7 @@ def fit_fields(
     return fields
 
 
-def fit_by_shape(
+def fit_by_kind(
     registry: Registry,
     slots: Slots,
     span: Span,
@@ -66,30 +73,33 @@ def fit_by_shape(
     insist: bool = True,
     trends_do: bool = False,
 ) -> Iterator[tuple[NDArray[np.intp], Plan, Fitted]]:
-    """For each group of streams of one shape: their positions in `slots`, and their fits.
+    """For each group of streams of one kind: their positions in `slots`, and their fits.
 
     Streams that the choices do not suit are left out, and those that cannot answer the span are
     marked. If that leaves none and the caller insists, the first refusal is raised at the end.
     With `trends_do`, any trend counts as an answer.
     """
     engine, first_refusal, answered = registry.engine, None, False
-    for positions in _groups(engine.family[slots] ^ engine.shape[slots]):
+    for positions in _groups(engine.kind[slots]):
         first = int(slots[positions[0]])
         blueprint = engine.blueprints[first]
         try:
-            plan = make_plan(choices, blueprint.inputs, blueprint.settings.degree)
+            plan, on_rows, needing = route_for(blueprint, choices)
         except Refused as error:
             first_refusal = first_refusal or error
             continue
-        fitted = engine.fit_many(slots[positions], span, plan)
+        if on_rows is None:
+            fitted = engine.fit_many(slots[positions], span, plan)
+        else:
+            fitted = fit_restated(engine, slots[positions], span, plan, on_rows)
         answered = (
             answered
-            or (trends_do and plan.trend)
+            or (trends_do and not blueprint.inputs)
             or bool((fitted.results["status"] != REFUSED).any())
         )
         if not answered and first_refusal is None:
             found = Selection(*fitted.selections.item(0))
-            first_refusal = refusal(registry, first, span, found, choices.robust)
+            first_refusal = refusal(registry, first, span, found, needing)
         yield positions, plan, fitted
     if insist and first_refusal and not answered:
         raise first_refusal

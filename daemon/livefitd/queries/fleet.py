@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from livefit.errors import BadRequest, shown
 from livefit.results.crossing import crossings
 from livefit.results.outlook import APPROACHING, STATES, Side
+from livefit.terms.evaluation import SCALES
 from livefit.values.floats import Floats
 from livefit.values.times import to_seconds
 from livefitd.engine.face import Fitted
 from livefitd.engine.spans import Span
-from livefitd.queries.fit import fit_by_shape
+from livefitd.queries.fit import fit_by_kind
 from livefitd.queries.forecast import forecast_columns
 from livefitd.stats.choices import ERRORS, Choices, Plan
 from livefitd.stats.estimate import (
@@ -79,14 +80,15 @@ def fit_columns(
     columns = {name: np.full(count, blank) for name, blank in blanks.items()}
     # A forecast needs no exact edges, so it is not refused with the fit.
     spared = level is not None and not span.newest and not choices.robust
-    for positions, plan, fitted in fit_by_shape(
+    for positions, plan, fitted in fit_by_kind(
         registry, matches.slots, span, choices, trends_do=spared
     ):
         first, last = positions[[0, -1]]
         is_contiguous = last - first < len(positions)
         rows = slice(first, last + 1) if is_contiguous else positions
         found = _columns_of(plan, fitted, level, now)
-        if level is not None and plan.trend:
+        is_trend = not registry.engine.blueprints[int(matches.slots[first])].inputs
+        if level is not None and (plan.trend or is_trend):
             slots = matches.slots[positions]
             found |= forecast_columns(registry.engine, slots, span, choices.level, level, side, now)
         for name, values in found.items():
@@ -121,7 +123,9 @@ def _columns_of(plan: Plan, fitted: Fitted, level: float | None, now: int) -> di
     with np.errstate(all="ignore"):
         low, high, pvalue = t_test(slope, error, ratio, dof, critical)
     columns |= {"slope": slope, "stderr": error, "low": low, "high": high, "pvalue": pvalue}
-    if level is not None:
+    if level is not None and len(plan.chosen[0].code) == 1:
+        with np.errstate(all="ignore"):
+            level = float(SCALES[plan.target].there(level))
         columns |= _crossing_columns(plan, fitted, level, critical, columns["end"])
     return columns
 

@@ -10,7 +10,7 @@ from livefitd.native.lanes import LANES, Lanes, fma
 from livefitd.native.memory import WORD, address_of, floats_at, ints_at, struct_at
 from livefitd.stats import dd, sums
 from livefitd.stats.dd import Pair
-from livefitd.stats.rows import Rows, part, split_time, time_range
+from livefitd.stats.rows import Rows, column_of, part, split_time, time_range
 from livefitd.stats.sums import MAX_COLUMNS, MAX_WORDS, Sums, sums_at
 
 CHUNK_ROWS = 8192
@@ -50,10 +50,10 @@ def _sum_chunk(chunk: Sums, rows: Rows, tiles: Tiles) -> None:
     chunk.count = rows.size
     if rows.time:
         chunk.first, chunk.last = time_range(rows)
-    if not rows.x:
+    inputs = sums.inputs_of(chunk.shape)
+    if rows.columns < inputs:
         for at in range(rows.size):
             tiles.time[0, at], tiles.time[1, at] = split_time(ints_at(rows.time)[at])
-    inputs = sums.inputs_of(chunk.shape)
     for variable in range(inputs + 1):
         values, fractions = _source(rows, tiles, variable, inputs)
         centre = _centre(values, rows.weight, rows.size)
@@ -82,10 +82,9 @@ def _add_block(chunk: Sums, rows: Rows, tiles: Tiles) -> None:
 @kernel
 def _source(rows: Rows, tiles: Tiles, variable: int, inputs: int) -> tuple[int, int]:
     """The addresses of a variable's values and, for time, of their fractions."""
-    if variable == inputs:
-        return rows.y, 0
-    if rows.x:
-        return rows.x + variable * rows.stride, 0
+    column = column_of(rows, variable, inputs)
+    if column:
+        return column, 0
     return address_of(tiles.time), address_of(tiles.time) + CHUNK_ROWS * WORD
 
 

@@ -126,7 +126,7 @@ def estimate(
 def _write_coefficients(total: Sums, model: Model, solution: Solution, details: int) -> None:
     for at in range(model.input_count):
         origin = sums.mean(total, model.inputs[at])
-        in_units = origin / _UNITS_PER_SECOND if model.trend else origin
+        in_units = origin / _UNITS_PER_SECOND if at == model.timed else origin
         detail(details, solution, ORIGIN)[at] = in_units
     coef, basis = address_of(solution.coef), basis_of(solution)
     height = sums.origin(basis, sums.inputs_of(basis.shape))
@@ -156,7 +156,7 @@ def _write_restated(
         put(spare, term, get(vector, term))
     for at in range(model.input_count):
         target = detail(details, solution, ORIGIN)[at] if centred else 0.0, 0.0
-        if model.trend:
+        if at == model.timed:
             target = dd.multiply(target, (_UNITS_PER_SECOND, 0.0))
         origin = sums.origin(basis_of(solution), model.inputs[at])
         if target != (origin, 0.0):
@@ -164,7 +164,7 @@ def _write_restated(
     scale = dd.ONE
     for term in range(solution.parameters):
         value = get(spare, term)
-        if model.trend and term:
+        if term and (term - 1) // model.degree == model.timed:
             scale = dd.multiply(scale, (_UNITS_PER_SECOND, 0.0))
             value = dd.multiply(value, scale)
         out[term] = value[0] + 0.0  # never −0

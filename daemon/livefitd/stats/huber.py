@@ -86,7 +86,9 @@ def _residual_sizes(rows: Rows, model: Model, solution: Solution, sizes: Floats)
         origin = sums.origin(basis, model.inputs[position])
         column = floats_at(rows.x + model.inputs[position] * rows.stride)
         for at in range(rows.size):
-            high, low = (column[at], 0.0) if rows.x else split_time(ints_at(rows.time)[at])
+            high, low = (
+                (column[at], 0.0) if position != model.timed else split_time(ints_at(rows.time)[at])
+            )
             offset, value = (high - origin) + low, 0.0
             for power in range(model.degree, 0, -1):
                 value = (value + get(coef, position * model.degree + power)[0]) * offset

@@ -51,11 +51,12 @@ def describe(plan: Plan, result: Result, details: list[float]) -> dict[str, Any]
     model = None
     if sse is not None:
         model = {
-            "origin": details[ORIGIN * size : ORIGIN * size + len(plan.inputs)],
+            "origin": details[ORIGIN * size : ORIGIN * size + len(plan.chosen)],
             "coef": details[CENTRED * size : (CENTRED + 1) * size],
             "factor": details[FACTOR * size : (FACTOR + factor_rows) * size] or None,
             "critical": critical,
             "scatter": None if sigma is None else sigma * _critical_value(result.dof, level),
+            **plan.model_fields,
         }
     return {
         "status": STATUSES[result.status],
@@ -78,8 +79,6 @@ def describe(plan: Plan, result: Result, details: list[float]) -> dict[str, Any]
         "mse": _finite(result.mse),
         "sigma": sigma,
         "n_effective": result.n_effective,
-        "inputs": list(plan.inputs),
-        "degree": plan.degree,
-        "trend": plan.trend,
         "model": model,
+        **plan.fields,
     }

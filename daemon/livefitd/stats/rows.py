@@ -14,8 +14,10 @@ class Rows(NamedTuple):
 
     size: int
     time: int
-    """Nanoseconds. With no `x`, time is the input."""
+    """Nanoseconds."""
     x: int
+    columns: int
+    """How many `x` holds. If the sums have one more input, that is the time."""
     stride: int
     """Bytes from one input to the next."""
     y: int
@@ -29,6 +31,7 @@ def rows_of(time: Ints, x: Floats, y: Floats, weight: Floats) -> Rows:
         len(y),
         address_of(time) if len(time) else 0,
         address_of(x) if len(x) else 0,
+        len(x) // max(len(y), 1),
         len(y) * WORD,
         address_of(y),
         address_of(weight) if len(weight) else 0,
@@ -43,6 +46,7 @@ def part(rows: Rows, start: int, size: int) -> Rows:
         min(size, rows.size - start),
         rows.time + skip if rows.time else 0,
         rows.x + skip if rows.x else 0,
+        rows.columns,
         rows.stride,
         rows.y + skip,
         rows.weight + skip if rows.weight else 0,
@@ -50,12 +54,13 @@ def part(rows: Rows, start: int, size: int) -> Rows:
 
 
 @kernel
-def copy_rows(target: Rows, source: Rows, inputs: int) -> None:
+def copy_rows(target: Rows, source: Rows) -> None:
     """The ranges may overlap if the target comes first. Weights that the source lacks are 1."""
     assert source.size <= target.size and (target.weight or not source.weight)
+    assert source.columns == target.columns or source.size == 0
     size = source.size * WORD
     copy_bytes(target.time, source.time, size)
-    for column in range(inputs):
+    for column in range(source.columns):
         copy_bytes(target.x + column * target.stride, source.x + column * source.stride, size)
     copy_bytes(target.y, source.y, size)
     if source.weight:
@@ -66,8 +71,16 @@ def copy_rows(target: Rows, source: Rows, inputs: int) -> None:
 
 
 @kernel
+def column_of(rows: Rows, variable: int, inputs: int) -> int:
+    """The address of one of so many inputs, or of y after them. It is 0 for the time."""
+    if variable == inputs:
+        return rows.y
+    return rows.x + variable * rows.stride if variable < rows.columns else 0
+
+
+@kernel
 def reweighted(rows: Rows, weight: int) -> Rows:
-    return Rows(rows.size, rows.time, rows.x, rows.stride, rows.y, weight)
+    return Rows(rows.size, rows.time, rows.x, rows.columns, rows.stride, rows.y, weight)
 
 
 @kernel

@@ -1,19 +1,20 @@
 """Decides which samples are skipped, and why."""
 
 import math
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from livefit.values import limits
 from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
 from livefitd.native.memory import dtype_of, floats_at, ints_at, struct_at
 from livefitd.stats import sums
-from livefitd.stats.rows import Rows, part, time_range
+from livefitd.stats.rows import Rows, column_of, part, time_range
 from livefitd.stats.rules import SKIP_REASONS
 from livefitd.stats.sums import NO_TIME
 
 REASONS = {
     **SKIP_REASONS,
+    "invalid": f"{SKIP_REASONS['invalid']}, or a term is undefined for it",
     "too_large": f"a term or y is beyond {limits.LARGEST_TERM:g}",
     "weight": f"the weight is outside {limits.SMALLEST_WEIGHT:g} to {limits.LARGEST_WEIGHT:g}",
     "future": "its time is over an hour ahead of the daemon's clock",
@@ -39,10 +40,20 @@ rule_at = struct_at(Rule)
 RULE_BYTES = dtype_of(Rule).itemsize
 
 
+class Screen(NamedTuple):
+    """What decides which of a stream's samples are skipped."""
+
+    shape: int
+    rules: int
+    latest: int
+    given: int
+    """How many of the variables are inputs as they came. The others are derived, but for one:"""
+    reading: int
+    """The variable that is y as it came."""
+
+
 @kernel
-def clean_stretch(
-    rows: Rows, start: int, stop: int, shape: int, rules: int, latest: int
-) -> tuple[int, int]:
+def clean_stretch(rows: Rows, start: int, stop: int, screen: Screen) -> tuple[int, int]:
     """How many rows from `start` on are accepted, and the reason why the next is not.
 
     The longer a stretch has been clean, the more rows are checked at once.
@@ -50,10 +61,10 @@ def clean_stretch(
     at = start
     while at < stop:
         ahead = part(rows, at, min(_GROWTH * (at - start + 4), stop - at))
-        at_once = ahead.size >= _GROWTH and not rules
-        if not (at_once and all_usable(ahead, shape) and _timely(ahead, latest)):
+        at_once = ahead.size >= _GROWTH and not screen.rules
+        if not (at_once and all_usable(ahead, screen.shape) and _timely(ahead, screen.latest)):
             for row in range(at, at + ahead.size):
-                reason = _reason_to_skip(rows, row, shape, rules, latest)
+                reason = _reason_to_skip(rows, row, screen)
                 if reason != ACCEPTED:
                     return row - start, reason
         at += ahead.size
@@ -67,17 +78,20 @@ def _timely(rows: Rows, latest: int) -> bool:
 
 
 @kernel
-def _reason_to_skip(rows: Rows, at: int, shape: int, rules: int, latest: int) -> int:
+def _reason_to_skip(rows: Rows, at: int, screen: Screen) -> int:
     """The first reason in `REASONS` that applies, or ACCEPTED."""
+    shape, rules, latest, given, reading = screen
     time = ints_at(rows.time)[at] if rows.time else 0
     reason = MISSING if time == NO_TIME else FUTURE if time > latest else ACCEPTED
     if rows.weight and not _usable_weight(floats_at(rows.weight)[at]):
         reason = min(reason, WEIGHT if math.isfinite(floats_at(rows.weight)[at]) else MISSING)
     inputs = sums.inputs_of(shape)
-    for variable in range(0 if rows.x else inputs, inputs + 1):
-        value = floats_at(_column(rows, variable, inputs))[at]
+    for column in range(rows.columns + 1):
+        variable = column if column < rows.columns else inputs
+        value = floats_at(column_of(rows, variable, inputs))[at]
         if not abs(value) <= largest_value(shape, variable):
-            reason = min(reason, TOO_LARGE if math.isfinite(value) else MISSING)
+            undefined = MISSING if variable < given or variable == reading else INVALID
+            reason = min(reason, TOO_LARGE if math.isfinite(value) else undefined)
         if rules:
             reason = min(reason, _verdict(rule_at(rules + variable * RULE_BYTES), value))
     if rules:
@@ -98,8 +112,9 @@ def all_usable(rows: Rows, shape: int) -> bool:
     """Whether no row would be skipped under no rules. These loops vectorise."""
     unusable = 0
     inputs = sums.inputs_of(shape)
-    for variable in range(0 if rows.x else inputs, inputs + 1):
-        values = floats_at(_column(rows, variable, inputs))
+    for column in range(rows.columns + 1):
+        variable = column if column < rows.columns else inputs
+        values = floats_at(column_of(rows, variable, inputs))
         largest = largest_value(shape, variable)
         for at in range(rows.size):
             unusable += not abs(values[at]) <= largest
@@ -116,8 +131,3 @@ def largest_value(shape: int, variable: int) -> float:
 @kernel
 def _usable_weight(weight: float) -> bool:
     return (weight >= _SMALLEST_WEIGHT) & (weight <= _LARGEST_WEIGHT)
-
-
-@kernel
-def _column(rows: Rows, variable: int, inputs: int) -> int:
-    return rows.y if variable == inputs else rows.x + variable * rows.stride

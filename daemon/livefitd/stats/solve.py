@@ -33,7 +33,10 @@ class Model:
     degree: int
     intercept: bool
     ridge: float
+    timed: int
+    """Which of the chosen inputs is the time, or -1."""
     trend: bool
+    """Whether the samples are a series in time, whose noise is taken to be correlated."""
     errors: int
     robust: bool
 
@@ -113,7 +116,7 @@ def _choose_basis(total: Sums, model: Model, solution: Solution) -> None:
             sums.move_origin(basis, variable, 0.0)
         first = sums.first_column(basis.shape, variable)
         spread = sums.product(total, first, first)[0] / sums.weight(total)
-        size = 0.0 if model.trend else math.sqrt(sums.origin(total, variable) ** 2 + abs(spread))
+        size = math.sqrt(sums.origin(total, variable) ** 2 + abs(spread)) * (at != model.timed)
         for power in range(1, model.degree + 1):
             below = first + power - 2 if power > 1 else 0
             derivative = power * math.sqrt(abs(sums.product(basis, below, below)[0]))

@@ -1,12 +1,16 @@
 """`Summary`: the daemon's statistics, with no daemon."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Self, Unpack
 
 import numpy as np
 
 from livefit.errors import BadRequest, Refused
 from livefit.results.fit import Fit
+from livefit.terms.evaluation import Target, checked_target
+from livefit.terms.grammar import Formula, checked_terms, inputs_in, read_terms, uses_time
+from livefit.terms.zones import zone_named
 from livefit.values import limits
 from livefit.values.batch import make_batch
 from livefit.values.floats import Floats, Ints
@@ -18,17 +22,19 @@ from livefitd.native.jit import compile_entries, entry
 from livefitd.native.memory import WORD, address_of, allocate, dtype_of, floats_at
 from livefitd.stats import screen, sums
 from livefitd.stats.accumulate import Tiles, add_rows, tiles_at
-from livefitd.stats.choices import Choices, checked_shape, make_plan
+from livefitd.stats.choices import Choices, make_plan
 from livefitd.stats.estimate import Result, classic_errors, estimate, result_at
 from livefitd.stats.inference import describe
 from livefitd.stats.rows import part, rows_of
 from livefitd.stats.solve import Solution, model_at, solution_at
 from livefitd.stats.sums import NO_TIME, sums_at
+from livefitd.stats.variables import make_variables
 
 # Kernels hold the GIL and leave nothing in these, so all threads can share them.
 _TILES = allocate(dtype_of(Tiles), aligned=True)
 _SOLUTION = allocate(dtype_of(Solution))
 _TRANSPOSED_ROWS = 128
+_PLAIN = Formula()
 _NO_FLOATS, _NO_TIMES = np.empty(0), np.empty(0, np.int64)
 
 
@@ -41,9 +47,22 @@ class Summary:
     0.9500000000000001
     """
 
-    def __init__(self, degree: int = 1) -> None:
+    _formula = _PLAIN  # for a pickle that has none
+
+    def __init__(
+        self,
+        degree: int = 1,
+        *,
+        terms: Sequence[str] | None = None,
+        target: Target = "y",
+        tz: str = "UTC",
+    ) -> None:
         if not isinstance(degree, int) or not 1 <= degree <= limits.DEGREE:
             raise BadRequest(f"degree must be a whole number from 1 to {limits.DEGREE}")
+        self._formula = Formula(
+            () if terms is None else checked_terms(terms), checked_target(target), tz
+        )
+        zone_named(tz)
         compile_entries()
         vars(self)["degree"] = degree
         self.skipped = 0
@@ -64,12 +83,20 @@ class Summary:
         times = _NO_TIMES if time is None else batch.flat_times()
         if isinstance(batch.x, np.ndarray) and batch.x.T.flags.c_contiguous:
             batch = batch._replace(x=_by_column(batch.x))
-        self.skipped += _add(self._sums, _TILES.address, times, *batch.flat_values())
+        x, y, weight = batch.flat_values()
+        if self._formula != _PLAIN:
+            variables = make_variables(batch.inputs, self._formula)
+            if time is None and any(map(uses_time, variables.codes)):
+                raise BadRequest("these terms need the time of each sample")
+            x, y = variables.derive(times, x, y)
+        self.skipped += _add(self._sums, _TILES.address, times, x, y, weight)
 
     def merge(self, other: "Summary") -> Self:
         """Add the samples of `other`, which stays as it is."""
         if other.degree != self.degree:
             raise Refused(f"the degrees differ: {self.degree} and {other.degree}", "degree")
+        if other._formula != self._formula:
+            raise Refused(f"the terms differ: {self._formula}, and {other._formula}", "terms")
         if other._inputs is not None:
             if self._adopt(other._inputs) != other._inputs:
                 raise Refused("the inputs are in another order", "inputs")
@@ -81,8 +108,8 @@ class Summary:
         """The options are those of `Client.fit` that need only the sums."""
         given = to_request("fit", SumsOptions, options)
         choices = to_struct(given, Choices, given.pop("op"))
-        names = PLAIN if self._inputs is None else self._inputs
-        plan = make_plan(choices, names, self.degree)
+        names = self._likely_inputs() if self._inputs is None else self._inputs
+        plan = make_plan(choices, make_variables(names, self._formula), self.degree)
         result = allocate(dtype_of(Result))
         details = allocate(np.float64, plan.detail_rows * len(plan.terms)).array
         total = self._empty_sums(names) if self._inputs is None else self._sums
@@ -106,8 +133,14 @@ class Summary:
             )
         return self._inputs
 
+    def _likely_inputs(self) -> Inputs:
+        """For a fit before the first sample."""
+        terms = read_terms(self._formula.terms)
+        named = (name for term in terms for name in inputs_in(term.code))
+        return tuple(dict.fromkeys(named)) if terms else PLAIN
+
     def _empty_sums(self, inputs: Inputs) -> Floats:
-        shape = checked_shape(inputs, self.degree)
+        shape = make_variables(inputs, self._formula).shape(self.degree)
         empty = allocate(np.float64, sums.size_bytes(shape) // WORD).array
         _clear(empty, shape)
         return empty
@@ -139,9 +172,10 @@ def _clear(total: Floats, shape: int) -> None:
 @entry
 def _add(total: Floats, tiles: int, time: Ints, x: Floats, y: Floats, weight: Floats) -> int:
     target, rows = sums_at(address_of(total)), rows_of(time, x, y, weight)
+    unruled = screen.Screen(target.shape, 0, LATEST, rows.columns, rows.columns)
     start = skipped = 0
     while start < rows.size:
-        clean, reason = screen.clean_stretch(rows, start, rows.size, target.shape, 0, LATEST)
+        clean, reason = screen.clean_stretch(rows, start, rows.size, unruled)
         add_rows(target, part(rows, start, clean), tiles_at(tiles))
         start, skipped = start + clean + 1, skipped + (reason != screen.ACCEPTED)
     return skipped

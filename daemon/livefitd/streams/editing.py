@@ -4,7 +4,6 @@ from livefit.errors import Refused, shown
 from livefit.values.times import time_text
 from livefitd.engine.blueprint import Blueprint, make_blueprint
 from livefitd.engine.face import Engine
-from livefitd.engine.settings import Settings
 from livefitd.engine.spans import Span
 from livefitd.engine.state import is_sound
 from livefitd.streams.registry import Registry
@@ -66,7 +65,7 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
             continue
         try:
             changes[slot] = make_blueprint(old.inputs, settings)
-            if not _leaves_as_is(settings, old.settings):
+            if not _leaves_as_is(changes[slot], old):
                 for member in registry.with_parts(slot):
                     _check_settings(engine, member, changes[slot], force)
         except Refused as error:
@@ -80,16 +79,33 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
     return len(changes)
 
 
-def _leaves_as_is(new: Settings, old: Settings) -> bool:
-    """Whether the rows and buckets that were made under `old` suit `new`."""
+def _leaves_as_is(blueprint: Blueprint, present: Blueprint) -> bool:
+    """Whether the rows and buckets that were made under the present blueprint suit the new."""
+    new, old = blueprint.settings, present.settings
     is_finer = (
         new.keep >= old.keep and new.resolution <= old.resolution and new.retain >= old.retain
     )
-    return is_finer and (new.degree, new.half_life) == (old.degree, old.half_life)
+    same_sums = (new.degree, new.half_life) == (old.degree, old.half_life)
+    return is_finer and same_sums and not _derives_anew(blueprint, present)
+
+
+def _derives_anew(blueprint: Blueprint, present: Blueprint) -> bool:
+    return blueprint.variables.content != present.variables.content
+
+
+def _without_rules(blueprint: Blueprint) -> Blueprint:
+    """`missing` and `valid` apply from now on, not to the rows that are here."""
+    return make_blueprint(blueprint.inputs, blueprint.settings._replace(missing=(), valid=()))
 
 
 def _change_settings(engine: Engine, slot: int, blueprint: Blueprint) -> None:
-    if _leaves_as_is(blueprint.settings, engine.blueprints[slot].settings):
+    if _leaves_as_is(blueprint, engine.blueprints[slot]):
+        engine.adjust(slot, blueprint)
+    elif _derives_anew(blueprint, engine.blueprints[slot]):
+        (target,) = engine.open(_without_rules(blueprint))
+        engine.copy_rows(slot, engine.select(slot, Span()), target)
+        engine.skipped[target] += engine.skipped[slot]
+        engine.replace(slot, target)
         engine.adjust(slot, blueprint)
     else:
         state = engine.state(slot)
@@ -101,6 +117,16 @@ def _check_settings(engine: Engine, slot: int, blueprint: Blueprint, force: bool
     present, before = engine.blueprints[slot], engine.inventory(slot)
     old, new = present.settings, blueprint.settings
     has_history = before.buckets > 0
+    undefined = 0
+    if _derives_anew(blueprint, present):
+        if has_history:
+            raise Refused(
+                f"its history was summed as {old.formula}; drop it and feed it again, with "
+                "keep=all if you will try other terms",
+                "terms",
+            )
+        with engine.temporary(_without_rules(blueprint)) as trial:
+            undefined = engine.copy_rows(slot, engine.select(slot, Span()), trial)
     if has_history and new.degree > old.degree:
         raise Refused(
             f"its history holds powers only up to degree {old.degree}; drop it, or use a new name",
@@ -111,11 +137,14 @@ def _check_settings(engine: Engine, slot: int, blueprint: Blueprint, force: bool
             "its history was not summed with that half_life; drop it, or use a new name",
             "half_life",
         )
-    if new.degree > old.degree and not is_sound(engine.state(slot), new.degree):
+    is_higher = new.degree > old.degree and not _derives_anew(blueprint, present)
+    if is_higher and not is_sound(engine.state(slot), new.degree):
         raise Refused(f"at degree {new.degree} it has a term that is too large", "degree")
     if force:
         return
-    if new.keep < before.rows:
+    if undefined:
+        loss = f"{new.formula} is undefined for {undefined:,} of its rows, and discards them"
+    elif new.keep < before.rows:
         loss = f"keep={new.keep} folds {before.rows - new.keep:,} of its rows into buckets"
     elif engine.count_cells(slot, blueprint) < engine.count_cells(slot, present):
         loss = "that resolution and retain join some of its buckets"

@@ -7,11 +7,13 @@ import msgpack
 from msgspec import Meta, Struct, structs
 
 from livefit.errors import BadRequest, Refused, shown
+from livefit.terms.grammar import Formula
 from livefit.values import limits
 from livefit.values.names import Inputs, check_stream_name, checked_inputs
 from livefitd.decoding import check_limits, to_map, to_struct
 from livefitd.engine.state import header_of, is_sound
 from livefitd.stats.sums import inputs_of
+from livefitd.stats.variables import Variables, make_variables
 from livefitd.streams.registry import Registry
 
 MAGIC = b"livefit"
@@ -33,6 +35,7 @@ class Part(NamedTuple):
     state: bytes | memoryview
     revision: int = 0
     """The number of the source's last change when it held just these samples."""
+    formula: Formula = Formula()
 
 
 _Int64 = Annotated[int, Meta(le=2**63 - 1)]
@@ -40,6 +43,7 @@ _Int64 = Annotated[int, Meta(le=2**63 - 1)]
 
 class _Content(Struct):
     inputs: list[Inputs]
+    formulas: list[Formula]
     names: list[str]
     input_index: list[int]
     sources: list[_Int64]
@@ -65,22 +69,24 @@ def export(registry: Registry, pattern: str) -> bytes:
         )
     parts = []
     for name, at in members:
-        source, inputs = int(engine.source[at]), engine.blueprints[at].inputs
+        source, variables = int(engine.source[at]), engine.blueprints[at].variables
         is_own = source == engine.source[registry.slot_of[name]]
         revision = registry.number - 1 if is_own else int(engine.revision[at])
-        parts.append(Part(name, inputs, source, engine.state(at), revision))
+        parts.append(
+            Part(name, variables.inputs, source, engine.state(at), revision, variables.formula)
+        )
     return encode(parts)
 
 
 def encode(parts: list[Part]) -> bytes:
-    distinct = {
-        inputs: at for at, inputs in enumerate(dict.fromkeys(part.inputs for part in parts))
-    }
+    kinds = [(part.inputs, part.formula) for part in parts]
+    distinct = {kind: at for at, kind in enumerate(dict.fromkeys(kinds))}
     body = msgpack.packb(
         {
-            "inputs": list(distinct),
+            "inputs": [inputs for inputs, _ in distinct],
+            "formulas": [formula for _, formula in distinct],
             "names": [part.name for part in parts],
-            "input_index": [distinct[part.inputs] for part in parts],
+            "input_index": [distinct[kind] for kind in kinds],
             "sources": [part.source for part in parts],
             "revisions": [part.revision for part in parts],
             "states": [part.state for part in parts],
@@ -105,16 +111,24 @@ def decode_parts(data: bytes) -> list[Part]:
     lists = to_map(body, "an export")
     if version == 1:
         lists["revisions"] = lists.get("exported")
+        lists["formulas"] = (
+            [Formula()] * len(lists["inputs"]) if type(lists.get("inputs")) is list else []
+        )
     content = to_struct(lists, _Content, "an export")
-    inputs = [checked_inputs(names) if names else () for names in content.inputs]
-    if len(set(map(len, structs.astuple(content)[1:]))) > 1:
+    inputs, formulas, *by_part = structs.astuple(content)
+    if len(inputs) != len(formulas) or len(set(map(len, by_part))) > 1:
         raise BadRequest("the export is damaged: its lists differ in length")
+    checked = (checked_inputs(names) if names else () for names in inputs)
+    kinds = list(map(make_variables, checked, formulas))
     parts = []
-    for name, index, source, revision, state in zip(*structs.astuple(content)[1:], strict=True):
-        if not (0 <= index < len(inputs) and _matches_inputs(state, inputs[index])):
+    for name, index, source, revision, state in zip(*by_part, strict=True):
+        if not (0 <= index < len(kinds) and _matches(state, kinds[index])):
             raise BadRequest(f"the export is damaged: the state of {shown(name)} is not sound")
         revision = revision_of_time(revision) if version == 1 else revision
-        parts.append(Part(check_stream_name(name), inputs[index], source, state, revision))
+        kind = kinds[index]
+        parts.append(
+            Part(check_stream_name(name), kind.inputs, source, state, revision, kind.formula)
+        )
     return parts
 
 
@@ -123,9 +137,9 @@ def revision_of_time(exported: int) -> int:
     return max(exported, 0) - 2**63
 
 
-def _matches_inputs(state: bytes, inputs: Inputs) -> bool:
-    """Whether these bytes are a sound state of a stream with these inputs."""
-    header = header_of(state) if is_sound(state) else None
-    return bool(
-        header and header.trend == (not inputs) and inputs_of(header.shape) == max(len(inputs), 1)
-    )
+def _matches(state: bytes, variables: Variables) -> bool:
+    """Whether these bytes are a sound state of a stream with these variables."""
+    if not is_sound(state):
+        return False
+    header = header_of(state)
+    return (header.timed, inputs_of(header.shape)) == (variables.timed, len(variables.codes))

@@ -14,6 +14,7 @@ from livefitd.engine.face import Engine
 from livefitd.engine.spans import Span
 from livefitd.engine.state import header_of
 from livefitd.stats.sums import degree_of
+from livefitd.stats.variables import make_variables
 from livefitd.streams.exchange import NO_SOURCE, Part
 from livefitd.streams.registry import Registry
 from livefitd.streams.room import opening_bytes
@@ -60,7 +61,7 @@ def merge(registry: Registry, parts: list[Part], replace: bool, force: bool, now
 def _plan_new_streams(
     registry: Registry, parts: list[Part]
 ) -> tuple[Patterns, dict[str, Blueprint]]:
-    """A new stream takes its degree and half-life from the export, unless a pattern sets them."""
+    """A new stream takes its degree, half-life and formula from the export, unless they are set."""
     firsts = {part.name: part for part in reversed(parts) if part.name not in registry.slot_of}
     adopted = {}
     for name, part in firsts.items():
@@ -68,6 +69,7 @@ def _plan_new_streams(
         exported = {
             "degree": degree_of(header.shape),
             "half_life": header.half_life,
+            **part.formula._asdict(),
         }
         settings = registry.patterns.settings(name)
         if differing := {
@@ -90,6 +92,8 @@ def _check_compatible(part: Part, blueprint: Blueprint, now: int) -> None:
     header, settings = header_of(part.state), blueprint.settings
     if part.inputs != blueprint.inputs:
         raise differ("inputs", inputs_text(blueprint.inputs), inputs_text(part.inputs))
+    if make_variables(part.inputs, part.formula).content != blueprint.variables.content:
+        raise differ("terms", settings.formula, part.formula)
     if header.shape != blueprint.shape:
         raise differ("degree", settings.degree, degree_of(header.shape))
     if header.half_life != settings.half_life:

@@ -9,6 +9,9 @@ from functools import lru_cache
 from typing import Any, Self
 
 from livefit.errors import BadRequest, over_limit, shown
+from livefit.terms.evaluation import checked_target
+from livefit.terms.grammar import checked_terms
+from livefit.terms.zones import zone_named
 from livefit.values import limits
 from livefit.values.floats import to_float
 from livefit.values.names import check_text
@@ -40,6 +43,10 @@ def _whole(lowest: int, highest: int) -> Callable[[Any, str], int]:
         return value
 
     return parse
+
+
+def _keep(value: Any, name: str) -> int:
+    return limits.KEEP_ROWS if value == "all" else _whole(0, limits.KEEP_ROWS)(value, name)
 
 
 def _resolution(value: Any, name: str) -> int:
@@ -86,8 +93,19 @@ def _valid(value: Any, name: str) -> ByColumn:
     return tuple((column, _range(column, value[column])) for column in _columns(value))
 
 
+def _zone(value: Any, name: str) -> str:
+    zone_named(value)
+    return str(value)
+
+
+def _errors(value: Any, name: str) -> str:
+    if value not in ("classic", "blocks"):
+        raise BadRequest(f'errors must be "classic" or "blocks", not {shown(value)}')
+    return str(value)
+
+
 _PARSERS: dict[str, Callable[[Any, str], Any]] = {
-    "keep": _whole(0, limits.KEEP_ROWS),
+    "keep": _keep,
     "resolution": _resolution,
     "retain": to_duration,
     "degree": _whole(1, limits.DEGREE),
@@ -95,6 +113,10 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "expire": to_duration,
     "missing": _missing,
     "valid": _valid,
+    "terms": lambda value, _: checked_terms(value),
+    "target": lambda value, _: checked_target(value),
+    "tz": _zone,
+    "errors": _errors,
 }
 
 

@@ -60,9 +60,13 @@ def _edge(value: Any, what: str) -> int:
 
 
 def refusal(
-    registry: Registry, slot: int, span: Span, found: Selection, robust: bool = False
+    registry: Registry, slot: int, span: Span, found: Selection, needing: tuple[str, ...] = ()
 ) -> Refused:
-    """Why a selection cannot be answered, and what would allow it."""
+    """Why a selection cannot be answered, and what would allow it.
+
+    `needing` names the options of the query that need every sample as a row.
+    """
+    without = f" without {' and '.join(needing)}" * bool(needing)
     name, engine = shown(registry.name_of[slot]), registry.engine
     held = engine.inventory(slot)
     if found.refusal == PAST_KEEP:
@@ -70,16 +74,17 @@ def refusal(
         cause = f"{name} holds only {rows:,} of those samples as rows"
         start, end = _around_newest(engine, slot, found.wider_end, span.newest)
         ways = [f"ask for last={rows}"] * (rows > 0)
-        ways.append(
-            f"ask for {edges_text(start, end)} in place of last{' without robust' * robust}"
-        )
+        ways.append(f"ask for {edges_text(start, end)} in place of last{without}")
         later = held.n - _count(engine, slot, Span(end=found.end))
         ways += remedy(engine, slot, min(span.newest + later, held.n))
     elif found.refusal == NEEDS_ROWS:
-        cause = f"this needs every sample as a row, but {name} holds only its newest {held.rows:,}"
+        cause = (
+            f"a fit with {' and '.join(needing)} needs every sample as a row, but {name} holds "
+            f"only its newest {held.rows:,}"
+        )
         ways = [f"ask for last={held.rows} with no start or end"] * (held.rows > 0)
         nearest = f" for {edges_text(found.wider_start, found.wider_end)}" * (found.omitted > 0)
-        ways += [f"ask{nearest} without robust", *remedy_since(engine, slot, found.wider_start)]
+        ways += [f"ask{nearest}{without}", *remedy_since(engine, slot, found.wider_start)]
     else:
         cause = (
             f"over a tenth of that span of {name} lies in history buckets that straddle its edges"

@@ -1,0 +1,1 @@
+"""The terms of a model: read from text as data, and evaluated on columns."""
