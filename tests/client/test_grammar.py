@@ -19,7 +19,7 @@ from term_fuzzing import fuzz_terms
         ("__import__('os')", "character 1: there is no function '__import__'"),
         ("x.real", "character 2: a term cannot go on"),
         ("x[0]", "character 2"),
-        ("x if x else 1", "character 3: .* an operator .* is missing"),
+        ("x if x else 1", "character 3: an operator is missing"),
         ("lambda: 1", "character 7"),
         ("x^2", r"character 2: .*\*\*"),
         ("x // 2", "not part of"),

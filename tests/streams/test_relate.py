@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import livefit
+from daemons import Wire
 
 START = 1_700_006_400  # midnight
 HOURS = 100
@@ -66,3 +68,65 @@ def test_a_stream_against_its_own_past(client):
     client.add("s", y=minutes**2, time=START + 60 * minutes)
     fit = client.relate("s", "s", every="1m", shift="-1m")
     assert fit.slope == pytest.approx(np.polyfit(minutes[:-1] ** 2, minutes[1:] ** 2, 1)[0])
+
+
+def hourly(start, end):
+    return np.arange(start, end, dtype="datetime64[h]").astype("datetime64[s]").astype(int)
+
+
+def ask(client, **options):
+    """Through the wire, which has the same names."""
+    with Wire(client.endpoint) as wire:
+        client.flush()
+        return livefit.Fit.from_dict(wire.ask({"op": "relate", **options})["fit"])
+
+
+def test_history_that_is_too_coarse_is_counted(client):
+    client.configure("*", keep=100)
+    times = hourly("2024-01-01", "2024-11-02")
+    client.add("a", y=np.sin(times), time=times)
+    fit = client.relate("a", "a", every="1h")
+    assert fit.n + fit.omitted == fit.n + fit.pairing["unresolved"] == len(times) > 2 * fit.n
+    assert client.relate("a", "a", every="1h", last=50).omitted == 0
+    assert client.relate("a", "a", every="1d").omitted == 0
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Kolkata", "America/Havana"])
+@pytest.mark.parametrize("keep", [10, 100_000])
+def test_a_meters_use_in_each_local_day_against_terms(client, zone, keep):
+    client.configure("*", keep=keep, resolution="30m", retain="1y")
+    times = np.arange(*hourly("2024-02-20", "2024-11-20")[[0, -1]], 1800)
+    local = pd.to_datetime(times, unit="s", utc=True).tz_convert(zone)
+    day, names = pd.factorize(local.date)
+    temperature = np.random.default_rng(0).uniform(0, 30, len(names))[day]
+    use = 5 + 2 * np.maximum(15 - temperature, 0) - 3 * (local.weekday >= 5)
+    step = use / np.bincount(day)[day]
+    client.add("out/t", y=temperature, time=times)
+    client.add("meter", y=1e4 + np.cumsum(step) - step, time=times)
+    terms = ["below(`out/t`, 15)", "weekend"]
+    fit = ask(client, y="meter", x="out/t", every="1d", tz=zone, increase=True, terms=terms)
+    assert np.allclose(list(fit.coef.values()), [5, 2, -3], 1e-9)
+    assert (fit.n, fit.pairing["unpaired"]) == (len(names) - 2, 2)
+    assert fit.predict({"out/t": 5, "time": "2024-03-09T20:00Z"}) == pytest.approx(22)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Asia/Kolkata"])
+def test_the_hour_that_autumn_repeats_is_two_intervals(client, zone):
+    times = hourly("2024-10-26", "2024-10-29")
+    client.add("a", y=np.sin(times), time=times)
+    fit = client.relate("a", "a", every="1h", tz=zone)
+    assert (fit.n, fit.pairing["start"] % 3600) == (72, 1800 * (zone == "Asia/Kolkata"))
+
+
+def test_resets_dropouts_and_gaps_of_a_meter(client):
+    times = hourly("2024-01-01", "2024-01-31")
+    rate = np.random.default_rng(0).uniform(1, 2, 30).repeat(24)
+    reading = 500 + np.cumsum(rate) - rate
+    reading[200:] -= reading[199]
+    reading[[100, 300, 301]] = 0
+    kept = np.r_[:400, 460 : len(times)]
+    client.add("meter", y=reading[kept], time=times[kept])
+    client.add("rate", y=rate, time=times)
+    fit = ask(client, y="rate", x="meter", every="1d", increase=["meter"])
+    assert fit.slope == pytest.approx(1 / 24) and fit.r2 > 1 - 1e-12
+    assert (fit.n, fit.pairing["unpaired"]) == (25, 5)

@@ -153,7 +153,7 @@ def test_settings_can_change_while_nothing_is_folded(client):
     client.add("s", {"a": -200, "b (°C)": 0}, 1)
     client.configure("s", terms=["log(a)", "time"], target="log(y)", degree=2, valid={"a": [5, 6]})
     assert_exact(client.fit("s"), [np.log(A), TIMES], np.log(Y), weights=A, degree=2)
-    with pytest.raises(livefit.Refused, match="undefined for 1[0-9][0-9] of its rows"):
+    with pytest.raises(livefit.Refused, match=r"undefined for 1[0-9][0-9] of its rows"):
         client.configure("s", terms=["log(`b (°C)`)"])
     client.configure("s", terms=None, target=None, degree=None)
     assert_exact(client.fit("s"), [A, B], Y, weights=A)

@@ -31,13 +31,15 @@ def stream_columns(registry: Registry, matches: Matches, now: int) -> dict[str, 
     }
 
 
-def sample_columns(registry: Registry, slot: int, span: Span) -> dict[str, Any]:
+def sample_columns(registry: Registry, slot: int, span: Span) -> tuple[dict[str, Any], int]:
+    """The kept rows, and how many more samples lie in buckets that the span touches."""
     engine = registry.engine
     if (found := engine.select(slot, _with_unset(span))).refusal == PAST_KEEP:
         raise refusal(registry, slot, span, found)
     rows = engine.rows(slot, found)
     others = {"y": rows.y, "weight": rows.weight, "time_ns": rows.time}
-    return _columns(to_seconds(rows.time), engine.blueprints[slot].inputs, rows.x, others)
+    columns = _columns(to_seconds(rows.time), engine.blueprints[slot].inputs, rows.x, others)
+    return columns, found.omitted + int(engine.buckets(slot, found).n.sum())
 
 
 def history_columns(registry: Registry, slot: int, span: Span) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Fits one stream against others, on their means in each clock-aligned interval."""
+"""Fits one stream against others, on one value from each for every interval of a clock."""
 
 import math
 from functools import reduce
@@ -6,159 +6,148 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit.errors import Refused, over_limit, shown
-from livefit.values import limits
+from livefit.errors import Refused, shown
 from livefit.values.batch import Batch
-from livefit.values.floats import Floats, Ints
+from livefit.values.floats import Ints
 from livefit.values.names import checked_inputs
-from livefit.values.times import EARLIEST, LATEST, LONGEST, duration_text, time_text
+from livefit.values.times import duration_text, time_text
 from livefitd.engine.blueprint import make_blueprint
 from livefitd.engine.buckets import WIDTHS
-from livefitd.engine.face import Addition, Engine, slot_array
+from livefitd.engine.face import Addition, slot_array
 from livefitd.engine.settings import Settings
 from livefitd.engine.spans import AFTER_NEWEST, OPEN_END, OPEN_START, WHOLE, Span
 from livefitd.queries.fit import fit_one
+from livefitd.queries.intervals import METER_PIECES, Grid, Points, Values, increases, means
 from livefitd.stats.choices import Choices
 from livefitd.streams.registry import Registry
 from livefitd.streams.spans import advice, remedy_since
 
+_ALWAYS = -(2**62)
+"""Lower than any interval's number."""
+
+
+class Member(NamedTuple):
+    name: str
+    shift: int
+    """What is added to its times."""
+    is_meter: bool
+
 
 class Relation(NamedTuple):
-    y: str
-    x: tuple[str, ...]
+    members: tuple[Member, ...]
+    """y, then each x."""
     every: int
-    shifts: tuple[int, ...]
-    """What is added to the times of y, then of each x."""
     min_samples: int
 
 
-class _Means(NamedTuple):
-    """Interval k covers the shifted times from k × every up to (k + 1) × every."""
+class _Source:
+    def __init__(self, registry: Registry, member: Member) -> None:
+        self.engine, self.slot = registry.engine, registry.find(member.name)
+        self.name, self.shift, self.is_meter = member
+        buckets = self.engine.buckets(self.slot, self.engine.select(self.slot, Span()))
+        self._first, self._last = buckets.first + self.shift, buckets.last + self.shift
+        held = self.engine.inventory(self.slot)
+        self.ends = [held.first + self.shift, held.last + self.shift] if held.n else []
 
-    interval: Ints
-    n: Ints
-    mean: Floats
+    def resolved_from(self, grid: Grid, stop: int = -_ALWAYS) -> int:
+        """The interval after the last bucket before `stop` that is too coarse for the grid."""
+        begins, ends = grid.index(self._first), grid.index(self._last)
+        is_wide = self.is_meter & (self._last - self._first > grid.every // METER_PIECES)
+        return int((ends + 1)[((begins != ends) | is_wide) & (begins < stop)].max(initial=_ALWAYS))
 
+    def points(self, start: int, end: int) -> Points:
+        return Points.of(self.engine, self.slot, self.shift, start, end)
 
-class _History(NamedTuple):
-    """The shifted times of a stream's buckets."""
-
-    slot: int
-    shift: int
-    first: Ints
-    last: Ints
-
-    @classmethod
-    def of(cls, engine: Engine, slot: int, shift: int) -> "_History":
-        buckets = engine.buckets(slot, engine.select(slot, Span()))
-        return cls(slot, shift, buckets.first + shift, buckets.last + shift)
-
-    def resolved_from(self, every: int, end: int) -> int:
-        """The interval after the last bucket that begins before `end` and lies in several."""
-        split = (self.first // every != self.last // every) & (self.first < end)
-        return int((self.last[split] // every + 1).max(initial=(EARLIEST - LONGEST) // every))
+    def values(self, grid: Grid, first: int, stop: int) -> Values:
+        margin = 2 * self.is_meter  # for the readings on the far side of each edge
+        edges = (max(first - margin, self.resolved_from(grid, stop)), stop + margin)
+        points = self.points(*(int(grid.start(edge)) for edge in edges))
+        found = increases(points, grid) if self.is_meter else means(points, grid)
+        inside = (first <= found.interval) & (found.interval < stop)
+        return Values(found.interval[inside], found.n[inside], found.value[inside])
 
 
 def relate(
     registry: Registry, relation: Relation, span: Span, choices: Choices, now: int
 ) -> dict[str, Any]:
-    engine, every = registry.engine, relation.every
-    names = (relation.y, *checked_inputs(relation.x))
-    streams = list(zip(map(registry.find, names), relation.shifts, strict=True))
-    if (choices.degree or 1) > limits.DEGREE:
-        raise over_limit("degree", limits.DEGREE)
-    first, stop = _intervals_inside(engine, streams, span, every)
-    first = _first_resolved(registry, streams, first, stop, every)
-    means = [_interval_means(engine, slot, shift, first, stop, every) for slot, shift in streams]
-    usable = [each.interval[each.n >= relation.min_samples] for each in means]
+    engine, zone = registry.engine, choices.tz or "UTC"
+    inputs = checked_inputs(tuple(member.name for member in relation.members[1:]))
+    sources = [_Source(registry, member) for member in relation.members]
+    ends = [time for source in sources for time in source.ends] or [0]
+    extent = min(ends), max(ends)
+    grid = Grid(relation.every, zone, *extent)
+    asked, stop = _intervals_inside(grid, span, *extent)
+    first = max(asked, *(source.resolved_from(grid, stop) for source in sources))
+    if asked < first and (first >= stop or span.start != OPEN_START or span.duration):
+        raise _too_coarse(sources, grid, zone, extent, asked, stop)
+    values = [source.values(grid, first, stop) for source in sources]
+    usable = [v.interval[(v.n >= relation.min_samples) & ~np.isnan(v.value)] for v in values]
     paired = reduce(lambda a, b: np.intersect1d(a, b, assume_unique=True), usable)
-    y, *x = (each.mean[np.searchsorted(each.interval, paired)] for each in means)
-    batch = Batch([], None, relation.x, x, y, None, paired * every)
-    blueprint = make_blueprint(relation.x, Settings(keep=len(y), degree=choices.degree or 1))
-    with engine.temporary(blueprint) as slot:
+    y, *x = (each.value[np.searchsorted(each.interval, paired)] for each in values)
+    batch = Batch([], None, inputs, x, y, None, grid.start(paired))
+    among_pairs = Span(newest=span.newest, run=span.run) if span.newest or span.run else WHOLE
+    with engine.temporary(make_blueprint(inputs, Settings(keep=len(y)))) as slot:
         engine.add(Addition.of(batch, slot_array([slot]), OPEN_END), 1)
-        among_pairs = Span(newest=span.newest, run=span.run) if span.newest or span.run else WHOLE
-        fields = fit_one(registry, slot, relation.y, among_pairs, choices, now)
-    seen = np.unique(np.concatenate([each.interval for each in means]))
-    if among_pairs is not WHOLE and fields["n"]:
-        seen = seen[seen >= paired[-fields["n"]]]
+        fields = fit_one(registry, slot, sources[0].name, among_pairs, choices, now)
+    seen, used = np.unique(np.concatenate([each.interval for each in values])), fields["n"]
+    is_cut = among_pairs is not WHOLE and 0 < used + fields["skipped"] < len(paired)
+    seen = seen[seen >= paired[-used - fields["skipped"]]] if is_cut else seen
+    lost = sources[0].points(
+        extent[0], extent[0] if is_cut or first == asked else int(grid.start(first))
+    )
+    fields["omitted"] = int(lost.n.sum())
     fields["pairing"] = {
-        "start": int(seen[0]) * every / 10**9 if len(seen) else None,
-        "end": (int(seen[-1]) + 1) * every / 10**9 if len(seen) else None,
-        "every": every / 10**9,
-        "paired": fields["n"],
-        "unpaired": len(seen) - fields["n"],
+        "start": int(grid.start(seen[0])) / 10**9 if len(seen) else None,
+        "end": int(grid.start(seen[-1] + 1)) / 10**9 if len(seen) else None,
+        "every": grid.every / 10**9,
+        "paired": used,
+        "unpaired": len(seen) - used,
+        "unresolved": _covered(grid, lost),
     }
     return fields
 
 
-def _intervals_inside(
-    engine: Engine, streams: list[tuple[int, int]], span: Span, every: int
-) -> tuple[int | None, int]:
-    """The first interval wholly inside the span, if it has a start, and the one after the last."""
-    start, end = span.start, span.end
-    stop = min(end, LATEST) // every
-    if end == AFTER_NEWEST:
-        newest = [engine.inventory(slot).last + shift for slot, shift in streams]
-        stop = max(*newest, EARLIEST) // every + 1
-        end = stop * every
-    if span.duration:
-        start = max(end - span.duration, EARLIEST)
-    return None if start == OPEN_START else -(-start // every), stop
+def _intervals_inside(grid: Grid, span: Span, oldest: int, newest: int) -> tuple[int, int]:
+    """The first interval that is wholly inside the span and may have samples, and the stop."""
+    first, stop = int(grid.index(oldest)), int(grid.index(newest)) + 1
+    end = int(grid.start(stop)) if span.end == AFTER_NEWEST else span.end
+    start = end - span.duration if span.duration else span.start
+    if end < grid.start(stop):
+        stop = int(grid.index(end))
+    if start > grid.start(first):
+        first = grid.first_from(start)
+    return min(first, stop), stop
 
 
-def _first_resolved(
-    registry: Registry, streams: list[tuple[int, int]], asked: int | None, stop: int, every: int
-) -> int:
-    """The first interval after every bucket that lies in more than one."""
-    histories = [_History.of(registry.engine, slot, shift) for slot, shift in streams]
-    first = max(each.resolved_from(every, stop * every) for each in histories)
-    if first >= stop if asked is None else asked < first:
-        raise _too_coarse(
-            registry, histories, None if asked is None else asked * every, stop, every
-        )
-    return first if asked is None else asked
+def _covered(grid: Grid, points: Points) -> int:
+    """How many intervals these points had samples in, as far as buckets show."""
+    begins, ends = grid.index(points.first), grid.index(points.last)
+    fresh: Ints = ends - np.maximum(begins - 1, np.r_[_ALWAYS, ends[:-1]])
+    return int(np.minimum(fresh, points.n).sum())
 
 
 def _too_coarse(
-    registry: Registry, histories: list[_History], start: int | None, stop: int, every: int
+    sources: list[_Source], grid: Grid, zone: str, extent: tuple[int, int], asked: int, stop: int
 ) -> Refused:
-    end, since = stop * every, EARLIEST if start is None else start
-    coarsest = max(histories, key=lambda each: each.resolved_from(every, end))
-    first = coarsest.resolved_from(every, end)
-    if first < stop:
-        ways = [f"ask for start={time_text(first * every)} in place of start or last"]
+    coarsest = max(sources, key=lambda source: source.resolved_from(grid, stop))
+    start, end = int(grid.start(asked)), int(grid.start(stop))
+    if (first := coarsest.resolved_from(grid, stop)) < stop:
+        ways = [f"ask for start={time_text(grid.start(first))} in place of start or last"]
     else:
-        later = max(each.resolved_from(every, OPEN_END) for each in histories)
-        ways = [f"ask for start={time_text(later * every)} with no end or last"]
-    for longer in reversed(WIDTHS):
-        firsts = (each.resolved_from(longer, end) for each in histories)
-        if longer > every and max(firsts) <= -(-since // longer) < end // longer:
-            ways.append(f"use every={duration_text(longer)}")
+        later = max(source.resolved_from(grid) for source in sources)
+        ways = [f"ask for start={time_text(grid.start(later))} with no end or last"]
+    for width in (each for each in reversed(WIDTHS) if each > grid.every):
+        longer = Grid(width, zone, *extent)
+        around = int(longer.index(start)), longer.first_from(end)
+        resolved = max(source.resolved_from(longer, around[1]) for source in sources)
+        if resolved <= around[0] and longer.first_from(start) < longer.index(end):
+            ways.append(f"use every={duration_text(width)}")
             break
-    width = next((each for each in WIDTHS if math.gcd(every, coarsest.shift) % each == 0), None)
-    ways += remedy_since(registry.engine, coarsest.slot, since - coarsest.shift, width)
-    name = shown(registry.name_of[coarsest.slot])
+    widest = grid.every // (METER_PIECES if coarsest.is_meter else 1)
+    step = math.gcd(grid.step, coarsest.shift)
+    narrow = next((each for each in WIDTHS if step % each == 0 and each <= widest), None)
+    ways += remedy_since(coarsest.engine, coarsest.slot, start - coarsest.shift, narrow)
+    every = duration_text(grid.every)
     return advice(
-        f"{name} has history buckets that straddle intervals of {duration_text(every)}", ways
+        f"{shown(coarsest.name)} has history buckets too wide for intervals of {every}", ways
     )
-
-
-def _interval_means(
-    engine: Engine, slot: int, shift: int, first: int, stop: int, every: int
-) -> _Means:
-    start, end = (min(max(edge * every - shift, EARLIEST), LATEST) for edge in (first, stop))
-    found = engine.select(slot, Span(start, end))
-    buckets, rows = engine.buckets(slot, found), engine.rows(slot, found)
-    interval = (np.concatenate([buckets.first, rows.time]) + shift) // every
-    if len(interval) == 0:
-        return _Means(interval, interval, np.empty(0))
-    n = np.concatenate([buckets.n, np.ones(len(rows.y), np.int64)])
-    weight = np.concatenate([buckets.weight, rows.weight])
-    y = np.concatenate([buckets.means[-1], rows.y])
-    starts = np.flatnonzero(np.diff(interval, prepend=interval[0] - 1))
-    total, lengths = np.add.reduceat(weight, starts), np.diff(starts, append=len(y))
-    rough = np.add.reduceat(weight * y, starts) / total
-    # A second pass over what is left removes the rounding of the first.
-    mean = rough + np.add.reduceat(weight * (y - np.repeat(rough, lengths)), starts) / total
-    return _Means(interval[starts], np.add.reduceat(n, starts), mean)

@@ -11,7 +11,7 @@ from livefitd.queries import contents, fleet
 from livefitd.queries.changed_fits import changed_since, each_fit
 from livefitd.queries.fit import fit_one
 from livefitd.queries.forecast import forecast_one
-from livefitd.queries.relate import Relation, relate
+from livefitd.queries.relate import Member, Relation, relate
 from livefitd.server import requests
 from livefitd.server.cursors import Cursors
 from livefitd.streams import exchange
@@ -58,19 +58,32 @@ class QueryHandlers:
     def relate(self, request: requests.RelateRequest, now: int) -> Message:
         y, names = request.y, (request.x,) if isinstance(request.x, str) else request.x
         by_name = request.shift if type(request.shift) is dict else {y: request.shift}
-        if strangers := [name for name in by_name if name != y and name not in names]:
-            raise BadRequest(f"shift names {shown(strangers[0])}, which is not one of the streams")
+        meters = request.increase
+        meters = (
+            (meters,)
+            if isinstance(meters, str)
+            else (y,) * meters
+            if isinstance(meters, bool)
+            else meters
+        )
+        for option, named in (("shift", by_name), ("increase", meters)):
+            if strangers := [name for name in named if name != y and name not in names]:
+                raise BadRequest(
+                    f"{option} names {shown(strangers[0])}, which is not one of the streams"
+                )
         # A stream may be related to its own past, so a shift of y is not one of the same x.
         given = [by_name.get(y, 0), *(by_name.get(name, 0) if name != y else 0 for name in names)]
-        shifts = tuple(to_duration(by, "shift", signed=True) for by in given)
-        relation = Relation(
-            y, names, to_duration(request.every, "every"), shifts, request.min_samples
+        members = tuple(
+            Member(name, to_duration(shift, "shift", signed=True), name in meters)
+            for name, shift in zip((y, *names), given, strict=True)
         )
+        relation = Relation(members, to_duration(request.every, "every"), request.min_samples)
         return {"fit": relate(self._registry, relation, request.span(now), request.choices(), now)}
 
     def samples(self, request: requests.SamplesRequest, now: int) -> Message:
         slot = self._registry.find(request.stream)
-        return _table(contents.sample_columns(self._registry, slot, request.span(now)))
+        columns, omitted = contents.sample_columns(self._registry, slot, request.span(now))
+        return {**_table(columns), "omitted": omitted}
 
     def history(self, request: requests.HistoryRequest, now: int) -> Message:
         slot = self._registry.find(request.stream)

@@ -104,6 +104,7 @@ class RelateRequest(Fitting):
     x: Annotated[str | tuple[str, ...], Meta(description="a stream's name or a list of them")]
     every: Annotated[int | float | str, Meta(description="a duration")]
     shift: Any = 0
+    increase: Annotated[bool | str | tuple[str, ...], Meta(description="true, or names")] = False
     min_samples: Annotated[int, Meta(ge=1, description="a whole number of at least 1")] = 1
 
 

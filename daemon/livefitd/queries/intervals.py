@@ -1,0 +1,139 @@
+"""A stream's mean, or a meter's increase, in each interval of a clock."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livefit.terms.zones import offsets_between
+from livefit.values.floats import Floats, Ints
+from livefit.values.times import DAY, EARLIEST, LATEST, SECOND
+from livefitd.engine.face import Engine
+from livefitd.engine.spans import Span
+
+METER_PIECES = 12
+"""A meter's reading at an edge comes from buckets only if an interval is this many times wider."""
+_LONGEST_GAP = 1.5  # intervals; between readings farther apart, the use could lie in either
+_HOUR = 3600 * SECOND
+
+
+class Grid:
+    """Intervals of `every` on a zone's clocks, numbered from 1970, for times within a range."""
+
+    def __init__(self, every: int, zone: str, first: int, last: int) -> None:
+        self.every = every
+        starts = offsets = np.zeros(1, np.int64)
+        if zone != "UTC":
+            starts, offsets = offsets_between(first - 2 * DAY, last + 2 * DAY, zone)
+        if every <= _HOUR:  # or the hour that autumn repeats would be one interval
+            starts, offsets = starts[-1:], offsets[-1:] % every
+        self._changes, self._offsets = starts[1:], offsets
+        self._left_at = self._changes + offsets[:-1]
+        """What the clocks were about to show when they were changed."""
+        self.step = math.gcd(every, *offsets.tolist())
+        """Every edge is a multiple of this."""
+
+    def index(self, times: Any) -> Any:
+        """A clock that is put back stands still instead, so that later is never lower."""
+        piece = np.searchsorted(self._changes, times, "right")
+        reached = np.r_[EARLIEST * 3 // 2, self._left_at - 1][piece]
+        return np.maximum(times + self._offsets[piece], reached) // self.every
+
+    def start(self, index: Any) -> Any:
+        shown = index * self.every
+        piece = np.searchsorted(self._left_at, shown, "right")
+        return np.maximum(
+            shown - self._offsets[piece], np.r_[EARLIEST * 3 // 2, self._changes][piece]
+        )
+
+    def first_from(self, time: int) -> int:
+        """The first interval that starts at or after a time."""
+        return int(self.index(time - 1)) + 1
+
+
+class Points(NamedTuple):
+    """A stream's buckets and then its rows, with their times shifted."""
+
+    first: Ints
+    last: Ints
+    n: Ints
+    weight: Floats
+    y: Floats
+
+    @classmethod
+    def of(cls, engine: Engine, slot: int, shift: int, start: int, end: int) -> "Points":
+        start, end = (min(max(edge - shift, EARLIEST), LATEST) for edge in (start, end))
+        found = engine.select(slot, Span(start, end))
+        buckets, rows = engine.buckets(slot, found), engine.rows(slot, found)
+        return cls(
+            np.concatenate([buckets.first, rows.time]) + shift,
+            np.concatenate([buckets.last, rows.time]) + shift,
+            np.concatenate([buckets.n, np.ones(len(rows.y), np.int64)]),
+            np.concatenate([buckets.weight, rows.weight]),
+            np.concatenate([buckets.means[-1], rows.y]),
+        )
+
+
+class Values(NamedTuple):
+    """For each interval that has samples. A value that they do not determine is NaN."""
+
+    interval: Ints
+    n: Ints
+    value: Floats
+
+
+def means(points: Points, grid: Grid) -> Values:
+    interval, (*_, n, weight, y) = grid.index(points.first), points
+    if len(y) == 0:
+        return Values(interval, n, y)
+    starts = np.flatnonzero(np.diff(interval, prepend=interval[0] - 1))
+    total, lengths = np.add.reduceat(weight, starts), np.diff(starts, append=len(y))
+    rough = np.add.reduceat(weight * y, starts) / total
+    # A second pass over what is left removes the rounding of the first.
+    mean = rough + np.add.reduceat(weight * (y - np.repeat(rough, lengths)), starts) / total
+    return Values(interval[starts], np.add.reduceat(n, starts), mean)
+
+
+def increases(points: Points, grid: Grid) -> Values:
+    """The reading at each interval's end less that at its start, joining readings by lines."""
+    interval, n, _ = means(points, grid)
+    if len(points.y) < 2:
+        return Values(interval, n, np.full(len(n), np.nan))
+    points = Points(*(column[~_dropouts(points.y)] for column in points))
+    time, y, is_wide = (
+        points.first + (points.last - points.first) // 2,
+        points.y,
+        points.last > points.first,
+    )
+    falls, resets = y[1:] < y[:-1], _resets(y)
+    total = y + np.r_[0, np.cumsum(np.where(resets, y[:-1], 0))]
+    # A bucket's mean does not show how far the meter had come before it was reset.
+    doubts = np.r_[0, np.cumsum(falls & (is_wide[1:] | is_wide[:-1]))]
+    ends = []
+    for edge in (grid.start(interval), grid.start(interval + 1)):
+        before = np.clip(np.searchsorted(time, edge, "right") - 1, 0, len(time) - 2)
+        gap, past, rise = (
+            time[before + 1] - time[before],
+            edge - time[before],
+            np.diff(total)[before],
+        )
+        is_near = (gap <= _LONGEST_GAP * grid.every) | (past == 0) | (past == gap) | (rise == 0)
+        is_known = is_near & (past >= 0) & (past <= gap)
+        share = np.where(past == gap, 1.0, past / np.maximum(gap, 1))
+        ends.append((before, np.where(is_known, rise * share, np.nan)))
+    (first, opening), (last, closing) = ends
+    value = (total[last] - total[first]) + (closing - opening)
+    return Values(interval, n, np.where(doubts[last + 1] > doubts[first], np.nan, value))
+
+
+def _resets(y: Floats) -> Any:
+    """Between which readings the meter began again from 0. A lesser fall is use run backwards."""
+    return (y[1:] < y[:-1] / 2) & (y[1:] >= 0)
+
+
+def _dropouts(y: Floats) -> Any:
+    """Readings that look like a reset, but after which the meter goes on where it was."""
+    starts = np.flatnonzero(np.diff(y, prepend=np.nan) != 0)
+    levels, is_dropout = y[starts], np.zeros(len(starts), bool)
+    is_dropout[1:-1] = _resets(levels)[:-1] & (levels[2:] >= levels[:-2])
+    return is_dropout.repeat(np.diff(starts, append=len(y)))
