@@ -12,13 +12,23 @@ groups:
         annotations:
           summary: The livefit daemon does not answer.
 
+      # Such as for a full disk, full memory or a slow clock.
       - alert: LivefitCannotWrite
         expr: livefit_healthy == 0
         for: 1m
         labels:
           severity: critical
         annotations:
-          summary: The livefit daemon cannot write to its disk, and takes no samples.
+          summary: The livefit daemon is turning samples or clients away; `livefit status` says why.
+
+      - alert: LivefitMemoryHigh
+        expr: livefit_memory_bytes / livefit_memory_limit_bytes > 0.8
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The livefit daemon's streams take {{ $value | humanizePercentage }} of its memory_limit.
 
       # 0 means reached or overdue. A stream with too few readings to judge has no series.
       - alert: LivefitCrossingSoon

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from livefitd.native.machine import require_64_bits
+
 if TYPE_CHECKING:
     from livefitd.server.embedded import embedded
     from livefitd.stats.summary import Summary
@@ -16,4 +18,5 @@ def __getattr__(name: str) -> Any:
     # Loading the kernels takes a second, which commands that only talk to a daemon must not pay.
     if name not in _HOMES:
         raise AttributeError(f"module 'livefitd' has no attribute {name!r}")
+    require_64_bits()
     return getattr(import_module(_HOMES[name]), name)

@@ -1,12 +1,14 @@
 import os
 import re
 import socket
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import livefit
 from daemons import Daemon, run
+from livefitd.server import cgroup
 from livefitd.server.config import load_config
 
 SHIPPED = Path(__file__).parents[2] / "config/livefit.toml"
@@ -38,6 +40,37 @@ def test_a_wrong_file_is_an_error_that_names_the_cause(tmp_path, text, cause):
     (tmp_path / "livefit.toml").write_text(text)
     with pytest.raises(livefit.BadRequest, match=cause):
         load_config(tmp_path / "livefit.toml")
+
+
+@pytest.mark.parametrize(
+    ("groups", "mounted", "files"),
+    [
+        ("0::/", "/", {"memory.max": 600}),
+        ("0::/a/b", "/", {"a/memory.max": 600, "a/b/memory.max": "max", "c/memory.max": 300}),
+        ("0::/a/b", "/", {"a/memory.max": 900, "a/b/memory.high": 600}),
+        ("4:memory:/a/b\n3:cpu:/c\n0::/", "/", {"memory/a/memory.limit_in_bytes": 600}),
+        ("4:memory:/docker/1/a", "/docker/1", {"memory/a/memory.limit_in_bytes": 600}),
+        (
+            "4:memory:/",
+            "/",
+            {"memory/memory.stat": f"rss 5\nhierarchical_memory_limit {600 << 20}"},
+        ),
+    ],
+)
+def test_the_default_memory_limit_lies_within_the_tightest_cgroup(
+    tmp_path, monkeypatch, groups, mounted, files
+):
+    monkeypatch.setattr(cgroup, "memory_limits", partial(cgroup.memory_limits, tmp_path))
+    half_of_machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+    assert load_config(None).memory_limit == half_of_machine
+    for name, content in {
+        "proc/self/cgroup": groups,
+        "proc/self/mountinfo": f"40 36 0:36 {mounted} /sys/fs/cgroup/memory rw - cgroup cgroup rw",
+        **{f"sys/fs/cgroup/{name}": content for name, content in files.items()},
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content << 20 if type(content) is int else content}\n")
+    assert load_config(None).memory_limit == 200 << 20
 
 
 def test_the_shipped_file_and_its_examples_are_valid(tmp_path):

@@ -8,6 +8,14 @@ tests:
         values: 1 0x10
       - series: livefit_healthy
         values: 1 0x10
+      - series: livefit_memory_bytes{instance="tight"}
+        values: 850x10
+      - series: livefit_memory_limit_bytes{instance="tight"}
+        values: 1000x10
+      - series: livefit_memory_bytes{instance="roomy"}
+        values: 1580x10
+      - series: livefit_memory_limit_bytes{instance="roomy"}
+        values: 2000x10
       - series: livefit_stream_crossing_seconds{stream="tank/a", level="10"}
         values: 7200x10
       - series: livefit_stream_crossing_seconds{stream="tank/b", level="10"}
@@ -29,7 +37,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: The livefit daemon cannot write to its disk, and takes no samples.
+              summary: >-
+                The livefit daemon is turning samples or clients away; `livefit status` says why.
+      - alertname: LivefitMemoryHigh
+        eval_time: 4m
+      - alertname: LivefitMemoryHigh
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: tight}
+            exp_annotations:
+              summary: The livefit daemon's streams take 85% of its memory_limit.
       - alertname: LivefitCrossingSoon
         eval_time: 6m
         exp_alerts:

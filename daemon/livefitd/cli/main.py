@@ -8,6 +8,7 @@ import click
 
 import livefit
 from livefit.results.display import printable
+from livefitd import feeds
 
 _MODULE_OF = {
     "demo": "demo",
@@ -50,6 +51,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except EOFError as error:  # click would take it for Ctrl-D, and say only "Aborted!"
+            raise click.ClickException(f"a file ended too early: {printable(str(error))}") from None
+        except RuntimeWarning as warning:
+            if not str(warning).startswith(feeds.POLARS_CPU_WARNING):
+                raise
+            raise click.ClickException(feeds.POLARS_CPU_ADVICE) from None
         except (livefit.Error, OSError) as error:
             kind = (
                 click.UsageError if isinstance(error, livefit.BadRequest) else click.ClickException

@@ -19,6 +19,8 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from livefit.values import limits
+from livefitd.native.cache import EntryCache
+from livefitd.native.machine import require_64_bits, warn_without_fma
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -62,8 +64,8 @@ def kernel(function: F) -> F:
 
 def entry(function: F) -> F:
     """A kernel that Python calls. Its annotations are its one signature; see `compile_entries`."""
-    function.__qualname__ += f"-{_FINGERPRINT}"  # names the cache file
-    dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = EntryCache(function, _FINGERPRINT)
     parameters = inspect.signature(function).parameters.values()
     _entries.append((dispatcher, tuple(_numba_type(each.annotation) for each in parameters)))
     return cast(F, dispatcher)
@@ -78,6 +80,9 @@ def compile_entries() -> None:
     with _compiling:
         while _entries:
             dispatcher, signature = _entries[0]
+            require_64_bits()
+            target, _, features = dispatcher.targetctx.codegen().magic_tuple()
+            warn_without_fma(target, features)
             dispatcher.compile(signature)
             if dispatcher.stats.cache_misses and not announced:
                 announced = True

@@ -12,14 +12,19 @@ import platformdirs
 from livefit.calls import DEFAULT_ENDPOINT
 from livefit.errors import BadRequest, Error, shown
 from livefit.values.names import check_text
+from livefitd.server import cgroup
 from livefitd.streams.settings import parse_settings
 
 _PATHS = ("data_dir", "keys")
 _OPTIONS = ("endpoint", *_PATHS, "memory_limit")
+_PROGRAM_BYTES = 200 << 20
 
 
 def _half_of_memory() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+    """The other half is for commits, queries and queued messages."""
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    shares = (max(limit - _PROGRAM_BYTES, limit // 10) for limit in cgroup.memory_limits())
+    return min([memory, *shares]) // 2
 
 
 @dataclass(frozen=True)

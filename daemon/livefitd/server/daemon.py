@@ -4,9 +4,12 @@ import ctypes
 import gc
 import logging
 import os
+import resource
 import signal
 import socket
+from contextlib import suppress
 
+from livefitd.native.machine import require_64_bits
 from livefitd.server.config import Config
 from livefitd.server.listener import claim
 from livefitd.storage.directory import own_directory
@@ -17,6 +20,8 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def run_daemon(config: Config, force: bool) -> None:
+    require_64_bits()
+    _allow_open_files()
     for number in _STOP_SIGNALS:
         # Nothing is pending yet, and the compiler cannot be interrupted.
         signal.signal(number, lambda *_: os._exit(0))
@@ -44,6 +49,13 @@ def run_daemon(config: Config, force: bool) -> None:
         finally:
             signal.set_wakeup_fd(-1)
     log.info("stopped")
+
+
+def _allow_open_files() -> None:
+    """Each client takes one, and the usual soft limit is 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS may refuse a hard limit that is infinite
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _keep_freed_memory() -> None:

@@ -2,16 +2,21 @@
 
 import ipaddress
 import socket
+import struct
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+import msgpack
 import zmq
 from zmq.utils import z85
 
-from livefit.delivery.socket import keep_alive, send_message
+from livefit.delivery.socket import keep_alive
 from livefit.errors import BadRequest, Refused
 from livefit.values import limits
+from livefitd.server.backlog import Backlog
+from livefitd.server.gate import Gate
 from livefitd.server.keys import Keys
 from livefitd.server.roles import LOCAL, REVOKED, Caller
 from livefitd.storage.directory import exclusive_lock
@@ -22,7 +27,9 @@ _DOMAIN = b"livefit"
 _COPIED_BYTES = 4096  # below this, a copy is cheaper than a view
 _QUEUED_REQUESTS = 1000
 _QUEUED_REPLIES = 10_000
+_HELD_CHECK_SECONDS = 0.005
 _NOBLOCK, _EVENTS, _POLLIN = int(zmq.NOBLOCK), int(zmq.EVENTS), int(zmq.POLLIN)
+_MORE = int(zmq.SNDMORE)
 
 
 @contextmanager
@@ -70,8 +77,14 @@ class Listener:
         self._context = zmq.Context()
         self._context.linger = 0
         # Without a handler that is there before the bind, CURVE would admit any key.
-        self.doorman = self._context.socket(zmq.REP)
+        self.doorman = self._context.socket(zmq.ROUTER)
         self.doorman.bind("inproc://zeromq.zap.01")
+        self._knocker = self._context.socket(zmq.DEALER)
+        self._knocker.connect("inproc://zeromq.zap.01")
+        self._timer: threading.Timer | None = None
+        self._backlog: Backlog[tuple[Envelope, zmq.Frame]] = Backlog()
+        # pyzmq's first shared frame starts a thread and opens files, which may be scarce later.
+        zmq.Frame(b"start", copy=False)
         self.router = router = self._context.socket(zmq.ROUTER)
         # A domain also keeps out HTTP, which passes for ZeroMQ's oldest protocol.
         router.zap_domain = _DOMAIN
@@ -84,6 +97,7 @@ class Listener:
         keep_alive(router)
         if keys:
             router.curve_secretkey, router.curve_server = keys.secret, True
+        monitor = router.get_monitor_socket(zmq.EVENT_LISTENING)
         try:
             router.bind(endpoint.replace("//localhost:", "//127.0.0.1:"))
         except zmq.ZMQError as error:
@@ -91,27 +105,50 @@ class Listener:
             raise Refused(
                 f"cannot listen on {endpoint}: {zmq.strerror(error.errno or 0)}", "in_use"
             ) from None
+        with monitor:
+            # pyzmq's own parser of events would import asyncio.
+            _, listening = struct.unpack("=HI", monitor.recv_multipart()[0])
+            router.disable_monitor()
+        self._gate = Gate(listening)
         self.endpoint: str = router.last_endpoint.decode()  # type: ignore[union-attr]
 
-    def admit(self) -> None:
-        """Answer ZeroMQ's questions about new connections."""
-        while self.doorman.poll(0):
-            self._admit_one()
+    @property
+    def problem(self) -> str:
+        """Why new clients have to wait, or nothing."""
+        return self._gate.problem
 
-    def _admit_one(self) -> None:
-        version, request_id, domain, _, _, mechanism, *credentials = self.doorman.recv_multipart()
+    def admit(self) -> None:
+        """Answer ZeroMQ's questions about new connections, and take the timer's knock."""
+        while self.doorman.poll(0):
+            asker, _, *question = self.doorman.recv_multipart()
+            if question:
+                self.doorman.send_multipart([asker, b"", *self._verdict(question)])
+            elif self._timer:
+                self._timer.join()
+                self._timer = None
+
+    def _verdict(self, question: list[bytes]) -> list[bytes]:
+        version, request_id, domain, _, _, mechanism, *credentials = question
         user, admitted = b"", domain == _DOMAIN
         if self.keys:
             user = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""
             admitted &= self.keys.caller(user.decode()).role != REVOKED
-        status = b"200" if admitted else b"400"
-        self.doorman.send_multipart([version, request_id, status, b"", user, b""])
+        return [version, request_id, b"200" if admitted else b"400", b"", user, b""]
 
     def receive(self, *, likely: bool) -> tuple[Envelope, bytes | memoryview, Caller] | None:
         """A waiting request, if there is one. The frames before it go back with the reply.
 
         Asking first costs a system call, and failing an exception, so say if one is `likely`.
         """
+        request = self._next_in_turn() if self._backlog.peers else self._read(likely)
+        if request is None:
+            return None
+        envelope, frame = request
+        # Each request is authorised anew, because a revoked key's connection stays open.
+        caller = self.keys.caller(str(frame.get("User-Id"))) if self.keys else LOCAL
+        return envelope, frame.bytes if len(frame) < _COPIED_BYTES else frame.buffer, caller
+
+    def _read(self, likely: bool) -> tuple[Envelope, zmq.Frame] | None:
         receive = self.router.recv
         try:
             if not likely and not self.router.get(_EVENTS) & _POLLIN:  # type: ignore[operator]
@@ -122,16 +159,41 @@ class Listener:
         while (frame := receive(0, False)).more:
             if len(envelope) <= limits.ENVELOPE_FRAMES:
                 envelope.append(frame.bytes)
-        # Each request is authorised anew, because a revoked key's connection stays open.
-        caller = self.keys.caller(str(frame.get("User-Id"))) if self.keys else LOCAL
-        return envelope, frame.bytes if len(frame) < _COPIED_BYTES else frame.buffer, caller
+        return envelope, frame
+
+    def _next_in_turn(self) -> tuple[Envelope, zmq.Frame] | None:
+        """The next request of a peer that has room for the reply."""
+        backlog = self._backlog
+        while not (request := backlog.take()) and (request := self._read(likely=False)):
+            envelope, frame = request
+            if not backlog.hold(envelope[0], request, len(frame) + sum(map(len, envelope))):
+                break
+        if request is None and backlog.holding and self._timer is None:
+            # No descriptor says that a peer has made room, so a knock wakes the loop to look.
+            self._timer = threading.Timer(_HELD_CHECK_SECONDS, self._knocker.send, [b""])
+            self._timer.start()
+        return request
 
     def send(self, envelope: Envelope, reply: dict[str, object]) -> None:
         """A reply to a peer that is gone or not reading is dropped; a retry recovers it."""
-        try:
-            send_message(self.router, envelope, reply)
-        except zmq.ZMQError:
-            self.dropped_replies += 1
+        packer = msgpack.Packer(autoreset=False)
+        packer.pack(reply)
+        peer, backlog, send = envelope[0], self._backlog, self.router.send
+        with packer.getbuffer() as body:
+            size = len(body) + sum(map(len, envelope))
+            if backlog.peers and not backlog.has_room(peer, size):
+                self.dropped_replies += 1
+                return
+            try:
+                for frame in envelope:
+                    send(frame, _NOBLOCK | _MORE)
+                marked = backlog.count(peer, body, size)
+                send(body if marked is None else zmq.Frame(marked, copy=False), _NOBLOCK)
+            except zmq.ZMQError:
+                self.dropped_replies += 1
 
     def close(self) -> None:
+        if self._timer:
+            self._timer.join()
+        self._gate.close()
         self._context.destroy(linger=200)

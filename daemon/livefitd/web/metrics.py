@@ -11,7 +11,7 @@ from livefit import Client, Error, Refused
 from livefitd.views.threshold import Threshold, fits_against, seconds_left
 
 _GAUGES = {
-    "healthy": "1 unless the daemon cannot write to its disk.",
+    "healthy": "1 unless the daemon has a problem, which `livefit status` names.",
     "uptime_seconds": "Time since the daemon started.",
     "streams": "Streams that the daemon holds.",
     "memory_bytes": "Memory that the streams take.",
@@ -20,7 +20,10 @@ _GAUGES = {
 _COUNTERS = {
     "requests": ("requests", "Requests received."),
     "added": ("samples_added", "Samples added."),
-    "dropped_replies": ("dropped_replies", "Replies that a client was not there to take."),
+    "dropped_replies": (
+        "dropped_replies",
+        "Replies dropped because a client was gone or not reading.",
+    ),
 }
 _LABELLED_COUNTERS = {
     "skipped": ("samples_skipped", "reason", "Samples skipped."),
