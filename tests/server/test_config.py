@@ -73,6 +73,15 @@ def test_the_default_memory_limit_lies_within_the_tightest_cgroup(
     assert load_config(None).memory_limit == 200 << 20
 
 
+def test_a_user_with_no_home_is_asked_only_for_a_data_directory(tmp_path, monkeypatch):
+    monkeypatch.delenv("HOME", raising=False)
+    monkeypatch.delenv("XDG_DATA_HOME", raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert load_config(None, data_dir=tmp_path).data_dir == tmp_path
+    with pytest.raises(livefit.BadRequest, match="--data-dir"):
+        load_config(None)
+
+
 def test_the_shipped_file_and_its_examples_are_valid(tmp_path):
     assert load_config(SHIPPED) == load_config(None)
     (tmp_path / "all.toml").write_text(

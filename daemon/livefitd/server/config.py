@@ -20,6 +20,15 @@ _OPTIONS = ("endpoint", *_PATHS, "memory_limit")
 _PROGRAM_BYTES = 200 << 20
 
 
+def _user_data_dir() -> Path:
+    try:
+        return platformdirs.user_data_path("livefit")
+    except RuntimeError:
+        raise BadRequest(
+            "this user has no home, so say where the data go with --data-dir or LIVEFIT_DATA_DIR"
+        ) from None
+
+
 def _half_of_memory() -> int:
     """The other half is for commits, queries and queued messages."""
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -30,7 +39,7 @@ def _half_of_memory() -> int:
 @dataclass(frozen=True)
 class Config:
     endpoint: str = DEFAULT_ENDPOINT
-    data_dir: Path = field(default_factory=lambda: platformdirs.user_data_path("livefit"))
+    data_dir: Path = field(default_factory=_user_data_dir)
     keys: Path | None = None
     memory_limit: int = field(default_factory=_half_of_memory)
     streams: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -22,10 +22,11 @@ from livefitd.server.roles import LOCAL, REVOKED, Caller
 from livefitd.storage.directory import exclusive_lock
 
 Envelope = list[bytes]
+Received = tuple[Envelope, bytes | memoryview, Caller]
 
 _DOMAIN = b"livefit"
 _COPIED_BYTES = 4096  # below this, a copy is cheaper than a view
-_QUEUED_REQUESTS = 1000
+_QUEUED_REQUESTS = 128  # for each peer, whatever their size; with fewer, small ones slow down
 _QUEUED_REPLIES = 10_000
 _HELD_CHECK_SECONDS = 0.005
 _NOBLOCK, _EVENTS, _POLLIN = int(zmq.NOBLOCK), int(zmq.EVENTS), int(zmq.POLLIN)
@@ -82,7 +83,7 @@ class Listener:
         self._knocker = self._context.socket(zmq.DEALER)
         self._knocker.connect("inproc://zeromq.zap.01")
         self._timer: threading.Timer | None = None
-        self._backlog: Backlog[tuple[Envelope, zmq.Frame]] = Backlog()
+        self._backlog: Backlog[Received] = Backlog()
         # pyzmq's first shared frame starts a thread and opens files, which may be scarce later.
         zmq.Frame(b"start", copy=False)
         self.router = router = self._context.socket(zmq.ROUTER)
@@ -135,20 +136,14 @@ class Listener:
             admitted &= self.keys.caller(user.decode()).role != REVOKED
         return [version, request_id, b"200" if admitted else b"400", b"", user, b""]
 
-    def receive(self, *, likely: bool) -> tuple[Envelope, bytes | memoryview, Caller] | None:
+    def receive(self, *, likely: bool, in_turn: bool = True) -> Received | None:
         """A waiting request, if there is one. The frames before it go back with the reply.
 
         Asking first costs a system call, and failing an exception, so say if one is `likely`.
+        With `in_turn`, a peer's requests wait while it has too many replies unread.
         """
-        request = self._next_in_turn() if self._backlog.peers else self._read(likely)
-        if request is None:
-            return None
-        envelope, frame = request
-        # Each request is authorised anew, because a revoked key's connection stays open.
-        caller = self.keys.caller(str(frame.get("User-Id"))) if self.keys else LOCAL
-        return envelope, frame.bytes if len(frame) < _COPIED_BYTES else frame.buffer, caller
-
-    def _read(self, likely: bool) -> tuple[Envelope, zmq.Frame] | None:
+        if self._backlog.peers and in_turn:
+            return self._next_in_turn()
         receive = self.router.recv
         try:
             if not likely and not self.router.get(_EVENTS) & _POLLIN:  # type: ignore[operator]
@@ -159,15 +154,20 @@ class Listener:
         while (frame := receive(0, False)).more:
             if len(envelope) <= limits.ENVELOPE_FRAMES:
                 envelope.append(frame.bytes)
-        return envelope, frame
+        # Each request is authorised anew, because a revoked key's connection stays open.
+        caller = self.keys.caller(str(frame.get("User-Id"))) if self.keys else LOCAL
+        return envelope, frame.bytes if len(frame) < _COPIED_BYTES else frame.buffer, caller
 
-    def _next_in_turn(self) -> tuple[Envelope, zmq.Frame] | None:
-        """The next request of a peer that has room for the reply."""
+    def _next_in_turn(self) -> Received | None:
         backlog = self._backlog
-        while not (request := backlog.take()) and (request := self._read(likely=False)):
-            envelope, frame = request
-            if not backlog.hold(envelope[0], request, len(frame) + sum(map(len, envelope))):
+        while not (request := backlog.take()):
+            if not (request := self.receive(likely=False, in_turn=False)):
                 break
+            envelope, data, _ = request
+            if not backlog.hold(envelope[0], request, len(data) + sum(map(len, envelope))):
+                break
+        if request and self.keys:  # its key may have been revoked while it was held
+            return *request[:2], self.keys.caller(request[2].key)
         if request is None and backlog.holding and self._timer is None:
             # No descriptor says that a peer has made room, so a knock wakes the loop to look.
             self._timer = threading.Timer(_HELD_CHECK_SECONDS, self._knocker.send, [b""])
