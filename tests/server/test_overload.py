@@ -3,6 +3,8 @@
 import os
 import resource
 import socket
+import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -96,6 +98,19 @@ def test_many_such_peers_share_a_bound_and_free_it_by_leaving(stocked, monkeypat
         assert stocked.status()["dropped_replies"] > 155
     with Wire(stocked.endpoint) as wire:
         eventually(lambda: wire.send(LARGE) or wire.socket.poll(100))
+
+
+def test_a_large_reply_still_arrives_while_python_exits():
+    script = """
+import atexit, contextlib
+atexit.register((stack := contextlib.ExitStack()).close)
+import livefitd
+client = stack.enter_context(livefitd.embedded())
+client.configure("large", keep=20_000)
+client.add("large", range(20_000), range(20_000))
+stack.callback(lambda: print(len(client.samples("large"))))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], timeout=200) == b"20000\n"
 
 
 def is_idle(pid):

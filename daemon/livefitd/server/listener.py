@@ -71,6 +71,14 @@ def _check_path_is_free(path: Path) -> None:
             raise Refused(f"ipc://{path} is in use by a running program", "in_use")
 
 
+def _shared(body: memoryview) -> zmq.Frame | memoryview:
+    """A frame that keeps `body` alive for as long as ZeroMQ queues it."""
+    try:
+        return zmq.Frame(body, copy=False)
+    except RuntimeError:  # pyzmq shares nothing at exit, when an embedded daemon may still be asked
+        return body
+
+
 class Listener:
     def __init__(self, endpoint: str, keys: Keys | None) -> None:
         self.keys = keys
@@ -85,7 +93,7 @@ class Listener:
         self._timer: threading.Timer | None = None
         self._backlog: Backlog[Received] = Backlog()
         # pyzmq's first shared frame starts a thread and opens files, which may be scarce later.
-        zmq.Frame(b"start", copy=False)
+        _shared(memoryview(b"start"))
         self.router = router = self._context.socket(zmq.ROUTER)
         # A domain also keeps out HTTP, which passes for ZeroMQ's oldest protocol.
         router.zap_domain = _DOMAIN
@@ -188,7 +196,7 @@ class Listener:
                 for frame in envelope:
                     send(frame, _NOBLOCK | _MORE)
                 marked = backlog.count(peer, body, size)
-                send(body if marked is None else zmq.Frame(marked, copy=False), _NOBLOCK)
+                send(body if marked is None else _shared(marked), _NOBLOCK)
             except zmq.ZMQError:
                 self.dropped_replies += 1
 
