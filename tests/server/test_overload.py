@@ -17,7 +17,7 @@ from daemons import Daemon, Wire, eventually, free_port
 from livefitd.server import backlog
 from livefitd.server.listener import Listener
 
-LARGE = {"op": "samples", "stream": "large"}  # about 640 kB
+LARGE = {"op": "samples", "stream": "large"}  # its reply is 480 kB
 
 
 @pytest.fixture
@@ -89,14 +89,16 @@ def test_many_such_peers_share_a_bound_and_free_it_by_leaving(stocked, monkeypat
     monkeypatch.setattr(backlog, "PATIENCE_SECONDS", 0)
     monkeypatch.setattr(backlog, "PEER_BYTES", 100 << 20)
     monkeypatch.setattr(backlog, "SHARED_BYTES", 2 << 20)
-    monkeypatch.setattr(backlog, "TOTAL_BYTES", 8 << 20)
-    with ExitStack() as peers:
-        for number in range(20):
-            ask_unread(stocked, peers.enter_context(Sluggard(stocked.endpoint)), LARGE, 10)
-            if number == 2:
-                assert len(stocked.samples("large")) == 20_000
-        assert stocked.status()["dropped_replies"] > 155
     with Wire(stocked.endpoint) as wire:
+        with ExitStack() as peers:
+            for _ in range(20):
+                ask_unread(stocked, peers.enter_context(Sluggard(stocked.endpoint)), LARGE, 10)
+            # Five replies fill the shared room. A peer then has one queued, and takes in three.
+            assert stocked.status()["dropped_replies"] >= 200 - 5 - 20 * 4
+            assert "columns" in wire.ask(LARGE)
+            monkeypatch.setattr(backlog, "TOTAL_BYTES", 1 << 20)
+            wire.send(LARGE)
+            assert "status" in wire.ask({"op": "status"})  # the large reply before it was dropped
         eventually(lambda: wire.send(LARGE) or wire.socket.poll(100))
 
 
