@@ -40,6 +40,11 @@ def resident_bytes(pid):
     return 1024 * int(status.partition("VmRSS:")[2].split()[0])
 
 
+def written_bytes(pid):
+    """What the process has had written to disks, in whole pages."""
+    return int(Path(f"/proc/{pid}/io").read_text().partition("\nwrite_bytes:")[2].split()[0])
+
+
 def rate_text(rate):
     return f"{rate / 1e6:.3g}M/s" if rate >= 999_500 else f"{rate / 1e3:.3g}k/s"
 

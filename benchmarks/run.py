@@ -15,6 +15,7 @@ USUAL = [
     "peers",
     "paths",
     "scale",
+    "wear",
     "ranges",
     "forecasts",
     "frames",

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 import livefit
-from harness import heading, resident_bytes, row, running_daemon, time_text
+from harness import heading, resident_bytes, row, running_daemon, time_text, written_bytes
 
 STREAMS = 10_000
 NAMES = [f"sensor/{at}" for at in range(STREAMS)]
@@ -39,14 +39,16 @@ if __name__ == "__main__":
             target=produce, args=(daemon.endpoint,)
         )
         producer.start()
-        heading("minute", "resident memory", "disk", "`fit`: median", "99th percentile", "slowest")
+        heading("minute", "resident memory", "disk", "written", "`fit`: median", "99th percentile", "slowest")
         for minute in range(1, MINUTES + 1):
             latencies, end = [], time.monotonic() + 60
+            before = written_bytes(daemon.process.pid)
             while (start := time.monotonic()) < end:
                 assert abs(client.fit(NAMES[len(latencies) % STREAMS]).slope - 2) < 1e-9
                 latencies.append(time.monotonic() - start)
                 time.sleep(0.005)
-            sizes = resident_bytes(daemon.process.pid), client.status()["disk_bytes"]
+            written = written_bytes(daemon.process.pid) - before
+            sizes = resident_bytes(daemon.process.pid), client.status()["disk_bytes"], written
             row(
                 minute,
                 *(f"{size / 1e6:.0f} MB" for size in sizes),

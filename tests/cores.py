@@ -9,7 +9,7 @@ import numpy as np
 
 from livefitd.server.core import Core
 from livefitd.server.roles import LOCAL
-from livefitd.storage import store
+from livefitd.storage.reader import reading
 
 STREAM_RECORD, META_RECORD, LOG_RECORD = 0, 5, 6
 """Kinds of stored record, from docs/formats.md."""
@@ -22,7 +22,7 @@ def new_core(now, path=None):
     core = Core(2**28, now)
     _living.add(core)
     if path:
-        with store.reading(path) as reader:
+        with reading(path) as reader:
             core.restore(reader)
     return core
 

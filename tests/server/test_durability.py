@@ -14,6 +14,8 @@ from daemons import Daemon, Wire, eventually, run
 from exact import T
 from kill_trial import run_kill_trial
 from livefitd.storage import journal, store
+from livefitd.storage.commit import LOG
+from livefitd.storage.reader import reading
 
 
 def everything(client):
@@ -70,8 +72,8 @@ def test_checkpoints_trim_the_log_and_lose_nothing(tmp_path, monkeypatch):
             client.add(names * 3, np.full(900, step), np.arange(900) * step, time=T)
             client.flush()
         before = client.fits()["slope"]
-    with store.reading(tmp_path / "livefit.db") as reader:
-        assert len(list(reader.read(store.LOG))) < 100
+    with reading(tmp_path / "livefit.db") as reader:
+        assert len(list(reader.read(LOG))) < 100
     with livefitd.embedded(tmp_path) as client:
         assert (client.fits()["slope"] == before).all() and set(client.fits()["n"]) == {900}
 
@@ -96,7 +98,7 @@ def test_the_store_is_private_and_fully_synced(tmp_path):
         }
     assert stat.S_IMODE((tmp_path / "data").stat().st_mode) == 0o700
     with closing(store.Store(tmp_path / "data/livefit.db")) as opened:
-        assert opened._connection.execute("PRAGMA synchronous").fetchone() == (2,)
+        assert opened.connection.execute("PRAGMA synchronous").fetchone() == (2,)
 
 
 def test_a_second_daemon_says_who_holds_the_directory(daemon, tmp_path):
@@ -107,7 +109,7 @@ def test_a_second_daemon_says_who_holds_the_directory(daemon, tmp_path):
 
 def newer(path):
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
 
 
 def lose_a_stream(path):
@@ -121,7 +123,7 @@ def lose_a_stream(path):
 @pytest.mark.parametrize(
     ("harm", "message"),
     [
-        (newer, "format version 2"),
+        (newer, "format version 3"),
         (lose_a_stream, "should hold"),
         (lambda path: path.write_bytes(b""), "not a livefit store"),
         (lambda path: path.write_bytes(b"x,y\n" * 9999), "damaged"),

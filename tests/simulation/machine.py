@@ -5,6 +5,8 @@ import sqlite3
 from cores import LOG_RECORD, STREAM_RECORD, new_core, over_the_wire
 from livefitd.server.roles import LOCAL
 from livefitd.storage import store
+from livefitd.storage.reader import reading
+from livefitd.storage.recent import recent_path
 from simulation.model import Model
 
 
@@ -58,21 +60,35 @@ class Machine:
         self._boot(now)
 
     def _write(self, now, tear):
+        recent = recent_path(self.path)
+        before = recent.read_bytes() if tear and recent.exists() else b""
         if tear:
             # SQLite calls this between its instructions, and stops when it returns True.
             instructions = iter(range(self.rng.randrange(400)))
-            self.store._connection.set_progress_handler(lambda: next(instructions, -1) < 0, 1)
+            self.store.connection.set_progress_handler(lambda: next(instructions, -1) < 0, 1)
         try:
             self.store.write(self._commit)
         except sqlite3.OperationalError:
             assert tear
-            self.stage = "torn"
-            self.crash(now)
         else:
-            self.store._connection.set_progress_handler(None, 1)
-            self.stage = "written"
-            self._note_written()
-            self.events["log trimmed"] += bool(self._commit.trim_log)
+            self.store.connection.set_progress_handler(None, 1)
+            if not (tear and self._tear_append(recent, before)):
+                self.stage = "written"
+                self._note_written()
+                self.events["log trimmed"] += bool(self._commit.trim_log)
+                return
+        self.stage = "torn"
+        self.crash(now)
+
+    def _tear_append(self, recent, before):
+        """If the commit went to the file of recent ones, undo some of what it wrote there."""
+        after = recent.read_bytes()
+        changed = [at for at in range(len(after)) if after[at : at + 1] != before[at : at + 1]]
+        if changed:
+            # Not by `rng`, whose draws would then depend on the store's random salt.
+            cut = changed[self._commit.number * 37 % len(changed)]
+            recent.write_bytes(after[:cut] + before[cut:])
+        return bool(changed)
 
     def _note_written(self):
         self.on_disk, self.number_on_disk = self._committed_model, self._commit.number
@@ -82,9 +98,9 @@ class Machine:
         if self.core.number != self.number_on_disk:  # it was torn after its last write
             assert (self.stage, self.core.number) == ("torn", self._commit.number)
             self._note_written()
-        with store.reading(self.path) as reader:
+        with reading(self.path) as reader:
             self.events["log replayed"] += bool(list(reader.read(LOG_RECORD)))
         self.store = store.Store(self.path)
-        self.store._connection.execute("PRAGMA synchronous = OFF")  # no real power is cut
+        self.store.connection.execute("PRAGMA synchronous = OFF")  # no real power is cut
         self.model, self.unread = self.on_disk.copy(), set()
         self.stage, self._acknowledged, self._waiting = "idle", self.core.number, []

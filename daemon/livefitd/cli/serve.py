@@ -93,14 +93,16 @@ def backup(
     Run it on the daemon's machine, as a user who can read the data. With --data-dir, no daemon is
     needed. To restore, put FILE into an empty data directory as livefit.db.
     """
-    from livefitd.storage.directory import DATABASE
-    from livefitd.storage.store import back_up
+    from livefitd.storage.backup import back_up
+    from livefitd.storage.directory import DATABASE, explained
 
     if data_dir is None:
         with livefit.Client(endpoint, timeout=timeout, key=key) as client:
             client.connect(CONNECT_SECONDS)
             data_dir = Path(client.status()["data_dir"])
-    if not (data_dir / DATABASE).exists():
+    with explained(f"cannot read the data directory {data_dir}"):
+        found = (data_dir / DATABASE).exists()
+    if not found:
         raise click.ClickException(f"there is no {DATABASE} in {data_dir} on this machine")
     if file.resolve().parent == data_dir.resolve() and file.name.startswith("livefit."):
         raise click.UsageError("FILE cannot be one of the daemon's own files")

@@ -7,10 +7,11 @@ import socket
 import time
 from collections import deque
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 import livefit
-from livefit.errors import Refused, over_limit
+from livefit.errors import Error, Refused, over_limit
 from livefit.values import limits
 from livefitd.engine.face import HalfApplied
 from livefitd.server.config import Config
@@ -18,7 +19,10 @@ from livefitd.server.core import Core
 from livefitd.server.keys import Keys
 from livefitd.server.listener import Envelope, Listener
 from livefitd.storage import store
+from livefitd.storage.commit import Commit
 from livefitd.storage.directory import DATABASE
+from livefitd.storage.reader import reading
+from livefitd.storage.version1 import OldStore
 from livefitd.storage.writer import Writer
 
 log = logging.getLogger("livefitd")
@@ -26,7 +30,10 @@ log = logging.getLogger("livefitd")
 _DRAIN_NANOSECONDS = 2_000_000
 _UNHURRIED_COMMIT_SECONDS = 1.0
 """How long changes that nobody waits for are held, so that they share a commit."""
+_PLENTY_BYTES = 1 << 20
+"""Holding more than this would save the disk little, and stall a sender of bulk."""
 _MOST_PENDING_BYTES = 256 << 20
+_TICK_MILLISECONDS = 1000
 
 
 class Server:
@@ -34,14 +41,11 @@ class Server:
 
     def __init__(self, config: Config, *, force: bool = False) -> None:
         self._config = config
-        self._core = core = Core(config.memory_limit, time.time_ns(), self._facts)
+        self._core = Core(config.memory_limit, time.time_ns(), self._facts)
         keys, path = Keys(config.keys) if config.keys else None, config.data_dir / DATABASE
-        if not path.exists():
-            store.create(path)
-        with store.reading(path) as reader:
-            core.restore(reader)
-        self._submitted = core.number
-        core.use_file_settings(config.streams, force)
+        store.prepare(path)
+        stored, first = self._restore(path, force)
+        self._submitted = first.number
         self._waiting: deque[tuple[int, Envelope, dict[str, Any]]] = deque()
         self._commit_due = 0.0
         self._stopping = self._reloading = False
@@ -52,13 +56,35 @@ class Server:
             resources.callback(self._listener.close)
             self._store = store.Store(path)
             resources.callback(self._store.close)
-            self._writer = Writer(self._store, self._submitted, self.wake)
+            self._writer = Writer(self._store, stored, self.wake)
+            # Even if it is empty, so that the first request finds out whether the disk works.
+            self._writer.submit(first)
+            self._writer.tried.wait()
+            self._check_writer()
+            self._core.disk_failure = self._writer.failure
             self._resources = resources.pop_all()
         self.endpoint = self._listener.endpoint
         self.wake_fd = self._bell.fileno()
         self._poller, self._router_fd = select.poll(), self._listener.router.fileno()
         for source in (self._alarm, self._listener.doorman):
             self._poller.register(source.fileno(), select.POLLIN)
+
+    def _restore(self, path: Path, force: bool) -> tuple[int, Commit]:
+        """Returns the number of the last stored change, and the first commit."""
+        core, carried = self._core, None
+        with reading(path) as reader:
+            if reader.version == 1:
+                core.restore(old := OldStore(reader))
+                carried = old.finish(core.registry, core.journal)
+            else:
+                core.restore(reader)
+        stored = core.number
+        core.use_file_settings(self._config.streams, force)
+        first = core.commit()
+        if carried is not None:
+            log.info("upgrading %s to the present format", path)
+            first.records, first.whole = carried + first.records, True
+        return stored, first
 
     def wake(self) -> None:
         with suppress(OSError):  # it is already ringing, or the server has stopped
@@ -80,29 +106,44 @@ class Server:
                 self._listener.admit()  # also arms its descriptor
                 while not self._stopping:
                     self._turn()
-                self._writer.submit(self._core.commit())
+                with self._writer.streams_lock:
+                    self._writer.submit(self._core.commit())
             except HalfApplied:
                 log.critical("a change failed", exc_info=True)
                 raise
             finally:
                 self._writer.stop()
                 self._acknowledge()
+            self._check_writer()
 
     def _turn(self) -> None:
         """ZeroMQ's descriptors signal only changes, so sleep only on a socket just found empty."""
-        listener, more = self._listener, False
-        if self._core.journal.pending_bytes < _MOST_PENDING_BYTES or self._writer.failure:
-            more = self._serve_requests()
+        core, writer, listener, more = self._core, self._writer, self._listener, False
+        self._check_writer()
+        if not (copying := writer.copying):
+            core.tick(time.monotonic_ns())
+        # While the disk fails, the core refuses every change.
+        if core.disk_failure or not (copying or core.journal.pending_bytes >= _MOST_PENDING_BYTES):
+            with writer.streams_lock:
+                more = self._serve_requests()
             self._poller.register(self._router_fd, select.POLLIN)
         else:
             self._poller.register(self._router_fd, 0)  # the disk is behind, so senders wait
         wait_ms = self._commit()
+        if core.needs_ticks and not 0 <= wait_ms <= _TICK_MILLISECONDS:
+            wait_ms = _TICK_MILLISECONDS
         for descriptor, _ in self._poller.poll(0 if more else wait_ms):
             if descriptor == self._alarm.fileno():
                 self._alarm.recv(4096)
                 self._acknowledge()
             elif descriptor != self._router_fd:
                 listener.admit()
+
+    def _check_writer(self) -> None:
+        """Memory is ahead of a store that cannot follow, so stop. The senders hold the rest."""
+        if cause := self._writer.fatal:
+            log.critical("a commit cannot be written", exc_info=cause)
+            raise Error(f"stopped, because a commit cannot be written: {cause!r}", "internal")
 
     def _serve_requests(self) -> bool:
         """Serve for a bounded time, so that commits are not starved. Says if more may wait."""
@@ -132,7 +173,8 @@ class Server:
         if self._writer.busy or (core.number == self._submitted and not core.journal.sweeping):
             return -1
         now = time.monotonic()
-        if core.awaited <= self._submitted and now < self._commit_due:
+        plenty = core.journal.sweeping or core.journal.pending_bytes >= _PLENTY_BYTES
+        if core.awaited <= self._submitted and not plenty and now < self._commit_due:
             return int((self._commit_due - now) * 1000) + 1
         self._writer.submit(core.commit())
         self._submitted, self._commit_due = core.number, now + _UNHURRIED_COMMIT_SECONDS

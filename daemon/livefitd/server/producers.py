@@ -1,6 +1,7 @@
 """The producers whose numbered changes the daemon applies exactly once."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from livefit.errors import BadRequest, Refused
@@ -76,11 +77,26 @@ class Producers:
     def take_records(self) -> list[Record]:
         changed, self._changed = self._changed, set()
         producers = ((key, self._by_id.get(key)) for key in changed)
-        return [
-            Record(PRODUCER, key, each and [each.owner, each.seq, each.used, dict(each.outcomes)])
-            for key, each in producers
-        ]
+        return [Record(PRODUCER, key, each and _to_stored(each)) for key, each in producers]
 
     def restore(self, source: Records) -> None:
-        stored = {record.key: Producer(*record.value) for record in source.read(PRODUCER)}
+        stored = {record.key: _from_stored(*record.value) for record in source.read(PRODUCER)}
         self._by_id = dict(sorted(stored.items(), key=lambda item: item[1].used))  # type: ignore[arg-type]
+
+
+def _plain_reply(added: int) -> Message:
+    return {"ok": True, "added": added, "skipped": 0}
+
+
+def _to_stored(producer: Producer) -> list[object]:
+    """Every commit repeats a busy producer's replies, so the usual one is only its count."""
+    replies = [
+        reply["added"] if reply == _plain_reply(reply.get("added", 0)) else reply
+        for reply in producer.outcomes.values()
+    ]
+    return [producer.owner, producer.seq, producer.used, replies]
+
+
+def _from_stored(owner: str, seq: int, used: int, replies: Sequence[int | Message]) -> Producer:
+    whole = (_plain_reply(each) if isinstance(each, int) else each for each in replies)
+    return Producer(owner, seq, used, dict(enumerate(whole, seq - len(replies) + 1)))

@@ -4,7 +4,7 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from livefit.errors import Refused
@@ -13,27 +13,43 @@ DATABASE = "livefit.db"
 
 
 @contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Turn the system's refusal into one of ours."""
+    try:
+        yield
+    except OSError as error:
+        file = f" ({error.filename})" if error.filename else ""
+        raise Refused(f"{failure}: {error.strerror}{file}", "storage") from None
+
+
+@contextmanager
 def exclusive_lock(path: Path, what: str, holder: str) -> Iterator[None]:
     """Lock a file of its own. A lock on the database would vanish when anything else closed it."""
-    with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+") as file:
+    with explained(f"cannot use {what}"):
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    with open(descriptor, "r+b", buffering=0) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Refused(
-                f"{what} is in use by {file.read(500) or 'another daemon'}", "in_use"
-            ) from None
-        # Written over the old text, so that it needs no new space on a full disk.
-        file.write(f"the daemon with process id {os.getpid()}, {holder}")
-        file.truncate()
-        file.flush()
+            other = file.read(500).decode(errors="replace") or "another daemon"
+            raise Refused(f"{what} is in use by {other}", "in_use") from None
+        with suppress(OSError):  # the lock holds without its text, for which there may be no room
+            file.write(os.fsencode(f"the daemon with process id {os.getpid()}, {holder}"))
+        with suppress(OSError):
+            file.truncate()
         yield
 
 
 @contextmanager
 def own_directory(directory: Path, holder: str) -> Iterator[Path]:
     """Yields the path of the database."""
-    directory.mkdir(0o700, parents=True, exist_ok=True)
-    with exclusive_lock(directory / "livefit.lock", f"the data directory {directory}", holder):
+    what = f"the data directory {directory}"
+    with explained(f"cannot use {what}"):
+        directory.mkdir(0o700, parents=True, exist_ok=True)
+    with exclusive_lock(directory / "livefit.lock", what, holder):
+        with explained(f"cannot use {what}"):
+            for draft in directory.glob(f".{DATABASE}.*"):  # of a daemon that was killed
+                draft.unlink()
         yield directory / DATABASE
 
 
@@ -51,7 +67,11 @@ def created_atomically(path: Path) -> Iterator[Path]:
     finally:
         os.close(descriptor)
         Path(name).unlink(missing_ok=True)
-    descriptor = os.open(path.parent, os.O_RDONLY)
+    sync_directory(path.parent)
+
+
+def sync_directory(directory: Path) -> None:
+    descriptor = os.open(directory, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -1,146 +1,187 @@
-"""The SQLite file: one table of checksummed records."""
+"""Writing a store: small commits go to the file of recent ones, and the others to the table."""
 
 import sqlite3
-import zlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from itertools import groupby
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import msgpack
+from livefitd.storage import table
+from livefitd.storage.commit import Commit, Damaged
+from livefitd.storage.directory import created_atomically, explained, sync_directory
+from livefitd.storage.reader import check_access, disk_errors, wal_path
+from livefitd.storage.recent import Recent, RecentFile, read_recent, recent_path
+from livefitd.storage.table import Packed
 
-from livefit.errors import Refused
-from livefitd.storage.commit import LOG, Commit, Damaged, Key, Record
-from livefitd.storage.directory import created_atomically
-
-FORMAT_VERSION = 1
-_APPLICATION_ID = 0x4C464954  # "LFIT"
-_PAGE_BYTES = 65536
+_SMALL_COMMIT_BYTES = 64 << 10
+_RECORD_OVERHEAD_BYTES = 16
+_RECENT_BYTES = 4 << 20
 _WAL_BYTES = 64 << 20
-_PIECE_BYTES = 64 << 20  # SQLite holds at most 1 GB in one value
+_SMALLEST_SHRUNK_BYTES = 1 << 20  # an empty table takes a quarter of this
+_SHRINK_STEP_PAGES = 256  # pages move through the -wal file, so this bounds the room needed
 
-_SCHEMA = f"""
-    PRAGMA page_size = {_PAGE_BYTES};
-    PRAGMA application_id = {_APPLICATION_ID};
-    PRAGMA user_version = {FORMAT_VERSION};
-    CREATE TABLE records (kind INTEGER, key, piece INTEGER, checksum INTEGER, body BLOB);
-    CREATE UNIQUE INDEX by_key ON records (kind, key, piece);
-"""
+_FAILURE = "the daemon cannot write to its disk"
 _WRITING = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA secure_delete = OFF;
-    PRAGMA wal_autocheckpoint = {_WAL_BYTES // _PAGE_BYTES};
+    PRAGMA wal_autocheckpoint = {_WAL_BYTES // table.PAGE_BYTES};
     PRAGMA journal_size_limit = {2 * _WAL_BYTES};
 """
-_DELETE_PIECES = "DELETE FROM records WHERE kind = ? AND key = ? AND piece >= ?"
-_UPSERT = """
-    INSERT INTO records VALUES (?, ?, ?, ?, ?)
-    ON CONFLICT (kind, key, piece) DO UPDATE SET checksum = excluded.checksum, body = excluded.body
-"""
 
 
-class Reader:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.connection = connection
-
-    def read(self, kind: int) -> Iterator[Record]:
-        query = "SELECT key, checksum, body FROM records WHERE kind = ? ORDER BY key, piece"
-        for key, group in groupby(self.connection.execute(query, (kind,)), lambda row: row[0]):
-            _, checksums, pieces = zip(*group, strict=True)
-            body = b"".join(pieces) if all(type(piece) is bytes for piece in pieces) else None
-            if body is None or zlib.crc32(body) != checksums[0]:
-                raise Damaged("a record's checksum is wrong")
-            yield Record(kind, key, msgpack.unpackb(body, use_list=False, strict_map_key=False))
-
-
-@contextmanager
-def reading(path: Path, *, in_use: bool = False) -> Iterator[Reader]:
-    """Open a store without changing it, and turn any sign of damage into one clear error."""
-    # Even a read-only connection would create the side files, unless told that nothing writes.
-    settled = not in_use and not Path(f"{path}-wal").exists()
-    uri = f"{path.resolve().as_uri()}?mode=ro" + ("&immutable=1" if settled else "")
-    try:
-        with closing(sqlite3.connect(uri, uri=True)) as connection:
-            if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-                raise Damaged("it is not a livefit store")
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version != FORMAT_VERSION:
-                message = (
-                    f"{path} has format version {version}, and this livefit reads {FORMAT_VERSION}"
-                )
-                raise Refused(
-                    f"{message}; upgrade livefit. The store was left untouched", "version"
-                )
-            check = "PRAGMA integrity_check(1)"
-            if not in_use and (verdict := connection.execute(check).fetchone()[0]) != "ok":
-                raise Damaged(verdict)
-            yield Reader(connection)
-    except (Damaged, sqlite3.DatabaseError, UnicodeError) as error:
-        advice = "It was left untouched; restore a backup, or use another data directory"
-        raise Damaged(f"{path} is damaged or unreadable: {error}. {advice}") from None
+def prepare(path: Path) -> None:
+    """Check that the store's files may be written, or create it."""
+    with explained(f"cannot use {path}"):
+        check_access(path, "r+b")
+        if path.exists():
+            return
+    for side in filter(Path.exists, (wal_path(path), recent_path(path))):
+        raise Damaged(
+            f"{path} is missing but {side.name} is there; restore a backup, or remove that too"
+        )
+    create(path)
 
 
 def create(path: Path) -> None:
+    with disk_errors(f"cannot create {path}", path.parent):
+        _replace(path, ())
+
+
+def _replace(path: Path, records: Iterable[Packed]) -> None:
     """A new store appears whole, so an empty or partial file always means damage."""
-    if Path(f"{path}-wal").exists():
-        raise Damaged(
-            f"{path} is missing but its -wal file is there; restore a backup, or remove that too"
-        )
-    with created_atomically(path) as draft, closing(sqlite3.connect(draft)) as connection:
-        connection.executescript(_SCHEMA)
+    with created_atomically(path) as draft:
+        with closing(sqlite3.connect(draft)) as connection:
+            connection.executescript(f"PRAGMA journal_mode = OFF; {table.SCHEMA}")
+            table.write(connection, records, 0)
+        if wal_path(path).exists():
+            _absorb_wal(path)
 
 
-def back_up(path: Path, target: Path) -> None:
-    """Copy a consistent snapshot in one step. A stepped copy would restart at every commit."""
-    with reading(path, in_use=True) as reader, created_atomically(target) as draft:
-        try:
-            with closing(sqlite3.connect(draft)) as copy:
-                reader.connection.backup(copy)
-                copy.execute("PRAGMA journal_mode = DELETE")
-        except sqlite3.OperationalError as error:
-            raise Refused(f"cannot write {target}: {error}", "storage") from None
+def _absorb_wal(path: Path) -> None:
+    """The old store needs its -wal file until it is replaced, and the new one must never see it."""
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # so a busy store raises
+        connection.executescript("PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(TRUNCATE)")
+    for side in (wal_path(path), Path(f"{path}-shm")):
+        side.unlink(missing_ok=True)
+    sync_directory(path.parent)
+
+
+def _take_first(records: Iterator[Packed]) -> tuple[deque[Packed], bool]:
+    """Take records until they are too many for a small commit. Says if that was all of them."""
+    first: deque[Packed] = deque()
+    size = 0
+    for record in records:
+        first.append(record)
+        size += len(record.head) + len(record.state) + _RECORD_OVERHEAD_BYTES
+        if size > _SMALL_COMMIT_BYTES:
+            return first, False
+    return first, True
 
 
 class Store:
-    """The one writing connection."""
+    """The one writer. It opens nothing before the first commit, as the disk may have no room."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._connection = sqlite3.connect(path, check_same_thread=False)
-        self._connection.executescript(_WRITING)
+        self._connection: sqlite3.Connection | None = None
+        self._recent: Recent | None = None
+        self._file: RecentFile | None = None
+        self._may_append = False
+        """Whether the file's checksums are known to start from the table's salt."""
+        self._shrink_due = False
 
     @property
     def disk_bytes(self) -> int:
-        files = self._path, Path(f"{self._path}-wal")
-        return sum(file.stat().st_size for file in files if file.exists())
+        size = 0
+        for file in (self._path, wal_path(self._path), recent_path(self._path)):
+            with suppress(OSError):
+                size += file.stat().st_size
+        return size
+
+    @property
+    def connection(self) -> sqlite3.Connection:
+        if self._connection is None:
+            connection = sqlite3.connect(self._path, check_same_thread=False)
+            try:
+                connection.executescript(_WRITING)
+            except sqlite3.Error:
+                connection.close()
+                raise
+            self._connection = connection
+        return self._connection
 
     def write(self, commit: Commit) -> None:
-        """All of it, synced to the disk, or none of it."""
-        try:
-            with self._connection as connection:
-                stale: list[tuple[int, Key, int]] = []
-                connection.executemany(_UPSERT, self._rows(commit, stale))
-                connection.executemany(_DELETE_PIECES, stale)
-                if commit.trim_log:
-                    connection.execute(
-                        "DELETE FROM records WHERE kind = ? AND key <= ?", (LOG, commit.trim_log)
-                    )
-        except sqlite3.Error:
-            with suppress(sqlite3.Error):  # emptying the WAL may make room for the retry
-                self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            raise
+        """All of it, synced to the disk, or none of it. If it is `Refused`, try it again."""
+        records = map(table.pack, commit.all_records())
+        if commit.whole and self._connection is None:  # or else this is a retry, of what follows
+            with disk_errors(_FAILURE, self._path.parent):
+                _replace(self._path, records)
+        if commit.whole:
+            commit, records = Commit(commit.number), map(table.pack, ())
+        shrink = commit.shrink and self.disk_bytes > _SMALLEST_SHRUNK_BYTES
+        first, small = _take_first(records)
+        with disk_errors(_FAILURE, self._path.parent):
+            if shrink or not (small and self._append(first, commit.trim_log)):
+                let_go = (first.popleft() for _ in range(len(first)))  # each once it is written
+                self._write_table(chain(let_go, records), commit.trim_log)
+        if shrink or self._shrink_due:
+            with suppress(sqlite3.Error, OSError):  # the commit stands, whatever becomes of this
+                self._shrink()
 
-    def _rows(self, commit: Commit, stale: list[tuple[int, Key, int]]) -> Iterator[tuple[Any, ...]]:
-        """Packed one at a time, while in cache. Notes from which piece on old ones are stale."""
-        for kind, key, value in commit.records:
-            body = memoryview(b"" if value is None else msgpack.packb(value))
-            starts, checksum = range(0, len(body), _PIECE_BYTES), zlib.crc32(body)
-            stale.append((kind, key, len(starts)))
-            for piece, at in enumerate(starts):
-                yield kind, key, piece, checksum, body[at : at + _PIECE_BYTES]
+    def _append(self, records: Iterable[Packed], trim_log: int) -> bool:
+        file, recent = self._file, self._recent
+        if not (self._may_append and file and recent and file.used_bytes < _RECENT_BYTES):
+            return False
+        bodies = [(kind, key, head + state) for kind, key, head, state in records]
+        file.append(trim_log, bodies)
+        recent.add(trim_log, bodies)
+        return True
+
+    def _write_table(self, records: Iterable[Packed], trim_log: int) -> None:
+        connection, self._may_append = self.connection, False
+        try:
+            self._recent = self._recent or Recent.parse(read_recent(self._path), connection)
+            self._recent.add(trim_log, ())
+            salt = self._recent.move(connection, records)
+        except sqlite3.Error:
+            with suppress(sqlite3.Error):  # it may make room for the retry
+                self._empty_wal()
+            raise
+        self._file = self._file or RecentFile(self._path, salt)
+        self._file.restart(salt)
+        self._may_append = True
+
+    def _shrink(self) -> None:
+        self._shrink_due = False
+        if self._file:
+            self._file.cut()
+        while self._empty_wal():
+            if not self.connection.execute("PRAGMA freelist_count").fetchone()[0]:
+                return
+            self.connection.executescript(f"PRAGMA incremental_vacuum({_SHRINK_STEP_PAGES})")
+        self._shrink_due = True
+
+    def _empty_wal(self) -> bool:
+        """False if a backup is reading it, which is not waited for."""
+        self.connection.execute("PRAGMA busy_timeout = 0")
+        try:
+            return not self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        finally:
+            self.connection.execute("PRAGMA busy_timeout = 5000")
+
+    def gather(self) -> None:
+        """Leave everything in the table, if there is room. Only `close` may follow."""
+        if self._may_append:
+            with suppress(sqlite3.Error, OSError):
+                self._write_table((), 0)
+                recent_path(self._path).unlink()
 
     def close(self) -> None:
-        self._connection.close()
+        if self._file:
+            self._file.close()
+        if self._connection:
+            self._connection.close()
