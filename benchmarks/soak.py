@@ -39,7 +39,15 @@ if __name__ == "__main__":
             target=produce, args=(daemon.endpoint,)
         )
         producer.start()
-        heading("minute", "resident memory", "disk", "written", "`fit`: median", "99th percentile", "slowest")
+        heading(
+            "minute",
+            "resident memory",
+            "disk",
+            "written",
+            "`fit`: median",
+            "99th percentile",
+            "slowest",
+        )
         for minute in range(1, MINUTES + 1):
             latencies, end = [], time.monotonic() + 60
             before = written_bytes(daemon.process.pid)

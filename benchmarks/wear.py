@@ -70,11 +70,11 @@ def hours(seconds=4 * 3600):
             store.create(path := folder / "livefit.db")
             core, before = Core(2**32, T * 10**9), written_bytes(os.getpid())
             with closing(store.Store(path)) as file:
-                for second, commit in _commits(core, streams, seconds):
+                for commit in _commits(core, streams, seconds):
                     file.write(commit)
                     while core.journal.sweeping:
                         file.write(core.commit())
-            assert ask(core, {"op": "status"}, second)["status"]["added"] == 167 * seconds
+            assert ask(core, {"op": "status"}, 0)["status"]["added"] == 167 * seconds
             row(f"{streams} streams", per_day(written_bytes(os.getpid()) - before, seconds))
 
 
@@ -91,7 +91,7 @@ def _commits(core, streams, seconds):
             columns = {"x": x, "y": y, "time_ns": times}
             samples = {name: column[rows].tobytes() for name, column in columns.items()}
             ask(core, {"op": "add", "stream": names[rows], **numbering, **samples}, now)
-        yield now, core.commit()
+        yield core.commit()
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """Reads a store and an export by docs/formats.md alone. It must import nothing from livefit."""
 
+import math
 import sqlite3
 import struct
 import zlib
 from collections import defaultdict
 from contextlib import closing
 from fractions import Fraction
+from pathlib import Path
 from typing import NamedTuple
 
 import msgpack
@@ -105,19 +107,44 @@ def read_export(data):
 
 
 def read_records(path):
-    """By kind, then in order of key."""
+    """By kind, then key. The log is in order of key."""
     bodies, checksums, records = defaultdict(bytes), {}, defaultdict(dict)
     with closing(sqlite3.connect(path)) as database:
         assert database.execute("PRAGMA application_id").fetchone() == (0x4C464954,)
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+        (version,) = database.execute("PRAGMA user_version").fetchone()
         query = "SELECT kind, key, checksum, body FROM records ORDER BY kind, key, piece"
         for kind, key, checksum, body in database.execute(query):
             bodies[kind, key] += body
             checksums[kind, key] = checksum
+    assert version == 2 and all(zlib.crc32(bodies[key]) == checksums[key] for key in bodies)
+    if (recent := Path(f"{path}-recent")).exists():
+        _apply_recent(bodies, recent.read_bytes())
     for (kind, key), body in bodies.items():
-        assert zlib.crc32(body) == checksums[kind, key]
-        records[kind][key] = msgpack.unpackb(body, strict_map_key=False)
+        records[kind][key] = _stream_value(body) if kind == STREAM else _value(body)
     return records
+
+
+def _value(body):
+    return msgpack.unpackb(body, strict_map_key=False)
+
+
+def _stream_value(body):
+    end = 4 + struct.unpack_from("<I", body)[0]
+    return [*_value(body[4:end]), body[math.ceil(end / 8) * 8 :]]
+
+
+def _apply_recent(bodies, data):
+    checksum = _value(bodies[META, "salt"])
+    while len(data) >= 8:
+        length, expected = struct.unpack_from("<II", data)
+        content, data = data[8 : 8 + length], data[8 + length :]
+        if not length or (checksum := zlib.crc32(content, checksum)) != expected:
+            return
+        trim, records = _value(content)
+        bodies.update({(kind, key): body for kind, key, body in records})
+        for (kind, key), body in list(bodies.items()):
+            if not body or (kind == LOG and key <= trim):
+                del bodies[kind, key]
 
 
 def read_streams(records):

@@ -1,7 +1,7 @@
-"""docs/formats.md is enough to find, in the release's samples, all that was added to them."""
+"""docs/formats.md is enough to find, in a store and an export, all that was added to them."""
 
-import gzip
 import hashlib
+import shutil
 import struct
 from fractions import Fraction
 from pathlib import Path
@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 import format_reader as page
+import livefitd
 from exact import T
 from format_reader import Row
+from test_formats import fill
 
 SAMPLES = Path(__file__).with_name("formats")
 SECOND = 10**9
@@ -23,11 +25,14 @@ FROM_EDGE = [Row((time + 1) * SECOND, (), time % 7, 1) for time in TIMES]
 WIDE = [Row(time * SECOND, (time % 11, time % 17), time % 19, 2) for time in TIMES]
 
 
-@pytest.fixture
-def records(tmp_path):
-    path = tmp_path / "livefit.db"
-    path.write_bytes(gzip.decompress((SAMPLES / "store-1.db.gz").read_bytes()))
-    return page.read_records(path)
+@pytest.fixture(scope="module")
+def records(tmp_path_factory):
+    """Of the files as a kill would leave them, with a log and recent commits."""
+    running, copied = tmp_path_factory.mktemp("running"), tmp_path_factory.mktemp("copied")
+    with livefitd.embedded(running) as client:
+        fill(client)
+        shutil.copytree(running, copied, dirs_exist_ok=True)
+    return page.read_records(copied / "livefit.db")
 
 
 def check_sums(sums, rows, tolerance):
@@ -118,7 +123,7 @@ def test_the_settings(records):
 def test_the_producer(records):
     ((producer, (owner, seq, used, replies)),) = records[page.PRODUCER].items()
     assert (len(producer), owner, used) == (16, "", records[page.META]["progress"][0])
-    assert list(replies) == [seq] and replies[seq]["skipped"] == 1
+    assert seq > 1 and [reply["skipped"] for reply in replies] == [1]
 
 
 def test_the_once_key(records):

@@ -38,8 +38,9 @@ def joined(entries: Iterable[Entry]) -> list[Entry]:
         by_inputs[len(entry.addition.x) // len(entry.addition.y)].append(entry)
     result: list[Entry] = []
     for alike in by_inputs.values():
-        for (small, _), run in groupby(alike, _small_and_weighted):
-            result += _join(list(run)) if small else run
+        for (small, _), group in groupby(alike, _small_and_weighted):
+            run = list(group)
+            result += _join(run) if small else run
     return sorted(result, key=lambda entry: entry.number)
 
 
@@ -54,8 +55,8 @@ def _join(run: list[Entry]) -> list[Entry]:
     time, sizes = np.concatenate(times), list(map(len, ys))
     if time.max() > min(latests):  # whether a row is in the future depends on its own entry
         return run
-    repeats = np.repeat([size // len(each) for size, each in zip(sizes, slots, strict=True)], list(map(len, slots)))
-    slot = np.concatenate(slots).repeat(repeats)
+    counts = np.array(list(map(len, slots)))  # one for all of an entry's rows, or one for each
+    slot = np.concatenate(slots).repeat((np.array(sizes) // counts).repeat(counts))
     slot = slot[:1] if (slot == slot[0]).all() else slot
     x = np.concatenate([each.reshape(-1, size) for each, size in zip(xs, sizes, strict=True)], 1)
     columns = time, x.ravel(), np.concatenate(ys), np.concatenate(weights)
@@ -88,4 +89,6 @@ def from_records(records: Iterable[Record]) -> Iterator[Entry]:
             slots = new_slots or slots
             x, y, weight = map(np.frombuffer, values)
             times = np.full(len(y), time) if type(time) is int else np.frombuffer(time, np.int64)
-            yield Entry(number, Addition(np.frombuffer(slots, np.int32), times, x, y, weight, latest))
+            yield Entry(
+                number, Addition(np.frombuffer(slots, np.int32), times, x, y, weight, latest)
+            )

@@ -65,7 +65,10 @@ def disk_errors(failure: str, directory: Path) -> Iterator[None]:
             if not is_disk_error(error):
                 raise
             code = error.sqlite_errorcode & 0xFF
-            if code == sqlite3.SQLITE_FULL or shutil.disk_usage(directory).free < _NEARLY_FULL_BYTES:
+            if (
+                code == sqlite3.SQLITE_FULL
+                or shutil.disk_usage(directory).free < _NEARLY_FULL_BYTES
+            ):
                 cause = "the disk is full"
             elif code == sqlite3.SQLITE_IOERR:
                 cause = "the disk is failing, or a quota or a limit on file size is reached"
