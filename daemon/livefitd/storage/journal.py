@@ -122,7 +122,7 @@ class Journal:
         if (name := registry.name_of.get(slot)) is None:
             return Record(STREAM, slot, None)
         identity = name, engine.blueprints[slot].inputs, registry.slot_of[name]
-        numbers = int(engine.source[slot]), int(engine.exported[slot]), int(engine.saved[slot])
+        numbers = int(engine.source[slot]), int(engine.revision[slot]), int(engine.saved[slot])
         return Record(STREAM, slot, [*identity, *numbers, engine.state(slot)])
 
     def _pattern_records(self) -> list[Record]:
@@ -147,7 +147,7 @@ class Journal:
         configured = {str(record.key): record.value for record in source.read(PATTERN)}
         self._stored_patterns = registry.patterns = Patterns(from_file, configured, rank)
         parts = []
-        for _, key, (name, inputs, whole, origin, exported, saved, state) in source.read(STREAM):
+        for _, key, (name, inputs, whole, origin, revision, saved, state) in source.read(STREAM):
             slot, blueprint = int(key), registry.blueprint_for(name, inputs)
             if header_of(state).shape != blueprint.shape:
                 raise Damaged(f"the state of {name!r} does not match its settings")
@@ -155,7 +155,7 @@ class Journal:
             engine.absorb(slot, state)
             self._footprint.save(slot, len(state))
             del state  # before the next is read
-            engine.source[slot], engine.exported[slot] = origin, exported
+            engine.source[slot], engine.revision[slot] = origin, revision
             engine.saved[slot] = engine.changed[slot] = saved
             if whole == slot:
                 registry.slot_of[name], registry.name_of[slot] = slot, name

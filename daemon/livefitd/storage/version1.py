@@ -28,6 +28,7 @@ class OldStore:
         """Have the next commit save every stream. Returns what else a new store needs."""
         journal.replay(self._records(LOG))
         registry.engine.find_free()
+        registry.room.review()
         registry.rewritten.update(registry.name_of)
         kinds = PRODUCER, CURSOR, FED, PATTERN, META
         return [record for kind in kinds for record in self._records(kind)]
