@@ -86,7 +86,8 @@ def test_a_trickle_is_stored_as_little_more_than_its_numbers(tmp_path):
         for seq in range(1, 201):
             numbering = {"producer": producer, "seq": seq, "confirmed": 0}
             sample = {"stream": "ab"[seq % 2], "x": seq, "y": seq, "time": T - seq}
-            assert ask(core, last := {"op": "add", **numbering, **sample}, NOW)["ok"]
+            last = {"op": "add", **numbering, **sample}
+            assert ask(core, last, NOW)["ok"]
             if seq == 100:
                 file.write(core.commit())
         file.write(core.commit())
@@ -180,7 +181,8 @@ def test_refusals_name_their_cause_and_a_read_only_store_is_backed_up(tmp_path):
 
 def test_a_state_is_stored_in_pieces_and_outside_msgpack(tmp_path, monkeypatch):
     def pack_little(value, pack=msgpack.packb):
-        assert len(packed := pack(value)) < 100_000
+        packed = pack(value)
+        assert len(packed) < 100_000
         return packed
 
     monkeypatch.setattr(table, "_PIECE_BYTES", 9999)

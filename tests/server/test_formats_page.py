@@ -7,12 +7,12 @@ from fractions import Fraction
 from pathlib import Path
 
 import pytest
+from test_formats import fill
 
 import format_reader as page
 import livefitd
 from exact import T
 from format_reader import Row
-from test_formats import fill
 
 SAMPLES = Path(__file__).with_name("formats")
 SECOND = 10**9
