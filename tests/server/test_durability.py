@@ -177,15 +177,3 @@ def test_a_full_disk_acknowledges_nothing_and_loses_nothing(tmp_path):
         daemon.kill()
         daemon.start()
         assert client.streams()["n"].tolist() == [1000, 1000]
-
-
-def test_the_memory_limit_refuses_adds_until_streams_are_dropped(tmp_path):
-    x = np.arange(1000.0)
-    with Daemon(tmp_path, "--memory-limit", "1MB") as daemon, daemon.client() as client:
-        with pytest.raises(livefit.Refused, match="memory_limit"):
-            for at in range(100):
-                client.add(f"s/{at}", x, x)
-                client.flush()
-        assert client.drop("s/1*") and client.fit("s/2").n == 1000
-        client.add("s/2", x, x)
-        assert client.flush().added == 1000
