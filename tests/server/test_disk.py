@@ -118,7 +118,8 @@ def test_recent_commits_move_to_the_table_and_are_not_read_twice(tmp_path, monke
         lambda client: client.configure("s/*", keep=10, force=True),
     ],
 )
-def test_the_store_and_its_backup_shrink(tmp_path, remove):
+def test_the_store_and_its_backup_shrink(tmp_path, remove, monkeypatch):
+    monkeypatch.setattr(store, "_PROMPT_SHRINK_SECONDS", 0)
     with livefitd.embedded(data := tmp_path / "data") as client:
         client.add(["stays", *(f"s/{at}" for at in range(20))], X[:21], X[:21], time=T)
         add_streams(client, 20)

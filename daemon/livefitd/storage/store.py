@@ -1,6 +1,8 @@
 """Writing a store: small commits go to the file of recent ones, and the others to the table."""
 
+import logging
 import sqlite3
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
@@ -14,12 +16,16 @@ from livefitd.storage.reader import check_access, disk_errors, wal_path
 from livefitd.storage.recent import Recent, RecentFile, read_recent, recent_path
 from livefitd.storage.table import Packed
 
+log = logging.getLogger("livefitd")
+
 _SMALL_COMMIT_BYTES = 64 << 10
 _RECORD_OVERHEAD_BYTES = 16
 _RECENT_BYTES = 4 << 20
 _WAL_BYTES = 64 << 20
 _SMALLEST_SHRUNK_BYTES = 1 << 20  # an empty table takes a quarter of this
 _SHRINK_STEP_PAGES = 256  # pages move through the -wal file, so this bounds the room needed
+_PROMPT_SHRINK_SECONDS = 1.0
+"""How long a commit's reply may wait for the store to shrink. The rest is done between commits."""
 
 _FAILURE = "the daemon cannot write to its disk"
 _WRITING = f"""
@@ -29,6 +35,12 @@ _WRITING = f"""
     PRAGMA secure_delete = OFF;
     PRAGMA wal_autocheckpoint = {_WAL_BYTES // table.PAGE_BYTES};
     PRAGMA journal_size_limit = {2 * _WAL_BYTES};
+"""
+# Pages that overflowed the cache would be written, only to be cut off.
+_SHRINK_STEP = f"""
+    PRAGMA cache_size = {2 * _SHRINK_STEP_PAGES};
+    PRAGMA incremental_vacuum({_SHRINK_STEP_PAGES});
+    PRAGMA cache_size = -2000;
 """
 
 
@@ -92,7 +104,7 @@ class Store:
         self._file: RecentFile | None = None
         self._may_append = False
         """Whether the file's checksums are known to start from the table's salt."""
-        self._shrink_due = False
+        self.shrinking = False
 
     @property
     def disk_bytes(self) -> int:
@@ -128,9 +140,10 @@ class Store:
             if shrink or not (small and self._append(first, commit.trim_log)):
                 let_go = (first.popleft() for _ in range(len(first)))  # each once it is written
                 self._write_table(chain(let_go, records), commit.trim_log)
-        if shrink or self._shrink_due:
-            with suppress(sqlite3.Error, OSError):  # the commit stands, whatever becomes of this
-                self._shrink()
+        if shrink:
+            self.shrinking, deadline = True, time.monotonic() + _PROMPT_SHRINK_SECONDS
+            while self.shrink() and time.monotonic() < deadline:
+                pass
 
     def _append(self, records: Iterable[Packed], trim_log: int) -> bool:
         file, recent = self._file, self._recent
@@ -155,15 +168,20 @@ class Store:
         self._file.restart(salt)
         self._may_append = True
 
-    def _shrink(self) -> None:
-        self._shrink_due = False
-        if self._file:
-            self._file.cut()
-        while self._empty_wal():
-            if not self.connection.execute("PRAGMA freelist_count").fetchone()[0]:
-                return
-            self.connection.executescript(f"PRAGMA incremental_vacuum({_SHRINK_STEP_PAGES})")
-        self._shrink_due = True
+    def shrink(self) -> bool:
+        """Take one step, if `shrinking`. False if it must wait, as for a backup that is reading."""
+        try:
+            if not self._empty_wal():
+                return False
+            if self.connection.execute("PRAGMA freelist_count").fetchone()[0]:
+                self.connection.executescript(_SHRINK_STEP)
+                return True
+            if self._file:
+                self._file.cut()
+        except (sqlite3.Error, OSError) as error:  # every commit stands, whatever becomes of this
+            log.warning("the store cannot give back its free space: %s", error)
+        self.shrinking = False
+        return False
 
     def _empty_wal(self) -> bool:
         """False if a backup is reading it, which is not waited for."""

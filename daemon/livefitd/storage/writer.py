@@ -4,8 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from livefit.errors import Refused
 from livefitd.storage.commit import Commit, Record
@@ -54,7 +55,7 @@ class Writer:
 
     def _run(self) -> None:
         try:
-            while (commit := self._commits.get()) and self._write(commit):
+            while (commit := self._next()) and self._write(commit):
                 self.committed, self.copying, self.busy = commit.number, False, False
                 del commit  # or its states would stay in memory until the next
                 self._report()
@@ -63,6 +64,13 @@ class Writer:
         except Exception as error:
             self.fatal = error
             self._report()
+
+    def _next(self) -> Commit | None:
+        while self._store.shrinking:
+            pause = 0.0 if self._store.shrink() else _RETRY_SECONDS
+            with suppress(Empty):
+                return self._commits.get(timeout=pause)
+        return self._commits.get()
 
     def _report(self) -> None:
         self.tried.set()
