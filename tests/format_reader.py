@@ -44,7 +44,7 @@ class State(NamedTuple):
     trend: int
     half_life: int
     horizon: int
-    clock: int
+    newest: int
     skipped: list[int]
     rows: list[Row]
     buckets: list[Sums]
@@ -56,7 +56,8 @@ class Stream(NamedTuple):
     inputs: list[str]
     whole: int
     source: int
-    exported: int
+    revision: int
+    received: int
     saved: int
     state: bytes
 
@@ -82,7 +83,7 @@ class Words:
 
 def read_state(data):
     words = Words(data)
-    shape, trend, weighted, half_life, horizon, clock, size, bucket_count = words.take("q", 8)
+    shape, trend, weighted, half_life, horizon, newest, size, bucket_count = words.take("q", 8)
     skipped, times = words.take("q", 5), words.take("q", size)
     x = [words.take("d", size) for _ in range(0 if trend else shape // 256)]
     y, weights = words.take("d", size), words.take("d", size) if weighted else [1.0] * size
@@ -91,7 +92,7 @@ def read_state(data):
         fading = Fading(*words.take("q", 1), words.pair(), words.pair(), words.sums())
     assert not words.left
     rows = _rows(times, x, y, weights)
-    return State(shape, trend, half_life, horizon, clock, skipped, rows, buckets, fading)
+    return State(shape, trend, half_life, horizon, newest, skipped, rows, buckets, fading)
 
 
 def read_export(data):
@@ -158,7 +159,8 @@ def replay(records):
     streams, lacking, slots = read_streams(records), defaultdict(list), None
     for key, entries in records[LOG].items():
         assert key == entries[0][0]
-        for number, latest, slot_bytes, *columns in entries:
+        for number, running, latest, slot_bytes, *columns in entries:
+            assert 0 <= running <= records[META]["progress"][2]
             slots = slots if slot_bytes is None else _column("i", slot_bytes)
             for at, row in enumerate(_logged_rows(*columns)):
                 assert row.time <= latest

@@ -11,6 +11,7 @@ import pytest
 
 import livefitd
 from exact import T
+from livefitd.streams import exchange
 
 SAMPLES = Path(__file__).with_name("formats")
 
@@ -54,3 +55,23 @@ def test_an_export_merges(client, version):
     with livefitd.embedded() as opened:
         opened.merge((SAMPLES / f"export-{version}.livefit").read_bytes())
         assert answers(opened) == answers(client)
+
+
+def test_rows_that_version_1_took_against_a_rule_on_the_time_stay(tmp_path):
+    """It has 102 samples from T on, two in its log, under valid={"time": [T + 50, None]}."""
+    stored = gzip.decompress((SAMPLES / "store-1-time-rule.db.gz").read_bytes())
+    (tmp_path / "livefit.db").write_bytes(stored)
+    for skipped in (2, 3):
+        with livefitd.embedded(tmp_path) as opened:
+            opened.add("s", y=1, time=T)
+            assert (opened.fit("s").n, opened.fit("s").skipped) == (102, skipped)
+
+
+def test_a_later_export_replaces_one_of_version_1(tmp_path):
+    stored = gzip.decompress((SAMPLES / "store-1.db.gz").read_bytes())
+    (tmp_path / "livefit.db").write_bytes(stored)
+    with livefitd.embedded(tmp_path) as opened:
+        parts = exchange.decode_parts(opened.export("merged"))
+        other = exchange.decode_parts((SAMPLES / "export-1.livefit").read_bytes())[1].state
+        opened.merge(exchange.encode([parts[1]._replace(revision=1, state=other)]), replace=True)
+        assert (opened.samples("merged")["time"] % 60 == T % 60).all()

@@ -4,7 +4,6 @@ import hashlib
 import shutil
 import struct
 from fractions import Fraction
-from pathlib import Path
 
 import pytest
 from test_formats import fill
@@ -14,7 +13,6 @@ import livefitd
 from exact import T
 from format_reader import Row
 
-SAMPLES = Path(__file__).with_name("formats")
 SECOND = 10**9
 HOUR = 3600 * SECOND
 
@@ -53,7 +51,7 @@ def check_state(state, rows):
     folded, done = rows[:-20], 0
     assert state.rows == rows[-20:]
     assert state.horizon == (folded[-1].time if folded else page.NO_TIME)
-    assert state.clock == (rows[-1].time if rows else page.NO_TIME)
+    assert state.newest == (rows[-1].time if rows else page.NO_TIME)
     for bucket in state.buckets:
         assert bucket.shape == state.shape
         check_sums(bucket, folded[done : done + bucket.count], 1e-28)
@@ -70,17 +68,18 @@ def check_state(state, rows):
         check_sums(fading.sums, faded, 1e-13)
 
 
-def test_the_export():
-    parts = page.read_export((SAMPLES / "export-1.livefit").read_bytes())
+def test_the_export(client):
+    fill(client)
+    parts = page.read_export(client.export())
     expected = [
         ("faded", [], (256 + 2, 1, HOUR, [1, 0, 0, 0, 0]), OWN),
         ("merged", [], (256 + 1, 1, 0, [0] * 5), OWN),
         ("merged", [], (256 + 1, 1, 0, [0] * 5), FROM_EDGE),
         ("wide", ["a", "b"], (512 + 1, 0, 0, [0] * 5), WIDE),
     ]
-    for (name, inputs, source, exported, state), (*same, rows) in zip(parts, expected, strict=True):
+    for (name, inputs, source, revision, state), (*same, rows) in zip(parts, expected, strict=True):
         assert [name, inputs, (state.shape, state.trend, state.half_life, state.skipped)] == same
-        assert source % 2 == 1 and exported > state.clock
+        assert source % 2 == 1 and 0 < revision < 100
         check_state(state, rows)
     assert len({source for _, _, source, _, _ in parts}) == 4
 
@@ -89,7 +88,7 @@ def test_the_states_and_the_log_hold_each_sample_once(records):
     streams, lacking, found = page.read_streams(records), page.replay(records), {}
     for slot, stream in streams.items():
         is_own = stream.source == streams[stream.whole].source
-        assert is_own == (stream.exported == 0)
+        assert is_own == (stream.revision == 0)
         found[stream.name, "whole" if slot == stream.whole else "own" if is_own else "other"] = slot
     expected = {
         ("faded", "whole"): OWN,

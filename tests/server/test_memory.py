@@ -2,13 +2,17 @@
 
 import logging
 import tracemalloc
+from contextlib import closing
 
 import numpy as np
 import pytest
 
+import daemons
 from cores import ask, code_of, columns_of
 from exact import T
 from livefitd.server.core import Core
+from livefitd.storage import store
+from livefitd.storage.reader import reading
 
 SECOND, LIMIT = 10**9, 2_000_000
 NOW = (T + 10**8) * SECOND
@@ -159,3 +163,28 @@ def test_expiry_makes_room_but_spares_a_stream_that_waits_for_it(daemon):
     assert code_of(daemon.add("waiting", np.full(5000, T))) == "memory"
     daemon.wait(1000)
     assert daemon.streams == ["waiting"] and daemon.status["healthy"]
+
+
+def test_the_silence_of_a_stream_outlasts_a_restart(daemon, tmp_path):
+    store.create(path := tmp_path / "livefit.db")
+    with closing(store.Store(path)) as disk:
+        daemon.ask("configure", pattern="*", settings={"expire": "1h"})
+        for names in (["early", "logged", "saved"], ["logged"], ["saved"] * 99, ["late"]):
+            daemon.add(names[0] if len(names) == 99 else names, [T] * len(names))
+            disk.write(daemon.core.commit())
+            daemon.wait(500)
+    restarted = Daemon()
+    with reading(path) as reader:
+        restarted.core.restore(reader)
+    for seconds, left in ((2000, 4), (300, 3), (500, 2), (500, 1), (500, 0)):
+        restarted.wait(seconds)
+        assert len(restarted.streams) == left
+
+
+def test_a_daemon_that_gets_no_requests_still_drops_what_expires(tmp_path):
+    with daemons.Daemon(tmp_path) as real, real.client() as client:
+        client.configure("s", expire="0.2s")
+        client.add("s", 1, 1)
+        client.flush()
+        daemons.eventually(lambda: "1 stream expired" in real.log)
+        assert len(client.streams()) == 0

@@ -30,7 +30,9 @@ _keys_option = click.option(
 @_data_dir_option
 @_config_option
 @_keys_option
-@click.option("--memory-limit", metavar="SIZE", help="For all streams, such as 2GB [half of RAM].")
+@click.option(
+    "--memory-limit", metavar="SIZE", help="For all streams, such as 2GB [half of RAM or cgroup]."
+)
 @click.option(
     "--force", is_flag=True, help="Apply the file's settings even if they discard detail."
 )

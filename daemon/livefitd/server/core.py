@@ -53,7 +53,7 @@ _UNREADABLE = Request()
 
 class Core:
     def __init__(self, memory_limit: int, now: int, facts: Callable[[], Message] = dict) -> None:
-        """`facts` adds to `status` what only the caller knows."""
+        """`facts` adds to `status` what only the caller knows, such as a `problem`."""
         self.registry = registry = Registry(memory_limit)
         self.journal = Journal(registry)
         self.number = 0
@@ -266,7 +266,9 @@ class Core:
 
     def status(self, request: requests.StatusRequest, now: int) -> Message:
         room = self.registry.room
-        problems = self.disk_failure, room.problem, self._changes.clock_watch.problem
+        facts = self._facts()
+        problems = [self.disk_failure, room.problem, self._changes.clock_watch.problem]
+        problems.append(facts.pop("problem", ""))
         status = {
             "healthy": not any(problems),
             "problem": ". Also, ".join(filter(None, problems)) or None,
@@ -281,7 +283,7 @@ class Core:
             "skipped": dict(self._changes.skipped),
             "refused": dict(self._refusals),
             "memory_bytes": self.registry.memory_bytes,
-            **self._facts(),
+            **facts,
             "limits": {**limits.as_dict(), "memory_bytes": room.limit},
         }
         return {"status": status}

@@ -197,6 +197,7 @@ class Server:
 
     def _facts(self) -> dict[str, Any]:
         return {
+            "problem": self._listener.problem,
             "version": livefit.__version__,
             "disk_bytes": self._store.disk_bytes,
             "dropped_replies": self._listener.dropped_replies,

@@ -26,6 +26,7 @@ _LARGEST_SLICE_BYTES = 24 << 20
 _MOST_COPIED_BYTES = 32 << 20
 """What a commit may copy of the streams, besides the largest."""
 _STREAM_COST_BYTES = 8192  # saving a stream takes as long as this much data
+_STORED_FIELDS = ("source", "revision", "received", "saved")
 
 
 class Journal:
@@ -44,7 +45,7 @@ class Journal:
         return self._sweep_number > 0
 
     def log(self, number: int, addition: Addition) -> None:
-        self._entries.append(Entry(number, addition))
+        self._entries.append(Entry(number, addition, self._registry.engine.running))
         self.pending_bytes += cost(addition)
 
     def commit(self, number: int) -> Commit:
@@ -69,7 +70,8 @@ class Journal:
         if saving:
             self._save(commit, sorted(saving))
         commit.records += self._pattern_records()
-        commit.records.append(Record(META, "progress", [number, len(registry.name_of)]))
+        progress = [number, len(registry.name_of), registry.engine.running]
+        commit.records.append(Record(META, "progress", progress))
         return commit
 
     def _state_bytes(self, slot: int) -> int:
@@ -122,7 +124,7 @@ class Journal:
         if (name := registry.name_of.get(slot)) is None:
             return Record(STREAM, slot, None)
         identity = name, engine.blueprints[slot].inputs, registry.slot_of[name]
-        numbers = int(engine.source[slot]), int(engine.revision[slot]), int(engine.saved[slot])
+        numbers = (int(getattr(engine, field)[slot]) for field in _STORED_FIELDS)
         return Record(STREAM, slot, [*identity, *numbers, engine.state(slot)])
 
     def _pattern_records(self) -> list[Record]:
@@ -142,12 +144,12 @@ class Journal:
         """Rebuild the streams in an empty registry. Returns the last change's number."""
         registry, engine = self._registry, self._registry.engine
         meta = {record.key: record.value for record in source.read(META)}
-        number, stream_count = meta.get("progress", (0, 0))
+        number, stream_count, engine.running = meta.get("progress", (0, 0, 0))
         from_file, rank = meta.get("patterns", ({}, 0))
         configured = {str(record.key): record.value for record in source.read(PATTERN)}
         self._stored_patterns = registry.patterns = Patterns(from_file, configured, rank)
         parts = []
-        for _, key, (name, inputs, whole, origin, revision, saved, state) in source.read(STREAM):
+        for _, key, (name, inputs, whole, *numbers, state) in source.read(STREAM):
             slot, blueprint = int(key), registry.blueprint_for(name, inputs)
             if header_of(state).shape != blueprint.shape:
                 raise Damaged(f"the state of {name!r} does not match its settings")
@@ -155,8 +157,9 @@ class Journal:
             engine.absorb(slot, state)
             self._footprint.save(slot, len(state))
             del state  # before the next is read
-            engine.source[slot], engine.revision[slot] = origin, revision
-            engine.saved[slot] = engine.changed[slot] = saved
+            for field, value in zip(_STORED_FIELDS, numbers, strict=True):
+                getattr(engine, field)[slot] = value
+            engine.changed[slot] = engine.saved[slot]
             if whole == slot:
                 registry.slot_of[name], registry.name_of[slot] = slot, name
             else:
@@ -173,7 +176,10 @@ class Journal:
 
     def replay(self, records: Iterable[Record]) -> None:
         engine = self._registry.engine
+        running = engine.running
         for entry in from_records(records):
+            engine.running = entry.running
             engine.reserve(int(entry.addition.slots.max()))  # it may name a slot since dropped
             engine.add(entry.addition, entry.number)
             self._footprint.log(entry.addition)
+        engine.running = running

@@ -17,6 +17,8 @@ _LEAST_COST_BYTES = 2048  # replaying any entry takes as long as this much data
 class Entry(NamedTuple):
     number: int
     addition: Addition
+    running: int
+    """The daemon's running time when it came."""
 
 
 def row_bytes(addition: Addition) -> int:
@@ -67,7 +69,7 @@ def to_records(entries: list[Entry]) -> list[Record]:
     """Entries share a record. Slots that repeat those before, as a fleet's do, are nil."""
     records: list[Record] = []
     size, previous = _RECORD_BYTES, b""
-    for number, addition in entries:
+    for number, addition, running in entries:
         if size >= _RECORD_BYTES and not (records and records[-1].key == number):
             records.append(Record(LOG, number, []))
             size = 0
@@ -76,7 +78,7 @@ def to_records(entries: list[Entry]) -> list[Record]:
         columns = int(time[0]) if one_time else time.data, *(each.data for each in values)
         slots = addition.slots.tobytes()
         records[-1].value.append(
-            [number, addition.latest, None if slots == previous else slots, *columns]
+            [number, running, addition.latest, None if slots == previous else slots, *columns]
         )
         size, previous = size + cost(addition), slots
     return records
@@ -85,10 +87,9 @@ def to_records(entries: list[Entry]) -> list[Record]:
 def from_records(records: Iterable[Record]) -> Iterator[Entry]:
     slots = b""
     for record in records:
-        for number, latest, new_slots, time, *values in record.value:
+        for number, running, latest, new_slots, time, *values in record.value:
             slots = new_slots or slots
             x, y, weight = map(np.frombuffer, values)
             times = np.full(len(y), time) if type(time) is int else np.frombuffer(time, np.int64)
-            yield Entry(
-                number, Addition(np.frombuffer(slots, np.int32), times, x, y, weight, latest)
-            )
+            addition = Addition(np.frombuffer(slots, np.int32), times, x, y, weight, latest)
+            yield Entry(number, addition, running)
