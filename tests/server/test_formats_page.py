@@ -1,18 +1,18 @@
-"""docs/formats.md is enough to find, in the release's samples, all that was added to them."""
+"""docs/formats.md is enough to find, in a store and an export, all that was added to them."""
 
-import gzip
 import hashlib
+import shutil
 import struct
 from fractions import Fraction
-from pathlib import Path
 
 import pytest
+from test_formats import fill
 
 import format_reader as page
+import livefitd
 from exact import T
 from format_reader import Row
 
-SAMPLES = Path(__file__).with_name("formats")
 SECOND = 10**9
 HOUR = 3600 * SECOND
 
@@ -23,11 +23,14 @@ FROM_EDGE = [Row((time + 1) * SECOND, (), time % 7, 1) for time in TIMES]
 WIDE = [Row(time * SECOND, (time % 11, time % 17), time % 19, 2) for time in TIMES]
 
 
-@pytest.fixture
-def records(tmp_path):
-    path = tmp_path / "livefit.db"
-    path.write_bytes(gzip.decompress((SAMPLES / "store-1.db.gz").read_bytes()))
-    return page.read_records(path)
+@pytest.fixture(scope="module")
+def records(tmp_path_factory):
+    """Of the files as a kill would leave them, with a log and recent commits."""
+    running, copied = tmp_path_factory.mktemp("running"), tmp_path_factory.mktemp("copied")
+    with livefitd.embedded(running) as client:
+        fill(client)
+        shutil.copytree(running, copied, dirs_exist_ok=True)
+    return page.read_records(copied / "livefit.db")
 
 
 def check_sums(sums, rows, tolerance):
@@ -48,7 +51,7 @@ def check_state(state, rows):
     folded, done = rows[:-20], 0
     assert state.rows == rows[-20:]
     assert state.horizon == (folded[-1].time if folded else page.NO_TIME)
-    assert state.clock == (rows[-1].time if rows else page.NO_TIME)
+    assert state.newest == (rows[-1].time if rows else page.NO_TIME)
     for bucket in state.buckets:
         assert bucket.shape == state.shape
         check_sums(bucket, folded[done : done + bucket.count], 1e-28)
@@ -65,17 +68,18 @@ def check_state(state, rows):
         check_sums(fading.sums, faded, 1e-13)
 
 
-def test_the_export():
-    parts = page.read_export((SAMPLES / "export-1.livefit").read_bytes())
+def test_the_export(client):
+    fill(client)
+    parts = page.read_export(client.export())
     expected = [
         ("faded", [], (256 + 2, 1, HOUR, [1, 0, 0, 0, 0]), OWN),
         ("merged", [], (256 + 1, 1, 0, [0] * 5), OWN),
         ("merged", [], (256 + 1, 1, 0, [0] * 5), FROM_EDGE),
         ("wide", ["a", "b"], (512 + 1, 0, 0, [0] * 5), WIDE),
     ]
-    for (name, inputs, source, exported, state), (*same, rows) in zip(parts, expected, strict=True):
+    for (name, inputs, source, revision, state), (*same, rows) in zip(parts, expected, strict=True):
         assert [name, inputs, (state.shape, state.trend, state.half_life, state.skipped)] == same
-        assert source % 2 == 1 and exported > state.clock
+        assert source % 2 == 1 and 0 < revision < 100
         check_state(state, rows)
     assert len({source for _, _, source, _, _ in parts}) == 4
 
@@ -84,7 +88,7 @@ def test_the_states_and_the_log_hold_each_sample_once(records):
     streams, lacking, found = page.read_streams(records), page.replay(records), {}
     for slot, stream in streams.items():
         is_own = stream.source == streams[stream.whole].source
-        assert is_own == (stream.exported == 0)
+        assert is_own == (stream.revision == 0)
         found[stream.name, "whole" if slot == stream.whole else "own" if is_own else "other"] = slot
     expected = {
         ("faded", "whole"): OWN,
@@ -118,7 +122,7 @@ def test_the_settings(records):
 def test_the_producer(records):
     ((producer, (owner, seq, used, replies)),) = records[page.PRODUCER].items()
     assert (len(producer), owner, used) == (16, "", records[page.META]["progress"][0])
-    assert list(replies) == [seq] and replies[seq]["skipped"] == 1
+    assert seq > 1 and [reply["skipped"] for reply in replies] == [1]
 
 
 def test_the_once_key(records):
