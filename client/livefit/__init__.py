@@ -4,7 +4,7 @@ import sys
 
 from livefit.async_client import AsyncClient
 from livefit.client import Client
-from livefit.delivery.session import Receipt
+from livefit.delivery.ledger import Receipt
 from livefit.errors import BadRequest, Denied, Error, Refused, Timeout, UnknownStream
 from livefit.results.crossing import Crossing
 from livefit.results.fit import Fit
@@ -12,8 +12,8 @@ from livefit.results.forecast import Forecast
 from livefit.results.table import Table
 
 # Pickles from 0.1.0 name the modules that these classes were in then.
-for _moved in (Crossing, Fit, Receipt, Table):
-    sys.modules["livefit." + _moved.__module__.split(".")[-1]] = sys.modules[_moved.__module__]
+for _old, _moved in {"crossing": Crossing, "fit": Fit, "session": Receipt, "table": Table}.items():
+    sys.modules[f"livefit.{_old}"] = sys.modules[_moved.__module__]
 
 __version__ = "0.1.0"
 __all__ = [

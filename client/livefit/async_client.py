@@ -1,17 +1,20 @@
 """The client for asyncio."""
 
 import functools
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
-from time import monotonic
+from time import monotonic, time_ns
 from typing import TYPE_CHECKING, Any, Concatenate, Self, Unpack
 
 from livefit.calls import Call, Calls, P
 from livefit.delivery import adding
 from livefit.delivery.adding import ABSENT
+from livefit.delivery.callers import Caller, adding_task
 from livefit.delivery.connection import Connection, Steps, T
 from livefit.frames import mapping as frames
 from livefit.frames.mapping import FrameMapping, Label, XColumns, YColumns
 from livefit.results.fit import Fit
+from livefit.values.names import PLAIN, TREND
 from livefit.values.options import FitOptions
 from livefit.values.times import SECOND, Duration, to_duration
 
@@ -62,6 +65,14 @@ def _wake(sleepers: "set[asyncio.Future[None]]") -> None:
             future.set_result(None)
 
 
+def _claim() -> Caller:
+    """From now on this task hears of its own refusals, and not of its parent's."""
+    task = sys.modules["asyncio"].current_task()  # an import statement would slow each add
+    if adding_task.get() is not task:
+        adding_task.set(task)
+    return task
+
+
 def _awaited(call: Call[P, T]) -> Callable[Concatenate[Calls, P], Coroutine[Any, Any, T]]:
     @functools.wraps(call, assigned=["__doc__", "__annotations__"])
     async def method(self: Calls, /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -74,6 +85,7 @@ class AsyncClient(Calls):
     """`Client` with every method awaited. It never blocks the event loop on the daemon."""
 
     _turn_ends = 0.0
+    _caller = staticmethod(adding_task.get)
 
     async def add(
         self,
@@ -86,11 +98,18 @@ class AsyncClient(Calls):
         once: str | None = None,
     ) -> None:
         """Add one sample or many, as `Client.add` does."""
-        outbox = self._outbox
-        if outbox.gated:
-            await _run(self._connection, outbox.admit())
-        if adding.add(outbox, stream, x, y, weight, time, once):
-            await _run(self._connection, outbox.wait_for_room())
+        outbox, task = self._outbox, _claim()
+        quick = type(y) is float and time is weight is once is None and type(stream) is str
+        inputs = outbox.inputs_of.get(stream) if quick else None
+        if (inputs is PLAIN and type(x) is float) or (inputs is TREND and x is ABSENT):
+            outbox.singles += (stream, x if inputs else None, y, time_ns(), task)
+            must_wait = len(outbox.singles) >= outbox.attend_at and outbox.attend()
+        else:
+            if outbox.gated:
+                await _run(self._connection, outbox.admit())
+            must_wait = adding.add(outbox, stream, x, y, weight, time, once)
+        if must_wait:
+            await _run(self._connection, outbox.follow_up())
         if monotonic() > self._turn_ends:
             # An add seldom has to wait, so a loop of them would starve every other task.
             import asyncio
@@ -113,7 +132,8 @@ class AsyncClient(Calls):
         import asyncio
 
         mapping = FrameMapping(stream, x, y, time, weight)
-        samples = await asyncio.to_thread(mapping.samples, frame)
+        samples = await asyncio.to_thread(mapping.samples, frame, clock=self._outbox.wall_clock)
+        _claim()
         await _run(self._connection, frames.add(self._outbox, mapping, samples, once))
 
     async def watch(

@@ -1,15 +1,19 @@
 """Every call of a client, written once as steps that `Client` and `AsyncClient` carry out."""
 
 import os
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Self, Unpack
 
 from livefit.delivery import adding
+from livefit.delivery.callers import Caller, this_thread
+from livefit.delivery.change import PARTIAL, Change
 from livefit.delivery.connection import CONNECTED, Connection, Steps, T
 from livefit.delivery.keyfile import KeyPath, read_client_key
-from livefit.delivery.outbox import PARTIAL, Outbox
-from livefit.delivery.session import Change, Receipt
+from livefit.delivery.ledger import Receipt
+from livefit.delivery.outbox import Outbox
+from livefit.delivery.wall_clock import check_span
 from livefit.errors import BadRequest
 from livefit.results.fit import Fit
 from livefit.results.forecast import Forecast
@@ -24,7 +28,16 @@ DEFAULT_ENDPOINT = "tcp://127.0.0.1:7470"
 
 P = ParamSpec("P")
 Call = Callable[Concatenate["Calls", P], Steps[T]]
-_request = partial(to_request, allowed=SpanOptions, options={})  # for a call with no options
+
+
+def _checked(op: str, allowed: type, options: Mapping[str, Any], **fields: Any) -> Message:
+    request = to_request(op, allowed, options, **fields)
+    if "start" in request or "end" in request:
+        check_span({**fields, **options})
+    return request
+
+
+_request = partial(_checked, allowed=SpanOptions, options={})  # for a call with no options
 
 
 class Cursor(NamedTuple):
@@ -51,6 +64,8 @@ class ChangedFits(NamedTuple):
 
 
 class Calls:
+    _caller: Callable[[], Caller] = staticmethod(this_thread)
+
     def __init__(
         self,
         endpoint: str | None = None,
@@ -71,7 +86,8 @@ class Calls:
         key = os.environ.get("LIVEFIT_KEY") if key is None else key
         self._key = os.path.abspath(key) if key else False
         self._connection = Connection(self.endpoint, timeout, read_client_key(key) if key else None)
-        self._outbox = Outbox(self._connection)
+        self._outbox = Outbox(self._connection, self._caller)
+        weakref.finalize(self, setattr, self._outbox, "discarded", True).atexit = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {"endpoint": self.endpoint, "timeout": self._connection.timeout, "key": self._key}
@@ -87,12 +103,15 @@ class Calls:
         return self._connection.wait(lambda: self._connection.state is CONNECTED, timeout)
 
     def _submit(self, batch: Batch, cursor: Cursor | None = None) -> Steps[Change]:
-        """Send a batch as one change, whose `reply` is set once it is on disk. For feeders."""
+        """Send a batch as one change, whose `reply` is set once it is on disk. For feeders.
+
+        Samples that the reply lists under `no_room` are held, and count in a later receipt.
+        """
         yield from self._outbox.admit()
         fields = {"cursor": cursor._asdict()} if cursor else PARTIAL
         [change] = self._outbox.queue([(batch, fields)]).values()
         if self._outbox.attend():
-            yield from self._outbox.wait_for_room()
+            yield from self._outbox.follow_up()
         return change
 
     def _cursor(self, key: str) -> Steps[StoredCursor]:
@@ -110,14 +129,14 @@ class Calls:
 
     def _fit(self, stream: str, **options: Unpack[FitOptions]) -> Steps[Fit]:
         """The least-squares fit of a stream, over all time unless a span is given."""
-        reply = yield from self._outbox.query(to_request("fit", FitOptions, options, stream=stream))
+        reply = yield from self._outbox.query(_checked("fit", FitOptions, options, stream=stream))
         return Fit.from_dict(reply["fit"])
 
     def _forecast(
         self, stream: str, *, level: float | None = None, **span: Unpack[SpanOptions]
     ) -> Steps[Forecast]:
         """What a stream's y will do next. A span limits what it looks at, and `end` is its now."""
-        request = to_request("forecast", SpanOptions, span, stream=stream, level=level)
+        request = _checked("forecast", SpanOptions, span, stream=stream, level=level)
         return Forecast.from_dict((yield from self._outbox.query(request))["forecast"])
 
     def _fits(
@@ -138,13 +157,13 @@ class Calls:
             "sort": sort,
             "limit": limit,
         }
-        return self._table(to_request("fits", FitOptions, options, **fields))
+        return self._table(_checked("fits", FitOptions, options, **fields))
 
     def _changes(
         self, pattern: str = "*", *, since: Any = None, **options: Unpack[FitOptions]
     ) -> Steps[ChangedFits]:
         """The fits that changed since an earlier call's `mark`."""
-        request = to_request("changes", FitOptions, options, pattern=pattern, since=since)
+        request = _checked("changes", FitOptions, options, pattern=pattern, since=since)
         reply = yield from self._outbox.query(request)
         return ChangedFits(
             list(map(Fit.from_dict, reply["fits"])), reply["mark"], reply["complete"]
@@ -165,16 +184,16 @@ class Calls:
         `shift` is added to the times of `y`, or of each stream that it names.
         """
         fields = {"y": y, "x": x, "every": every, "shift": shift, "min_samples": min_samples}
-        reply = yield from self._outbox.query(to_request("relate", FitOptions, options, **fields))
+        reply = yield from self._outbox.query(_checked("relate", FitOptions, options, **fields))
         return Fit.from_dict(reply["fit"])
 
     def _samples(self, stream: str, **span: Unpack[SpanOptions]) -> Steps[Table]:
         """The kept rows in a span, oldest first."""
-        return self._table(to_request("samples", SpanOptions, span, stream=stream))
+        return self._table(_checked("samples", SpanOptions, span, stream=stream))
 
     def _history(self, stream: str, **span: Unpack[SpanOptions]) -> Steps[Table]:
         """The buckets of older samples in a span: their times, counts and means."""
-        return self._table(to_request("history", SpanOptions, span, stream=stream))
+        return self._table(_checked("history", SpanOptions, span, stream=stream))
 
     def _streams(self, pattern: str = "*") -> Steps[Table]:
         """The names, sizes, ages and skip counts of the matching streams."""
@@ -223,6 +242,7 @@ class Calls:
         *,
         once: str | None = None,
         replace: bool = False,
+        force: bool = False,
         cursor: Cursor | None = None,
     ) -> Steps[int]:
         """Add exported streams. Returns how many were merged.
@@ -233,6 +253,8 @@ class Calls:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise BadRequest("merge needs the bytes that export returned")
         request: Message = {"op": "merge", "data": bytes(data), "replace": replace}
+        if force:
+            request["force"] = True
         if once is not None:
             request["once"] = {"key": check_text(once, "once"), "digest": adding.digest([data])}
         if cursor is not None:

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, Self, Unpack
 from livefit.calls import Call, Calls, P
 from livefit.delivery import adding
 from livefit.delivery.adding import ABSENT
+from livefit.delivery.callers import here
 from livefit.delivery.connection import T
 from livefit.frames import mapping as frames
 from livefit.frames.mapping import FrameMapping, Label, XColumns, YColumns
@@ -48,14 +49,14 @@ class Client(Calls):
             inputs = outbox.inputs_of.get(stream)
             if (inputs is PLAIN and type(x) is float) or (inputs is TREND and x is ABSENT):
                 singles = outbox.singles
-                singles += (stream, x if inputs else None, y, time_ns())
+                singles += (stream, x if inputs else None, y, time_ns(), here.thread)
                 if len(singles) >= outbox.attend_at and outbox.attend():
-                    self._connection.run(outbox.wait_for_room())
+                    self._connection.run(outbox.follow_up())
                 return
         if outbox.gated:
             self._connection.run(outbox.admit())
         if adding.add(outbox, stream, x, y, weight, time, once):
-            self._connection.run(outbox.wait_for_room())
+            self._connection.run(outbox.follow_up())
 
     def add_frame(
         self,
@@ -74,7 +75,8 @@ class Client(Calls):
         name columns; `x` may also map the names of inputs to columns.
         """
         mapping = FrameMapping(stream, x, y, time, weight)
-        self._connection.run(frames.add(self._outbox, mapping, mapping.samples(frame), once))
+        samples = mapping.samples(frame, clock=self._outbox.wall_clock)
+        self._connection.run(frames.add(self._outbox, mapping, samples, once))
 
     def watch(
         self, pattern: str = "*", *, every: Duration = 1.0, **options: Unpack[FitOptions]

@@ -18,7 +18,7 @@ class Error(Exception):
 
 
 class Timeout(Error):
-    """The daemon did not answer in time. The client still holds what it was given."""
+    """The daemon did not answer in time. The client still holds the samples it was given."""
 
     code = "timeout"
 
@@ -30,7 +30,7 @@ class UnknownStream(Error):
 
 
 class Refused(Error):
-    """The request was not carried out, and changed nothing."""
+    """What the message names was not carried out. It says if other samples were stored."""
 
     code = "refused"
 
@@ -42,7 +42,7 @@ class BadRequest(Refused, ValueError, TypeError):
 
 
 class Denied(Error):
-    """The key is missing, unknown, revoked or lacks the role."""
+    """The key is missing, unknown, revoked or lacks the role, or the socket is not permitted."""
 
     code = "denied"
 

@@ -2,7 +2,7 @@
 
 There is no I/O thread to hand work to: any thread that waits moves the messages, under one lock,
 and sleeps outside it. Waiting is written as generators that yield how long to sleep, so `Client`
-and `AsyncClient` share all of it.
+and `AsyncClient` share all of it. A signal handler may enter at any call: see `session`.
 """
 
 import math
@@ -57,12 +57,16 @@ class Connection:
         self.endpoint, self.timeout, self._key = endpoint, timeout, key
         self.state = IDLE
 
-    def start(self, session: Session, count_buffered: Callable[[], int]) -> None:
+    def start(
+        self, session: Session, lock: "threading.RLock", count_buffered: Callable[[], int]
+    ) -> None:
         """Carry a new session: at first, and after a fork. Failures count the buffered samples."""
-        self.state, self.lock = TRANSITIONS[self.state]["start"], threading.RLock()
+        self.state, self.lock = TRANSITIONS[self.state]["start"], lock
         self.session, self._count_buffered = session, count_buffered
         self.waiters = 0
         self._socket: Socket | None = None
+        self._uses = 0
+        """How many calls are using the socket. Under the lock, only a signal handler finds any."""
         self._answers: dict[int, Message | None] = {}
         self._disconnections = 0
         self._events_due = 0.0
@@ -101,7 +105,8 @@ class Connection:
             if answers[message_id] is not None:
                 return True
             now = time.monotonic()
-            if (sent_on != self._disconnections or now > resend_at) and self._open().send(request):
+            self.check_open()
+            if (sent_on != self._disconnections or now > resend_at) and self._send(request):
                 sent_on, resend_at, patience = self._disconnections, now + patience, 2 * patience
             return False
 
@@ -111,24 +116,34 @@ class Connection:
             answer = answers.pop(message_id)
         return answer or {}
 
-    def wait(self, done: Callable[[], bool], timeout: float | None = None) -> Steps[None]:
-        """Move messages until `done`. The timeout counts from the last acknowledgement."""
+    def wait(
+        self,
+        done: Callable[[], bool],
+        timeout: float | None = None,
+        progress: Callable[[], int] | None = None,
+    ) -> Steps[None]:
+        """Move messages until `done`. The timeout counts from the last progress, or reply."""
+        progress = progress or self._count_replies
         timeout = self.timeout if timeout is None else timeout
         began = since = time.monotonic()
-        replies = self.session.replies
+        replies = progress()
         with self.lock:
             if done():
                 return
+            if self._uses:  # the call that was interrupted may have a reply in its hands
+                self.session.rewind()
             self.waiters += 1
         try:
             while True:
                 with self.lock:
-                    self.pump()
+                    self._pump()
                     if done():
                         return
+                    if self.state is CLOSED:  # perhaps by a handler, since `done` was asked
+                        return None if done() else self.check_open()
                 now = time.monotonic()
-                if replies != self.session.replies:
-                    since, replies = now, self.session.replies
+                if replies != progress():
+                    since, replies = now, progress()
                 if self._denied_at >= began or now - since >= timeout:
                     raise self._failure(self._denied_at >= began, timeout)
                 # Another thread may take our wake-up, so naps are short at first.
@@ -137,27 +152,18 @@ class Connection:
             with self.lock:
                 self.waiters -= 1
 
+    def _count_replies(self) -> int:
+        return self.session.replies
+
     def pump(self) -> None:
         """Send and receive what can be, without blocking. The caller holds the lock."""
-        socket, now = self._open(), time.monotonic()
-        if now >= self._events_due or self.state is not CONNECTED:
-            self._events_due = now + _EVENT_SECONDS
-            self._follow_events(socket, now)
-            if self.state is DENIED:
-                return
-        if self.session.held:
-            self.session.transmit(socket.send, now)
-        for reply in socket.receive():
-            if reply.get("id") in self._answers:
-                self._answers[reply["id"]] = reply
-            else:
-                self.session.receive(reply, now)
-                self.session.transmit(socket.send, now)
+        self.check_open()
+        self._pump()
 
     def pump_unless_denied(self) -> None:
         """For callers that come often, and must not keep knocking on a daemon that said no."""
         if time.monotonic() > self._denied_at + RETRY_SECONDS:
-            self.pump()
+            self._pump()
 
     def close(self) -> None:
         with self.lock:
@@ -165,16 +171,47 @@ class Connection:
             if socket:
                 producer = None if self.session.held else self.session.producer
                 goodbye = {"op": "goodbye", "producer": producer, "reply": False}
-                socket.close(linger_ms=100 if producer and socket.send(goodbye) else 0)
+                linger_ms = 100 if producer and socket.send(goodbye) else 0
+                if not self._uses:  # else its finalizer closes it
+                    socket.close(linger_ms)
 
-    def _open(self) -> Socket:
-        if self._socket is None:
-            self.check_open()
-            self._socket = Socket(self.endpoint, self._key)
-            self.state = TRANSITIONS[self.state]["open"]
-            weakref.finalize(self, _log_unseen_refusal, self.session, os.getpid())
+    def _pump(self) -> None:
+        self._uses += 1
+        try:
+            socket, session, now = self._open(), self.session, time.monotonic()
+            if socket and (now >= self._events_due or self.state is not CONNECTED):
+                self._events_due = now + _EVENT_SECONDS
+                self._follow_events(socket, now)
+            if socket is None or socket is not self._socket:
+                return
+            if session.held or session.backlog.parts:
+                session.transmit(socket.send, now)
+            for reply in socket.receive():
+                if (message_id := reply.get("id", -1)) in self._answers:
+                    self._answers[message_id] = reply
+                else:
+                    session.receive(reply, now)
+                    session.transmit(socket.send, now)
+        finally:
+            self._uses -= 1
+
+    def _send(self, message: Message) -> bool:
+        self._uses += 1
+        try:
+            socket = self._open()
+            return socket is not None and socket.send(message)
+        finally:
+            self._uses -= 1
+
+    def _open(self) -> Socket | None:
+        """None once the connection is closed."""
+        if self._socket is None and self.state is not CLOSED:
+            socket = Socket(self.endpoint, self._key)
             # Not at exit, when the user's own handlers may still need the socket.
-            weakref.finalize(self, self._socket.close).atexit = False
+            weakref.finalize(self, socket.close).atexit = False
+            weakref.finalize(self, _log_unseen_refusal, self.session, os.getpid())
+            if "open" in TRANSITIONS[self.state]:
+                self._socket, self.state = socket, TRANSITIONS[self.state]["open"]
         return self._socket
 
     def _follow_events(self, socket: Socket, now: float) -> None:
@@ -186,28 +223,49 @@ class Connection:
             else:
                 self._disconnections += 1
                 self.session.rewind()
+            if socket is not self._socket:
+                return
             self.state = TRANSITIONS[self.state][event]
             if self.state is DENIED:  # a refused socket never tries again
                 self._socket, self._denied_at = None, now
-                socket.close()
+                if self._uses == 1:
+                    socket.close()
                 return
 
     def _failure(self, denied: bool, timeout: float) -> Error:
-        daemon = f"the daemon at {self.endpoint}"
+        daemon, session = f"the daemon at {self.endpoint}", self.session
         kind: type[Error] = Timeout
         if denied or self._hang_ups >= _TELLING_HANG_UPS:
             kind = Denied
             cause = f"{daemon} did not accept this key" if self._key else f"{daemon} needs a key"
             cause += "" if denied else ", or is another program: it hangs up on every greeting"
-        elif self.session.trouble:
-            cause = self.session.trouble
+        elif session.trouble:
+            cause = session.trouble
         elif self.state is CONNECTED:
-            cause = f"{daemon} did not answer within {timeout:g} s"
+            no_room = session.short_of_room and (session.backlog.cause or session.resent.cause)
+            cause = no_room or f"{daemon} did not answer within {timeout:g} s"
+        elif barrier := _lacking_permission(self.endpoint):
+            kind = Denied
+            cause = f"permission denied: this user may not {barrier}, so it cannot reach {daemon}"
         else:
             cause = f"no daemon answers at {self.endpoint}; start one with `livefit serve`"
         with self.lock:
             held = self.session.held_samples + self._count_buffered()
         return kind(cause + (f"; {held:,} samples are unconfirmed" if held else ""))
+
+
+def _lacking_permission(endpoint: str) -> str:
+    """What keeps this user from an ipc socket, if anything. ZeroMQ only tries again, in silence."""
+    if not endpoint.startswith("ipc://"):
+        return ""
+    path = endpoint.removeprefix("ipc://")
+    try:
+        os.stat(path)
+    except PermissionError:
+        return f"enter a folder on the way to {path}"
+    except (OSError, ValueError):
+        return ""
+    return "" if os.access(path, os.W_OK, effective_ids=True) else f"write to the socket {path}"
 
 
 def _log_unseen_refusal(session: Session, pid: int) -> None:

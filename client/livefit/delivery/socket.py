@@ -17,6 +17,7 @@ SocketEvent = Literal["connected", "disconnected", "denied", "hung up"]
 # Plain integers: arithmetic on pyzmq's enums costs more than a send.
 _EVENTS, _NOBLOCK, _MORE = int(zmq.EVENTS), int(zmq.NOBLOCK), int(zmq.SNDMORE)
 _POLLIN, _POLLOUT = int(zmq.POLLIN), int(zmq.POLLOUT)
+_EVENT_BYTES = 6
 _WATCHED: dict[int, SocketEvent] = {
     zmq.EVENT_HANDSHAKE_SUCCEEDED: "connected",
     zmq.EVENT_DISCONNECTED: "disconnected",
@@ -72,8 +73,14 @@ class Socket:
             yield reply
 
     def events(self) -> Iterator[SocketEvent]:
-        while self._monitor.poll(0):
-            yield _WATCHED[int.from_bytes(self._monitor.recv_multipart()[0][:2], "little")]
+        """Frame by frame, because a signal handler may take the rest of a message."""
+        while self._monitor.get(_EVENTS) & _POLLIN:  # type: ignore[operator]
+            try:
+                frame = self._monitor.recv(_NOBLOCK)
+            except zmq.Again:
+                return
+            if len(frame) == _EVENT_BYTES:  # the other kind holds the endpoint
+                yield _WATCHED[int.from_bytes(frame[:2], "little")]
 
     def close(self, linger_ms: int = 0) -> None:
         if os.getpid() == self._pid and not self._context.closed:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from livefit.delivery import adding
 from livefit.delivery.connection import Steps
 from livefit.delivery.outbox import Outbox
+from livefit.delivery.wall_clock import WallClock
 from livefit.errors import BadRequest, shown
 from livefit.frames.series import NULL, Coded, series_of
 from livefit.frames.template import NameTemplate
@@ -64,7 +65,9 @@ class FrameMapping:
         labels = [*self.keys, *self.x, *self.y, self.time, self.weight]
         return [label for label in dict.fromkeys(labels) if label is not None]
 
-    def samples(self, frame: Any, now: int | None = None) -> FrameSamples:
+    def samples(
+        self, frame: Any, now: int | None = None, clock: WallClock | None = None
+    ) -> FrameSamples:
         """The arrays may share memory with the frame. With no time column, the time is `now`."""
         outputs = [series_of(frame, label).floats() for label in self.y]
         count = len(outputs[0])
@@ -79,7 +82,9 @@ class FrameMapping:
             [series_of(frame, label).floats()[rows] for label in self.x],
             y,
             None if self.weight is None else series_of(frame, self.weight).floats()[rows],
-            (now or time_ns()) if self.time is None else series_of(frame, self.time).times()[rows],
+            (now or time_ns())
+            if self.time is None
+            else series_of(frame, self.time).times(clock, self.stream)[rows],
         )
         return FrameSamples(batch, count * len(outputs) - len(y))
 
@@ -110,7 +115,7 @@ def add(
         with outbox.lock:
             outbox.session.tally({"skips": {"missing": skips}})
     if outbox.attend():
-        yield from outbox.wait_for_room()
+        yield from outbox.follow_up()
 
 
 def _labels(given: Any, what: str) -> list[Label]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from livefit.delivery.wall_clock import WallClock
 from livefit.errors import BadRequest, shown
 from livefit.frames.iso import iso_times
 from livefit.values.floats import Floats, Ints, to_floats
@@ -37,12 +38,16 @@ class Series(ABC):
             return to_floats(self._array(), self._what)
         return np.where(filled[1], np.nan, to_floats(filled[0], self._what))
 
-    def times(self) -> Ints:
-        """The values as nanoseconds, with `MISSING` where null."""
-        if not self._holds_text():
-            return np.asarray(to_times(self._array(), self._what))
-        codes, texts = self.coded()
-        return np.append(iso_times(texts, self._what), MISSING).take(codes)
+    def times(self, clock: WallClock | None = None, stream: str | None = None) -> Ints:
+        """The values as nanoseconds, with `MISSING` where null. A `clock` refuses local ones."""
+        if self._holds_text():
+            codes, texts = self.coded()
+            times = np.append(iso_times(texts, self._what), MISSING).take(codes)
+        else:
+            times = np.asarray(to_times(self._array(), self._what))
+        if clock:
+            clock.check(self._data, times, self._what, stream)
+        return times
 
     def keys(self) -> Coded:
         """For streams' names: a float32 is 0.1, as a file would show it, not 0.10000000149."""

@@ -1,29 +1,34 @@
 """Sends samples to the daemon and keeps the account."""
 
 import logging
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from threading import Event
-from time import time_ns
+from time import monotonic, time_ns
 from typing import NamedTuple
 
 import numpy as np
 
-from livefit import Client, Timeout
+from livefit import Client, Receipt, Timeout
 from livefit.calls import Cursor
-from livefit.delivery.session import Change
+from livefit.delivery.change import Change
 from livefit.errors import shown
+from livefit.values import limits
 from livefit.values.batch import Batch, make_batch
 from livefit.values.floats import Ints
 from livefit.values.times import MISSING
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.raw import Fault, Faults
 from livefitd.feeds.samples import Output, Samples
+from livefitd.feeds.sources.pace import Pace
 from livefitd.feeds.tally import LISTED_LINES, Tally
+from livefitd.stats.screen import REASONS
 
 log = logging.getLogger("livefitd.feeds")
 
 _CHANGE_BYTES = 4 << 20
+_OVERDUE_SECONDS = 2.0
+"""Twice the time in which the daemon commits what nobody waits for."""
 
 
 class _Sent(NamedTuple):
@@ -31,12 +36,17 @@ class _Sent(NamedTuple):
     lines: Ints
     blanks: Ints
     """The rows that went only so that their stream counts a skip."""
+    at: float
 
 
 class Feeder:
     def __init__(self, client: Client, mapping: Mapping, tally: Tally) -> None:
         self.client, self.tally, self._mapping = client, tally, mapping
         self._sent: deque[_Sent] = deque()
+        self._counted: Counter[str] = Counter()
+        """How much of the client's next receipt is in the tally already, or does not belong."""
+        self._sent_bytes = self._late_bytes = 0
+        """The size of `_sent`, and of what has had to wait for memory since the last receipt."""
 
     def send(
         self,
@@ -64,7 +74,10 @@ class Feeder:
                 if prepared := self._prepare(samples, output, part):
                     batch, lines, blanks = prepared
                     move = cursor(output.y, int(rows.lines[part][-1])) if cursor else None
-                    self._sent.append(_Sent(self.client.submit(batch, move), lines, blanks))
+                    self._sent_bytes += batch.size_bytes
+                    self._sent.append(
+                        _Sent(self.client.submit(batch, move), lines, blanks, monotonic())
+                    )
         self._collect()
 
     def settle(self, patient_until: Event | None = None) -> None:
@@ -72,14 +85,28 @@ class Feeder:
         warned = False
         while True:
             try:
-                self.client.flush()
-                return self._collect()
+                receipt = self.client.flush()
+                self._collect()
+                return self._count_late(receipt)
             except Timeout as error:
                 if patient_until is None or patient_until.is_set():
                     raise
                 if not warned:
                     log.warning("still trying: %s", error)
                 warned = True
+
+    def pace(self, stop: Event) -> Pace:
+        """For a live source, which waits only when the daemon is away or the client is filling."""
+
+        def poll() -> bool:
+            self._collect()
+            overdue = self._sent and monotonic() > self._sent[0].at + _OVERDUE_SECONDS
+            held_bytes = self._late_bytes + self._sent_bytes
+            if overdue or held_bytes > limits.CLIENT_BUFFER_BYTES // 2:
+                self.settle(stop)
+            return not self._sent and not self._late_bytes
+
+        return Pace(poll, lambda: self.settle(stop))
 
     def _prepare(
         self, samples: Samples, output: Output, part: slice
@@ -128,15 +155,33 @@ class Feeder:
 
     def _collect(self) -> None:
         while self._sent and self._sent[0].change.done:
-            change, lines, blanks = self._sent.popleft()
-            if change.reply is None or "refused" in change.reply:
+            change, lines, blanks, _ = self._sent.popleft()
+            self._sent_bytes -= change.size_bytes
+            if (reply := change.reply) is None or "refused" in reply:
                 self.client.flush()  # raises the refusal
                 continue
-            self.tally.added += change.reply["added"]
-            for reason, skips in change.reply.get("skips", {}).items():
+            if "no_room" in reply:
+                if not self._late_bytes:
+                    log.warning("holding samples for later: %s", reply["no_room"]["message"])
+                late = change.without_room(reply)
+                self._late_bytes += max(1, change.size_bytes * int(late.sum()) // len(late))
+                self._counted["missing"] += int(late[blanks].sum())
+                lines, blanks = lines[~late], np.cumsum(~late)[blanks[~late[blanks]]] - 1
+            self.tally.added += reply["added"]
+            self._counted["added"] += reply["added"]
+            for reason, skips in reply.get("skips", {}).items():
+                self._counted[reason] += skips["count"]
                 if count := skips["count"] - (len(blanks) if reason == "missing" else 0):
                     rows = np.setdiff1d(skips["rows"], blanks)
                     self.tally.skip(reason, count, lines[rows].tolist(), skips["message"])
+
+    def _count_late(self, receipt: Receipt) -> None:
+        """The client resends samples that found no room, so only its receipt tells their fate."""
+        if self._late_bytes:
+            self.tally.added += receipt.added - self._counted["added"]
+            for reason, count in (Counter(receipt.reasons) - self._counted).items():
+                self.tally.skip(reason, count, [], REASONS[reason])
+        self._counted, self._late_bytes = Counter(), 0
 
 
 def explain(samples: Samples, output: Output, row: int, mapping: Mapping) -> str:

@@ -1,16 +1,18 @@
 """Receives from an MQTT broker, in a session that outlives this process.
 
-A message is acknowledged only when the next batch is asked for, which the caller does once the
-daemon has it on disk. The broker delivers again what was not acknowledged.
+A message is acknowledged only once the daemon has it on disk, and the broker delivers again what
+was not. A broker lets only a few go unacknowledged, so a commit is hurried when more would wait.
 """
 
 import hashlib
 import logging
+import math
 import os
 import queue
 import socket
 import ssl
-from collections.abc import Generator
+import time
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from threading import Event
 from typing import Any, NamedTuple
@@ -18,6 +20,7 @@ from urllib.parse import unquote, urlsplit
 
 from livefit.errors import BadRequest, shown
 from livefitd.feeds.raw import FeedError
+from livefitd.feeds.sources.pace import UNPACED, Pace
 from livefitd.feeds.sources.packets import AT_ONCE, POLL_SECONDS, Packet, from_text
 
 log = logging.getLogger("livefitd.feeds")
@@ -25,6 +28,10 @@ log = logging.getLogger("livefitd.feeds")
 PASSWORD_VARIABLE = "LIVEFIT_MQTT_PASSWORD"
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _ANSWER_SECONDS = 10
+_MOST_UNACKNOWLEDGED = 10
+"""Half of what brokers usually allow, so that the other half arrives during the commit."""
+_PROMPT_SECONDS = 0.05
+"""A message that follows an acknowledgement this soon was probably waiting for it."""
 
 
 class Broker(NamedTuple):
@@ -71,6 +78,40 @@ def session_name(*identity: object) -> str:
     return "livefit" + digest.hexdigest()[:16]
 
 
+class Acknowledger:
+    """Acknowledges messages after their commit, which it hurries only for the broker's sake."""
+
+    def __init__(self, ack: Callable[[int, int], object], pace: Pace) -> None:
+        self._ack, self._pace = ack, pace
+        self._pending: list[tuple[int, int]] = []
+        self._acknowledged_at = -math.inf
+        self._allows_many = False
+        """Whether the broker has shown that it does. MQTT 3 has no way to ask."""
+
+    def add(self, messages: list[tuple[int, int]], arrived: float) -> None:
+        """Take the ids and QoS of messages that have been sent to the daemon."""
+        self._pending += messages
+        many = len(self._pending) >= _MOST_UNACKNOWLEDGED
+        self._allows_many |= many
+        held_back = not self._allows_many and arrived < self._acknowledged_at + _PROMPT_SECONDS
+        if many or (messages and held_back):
+            self.settle()
+
+    def poll(self) -> None:
+        if self._pace.poll():
+            self._acknowledge()
+
+    def settle(self) -> None:
+        self._pace.settle()
+        self._acknowledge()
+
+    def _acknowledge(self) -> None:
+        for message in self._pending:
+            self._ack(*message)
+            self._acknowledged_at = time.monotonic()
+        self._pending.clear()
+
+
 class Subscription:
     """With no `session`, the broker forgets this client when it leaves."""
 
@@ -95,7 +136,7 @@ class Subscription:
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_message, client.on_disconnect = self._on_message, self._on_disconnect
 
-    def receive(self, stop: Event) -> Generator[list[Packet], None, None]:
+    def receive(self, stop: Event, pace: Pace = UNPACED) -> Generator[list[Packet], None, None]:
         client, broker = self._client, self._broker
         try:
             client.connect(broker.host, broker.port)
@@ -103,14 +144,16 @@ class Subscription:
             raise FeedError(f"cannot reach the broker at {broker}: {error}") from None
         client.loop_start()
         try:
-            idle = 0.0
+            idle, acknowledger = 0.0, Acknowledger(client.ack, pace)
             while not stop.is_set():
                 if arrivals := self._take():
+                    arrived = time.monotonic()
                     yield [packet for packet, _, _ in arrivals]
-                    for _, mid, qos in arrivals:
-                        client.ack(mid, qos)
+                    acknowledger.add([(mid, qos) for _, mid, qos in arrivals if qos], arrived)
                 elif not self._subscribed and (idle := idle + POLL_SECONDS) > _ANSWER_SECONDS:
                     raise FeedError(f"{broker} does not answer as an MQTT broker")
+                acknowledger.poll()
+            acknowledger.settle()
         finally:
             self._closing.set()
             client.disconnect()

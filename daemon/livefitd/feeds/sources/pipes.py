@@ -10,6 +10,7 @@ from livefitd.feeds.formats.chunks import CHUNK_BYTES, Then, cut
 from livefitd.feeds.formats.text import read_text
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources.files import certain
+from livefitd.feeds.sources.pace import UNPACED, Pace
 
 _GATHER_SECONDS = 0.03
 _PAUSE_SECONDS = 0.1
@@ -17,17 +18,18 @@ _READ_BYTES = 1 << 20
 
 
 def pipe_samples(
-    source: IO[bytes], converter: Converter, stop: threading.Event
+    source: IO[bytes], converter: Converter, stop: threading.Event, pace: Pace = UNPACED
 ) -> Iterator[Samples]:
-    chunks = cut(_pieces(source, stop), converter.mapping.encoding)
+    chunks = cut(_pieces(source, stop, pace), converter.mapping.encoding)
     return (certain(converter.convert(rows)) for rows in read_text(chunks, converter.mapping))
 
 
-def _pieces(source: IO[bytes], stop: threading.Event) -> Iterator[tuple[bytes, Then]]:
+def _pieces(source: IO[bytes], stop: threading.Event, pace: Pace) -> Iterator[tuple[bytes, Then]]:
     """What arrives within a moment of each first byte: little if live, much from `cat`."""
     arrivals: queue.Queue[bytes | OSError] = queue.Queue(64)
     threading.Thread(target=_read, args=(source, arrivals), daemon=True).start()
     while not stop.is_set():
+        pace.poll()
         parts: list[bytes] = []
         size, due = 0, time.monotonic() + _PAUSE_SECONDS
         while size < CHUNK_BYTES and (seconds := due - time.monotonic()) > 0:

@@ -14,6 +14,7 @@ from livefit.delivery.socket import keep_alive
 from livefit.errors import shown
 from livefitd.feeds.formats.objects import UNDECODABLE
 from livefitd.feeds.raw import FeedError
+from livefitd.feeds.sources.pace import UNPACED, Pace
 from livefitd.feeds.sources.packets import AT_ONCE, LARGEST_BYTES, POLL_SECONDS, Packet, from_text
 
 log = logging.getLogger("livefitd.feeds")
@@ -23,7 +24,13 @@ _BATCH_BYTES = 4 << 20
 
 
 def receive(
-    endpoint: str, *, subscribe: bool, topics: Sequence[str], bind: bool, stop: Event
+    endpoint: str,
+    *,
+    subscribe: bool,
+    topics: Sequence[str],
+    bind: bool,
+    stop: Event,
+    pace: Pace = UNPACED,
 ) -> Generator[list[Packet], None, None]:
     with zmq.Context() as context, context.socket(zmq.SUB if subscribe else zmq.PULL) as socket:
         socket.linger = 0
@@ -42,6 +49,7 @@ def receive(
             raise FeedError(f"cannot use {shown(endpoint)}: {error.strerror}") from None
         log.info("%s %s", "listening on" if bind else "receiving from", endpoint)
         while not stop.is_set():
+            pace.poll()
             packets: list[Packet] = []
             size = 0
             while len(packets) < AT_ONCE and size < _BATCH_BYTES:

@@ -1,0 +1,15 @@
+"""How a live source keeps in step with the daemon, without asking for a commit at each arrival."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Pace(NamedTuple):
+    poll: Callable[[], bool]
+    """Whether all that was yielded is on disk. Call it at every turn: it may raise, or wait."""
+    settle: Callable[[], None]
+    """Commit now, and wait for it."""
+
+
+UNPACED = Pace(lambda: True, lambda: None)
+"""For a dry run."""
