@@ -50,7 +50,7 @@ class Change:
 
     def streams(self) -> list[str]:
         names = self.request.get("stream", "")
-        return (names.decode() if isinstance(names, bytes) else names).split(SEPARATOR)  # type: ignore[no-any-return]
+        return (names.decode() if isinstance(names, bytes) else names).split(SEPARATOR)
 
     def batch(self) -> Batch:
         """The samples of an add: the reverse of `Batch.to_request`."""

@@ -32,19 +32,19 @@ class _Guard:
         try:
             self._flush()
         finally:
-            signal.raise_signal(signal.SIGTERM)
+            os.kill(os.getpid(), signal.SIGTERM)
 
     def _watch(self) -> None:
         """The main thread runs no handler while it is in C, and the parent would wait for ever."""
         while signals := os.read(self._alarm, 256):
             if signal.SIGTERM in signals:
                 time.sleep(_GRACE_SECONDS)
-                if signal.getsignal(signal.SIGTERM) is self:
+                if _is_guarded():
                     self._flush()
                     os._exit(128 + signal.SIGTERM)
 
     def remove(self) -> None:
-        if signal.getsignal(signal.SIGTERM) is self:
+        if _is_guarded():
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if (other := signal.set_wakeup_fd(-1)) != self._bell:
             signal.set_wakeup_fd(other)
@@ -71,7 +71,11 @@ def may_die_unflushed(flush: Callable[[], None]) -> bool:
         if not _guards:
             _guards.append(_Guard(flush))
         signal.signal(signal.SIGTERM, _guards[0])
-    return in_pool and not isinstance(signal.getsignal(signal.SIGTERM), _Guard)
+    return in_pool and not _is_guarded()
+
+
+def _is_guarded() -> bool:
+    return isinstance(signal.getsignal(signal.SIGTERM), _Guard)
 
 
 def _before_fork() -> None:
