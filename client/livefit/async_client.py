@@ -67,9 +67,10 @@ def _wake(sleepers: "set[asyncio.Future[None]]") -> None:
 
 def _claim() -> Caller:
     """From now on this task hears of its own refusals, and not of its parent's."""
-    task = sys.modules["asyncio"].current_task()  # an import statement would slow each add
-    if adding_task.get() is not task:
-        adding_task.set(task)
+    current_task = sys.modules["asyncio"].current_task  # an import statement would slow each add
+    task = adding_task.get()
+    if task is None or current_task(task.get_loop()) is not task:
+        adding_task.set(task := current_task())
     return task
 
 
@@ -107,7 +108,7 @@ class AsyncClient(Calls):
         else:
             if outbox.gated:
                 await _run(self._connection, outbox.admit())
-            must_wait = adding.add(outbox, stream, x, y, weight, time, once)
+            must_wait = adding.add(outbox, task, stream, x, y, weight, time, once)
         if must_wait:
             await _run(self._connection, outbox.follow_up())
         if monotonic() > self._turn_ends:

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, Self, Unpack
 from livefit.calls import Call, Calls, P
 from livefit.delivery import adding
 from livefit.delivery.adding import ABSENT
-from livefit.delivery.callers import here
+from livefit.delivery.callers import noted_thread, this_thread
 from livefit.delivery.connection import T
 from livefit.frames import mapping as frames
 from livefit.frames.mapping import FrameMapping, Label, XColumns, YColumns
@@ -43,19 +43,21 @@ class Client(Calls):
 
         The samples are copied and sent in the background; `flush` waits for the daemon's disk.
         """
-        outbox = self._outbox
+        outbox, thread = self._outbox, noted_thread()
         if type(y) is float and time is weight is once is None and type(stream) is str:
             # Even one more function call would halve the rate of the commonest use.
             inputs = outbox.inputs_of.get(stream)
-            if (inputs is PLAIN and type(x) is float) or (inputs is TREND and x is ABSENT):
+            if thread and (
+                (inputs is PLAIN and type(x) is float) or (inputs is TREND and x is ABSENT)
+            ):
                 singles = outbox.singles
-                singles += (stream, x if inputs else None, y, time_ns(), here.thread)
+                singles += (stream, x if inputs else None, y, time_ns(), thread)
                 if len(singles) >= outbox.attend_at and outbox.attend():
                     self._connection.run(outbox.follow_up())
                 return
         if outbox.gated:
             self._connection.run(outbox.admit())
-        if adding.add(outbox, stream, x, y, weight, time, once):
+        if adding.add(outbox, thread or this_thread(), stream, x, y, weight, time, once):
             self._connection.run(outbox.follow_up())
 
     def add_frame(

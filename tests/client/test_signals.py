@@ -1,6 +1,5 @@
 """A signal handler that uses the client, and SIGTERM in a multiprocessing child."""
 
-import asyncio
 import itertools
 import signal
 import subprocess
@@ -60,7 +59,10 @@ def test_a_handler_may_use_the_client_at_any_place(client, monkeypatch, call):
         used = livefit.Client(client.endpoint)
         if place % 2:  # otherwise the handler may also interrupt connecting
             used.drop("nothing")
-        with suppress(livefit.Refused if call == "close" else ()), Interruption(place, handler) as at:
+        with (
+            suppress(livefit.Refused if call == "close" else ()),
+            Interruption(place, handler) as at,
+        ):
             add(0.0)
             add(1.0)
             add(2.0, weight=2)

@@ -8,6 +8,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from livefit.delivery.callers import Caller
 from livefit.delivery.change import PARTIAL, partial_pieces
 from livefit.delivery.outbox import Outbox
 from livefit.errors import BadRequest
@@ -27,10 +28,12 @@ _NO_X: Message = {"x": None}
 _SCALARS = (float, int, np.number)
 
 
-def add(outbox: Outbox, stream: Any, x: Any, y: Any, weight: Any, time: Any, once: Any) -> bool:
+def add(
+    outbox: Outbox, caller: Caller, stream: Any, x: Any, y: Any, weight: Any, time: Any, once: Any
+) -> bool:
     """Take samples that `outbox.admit` has made room for. Says whether to `follow_up`."""
     if once is None and type(stream) is str and (y is None or isinstance(y, _SCALARS)):
-        _add_row(outbox, stream, x, y, weight, time)
+        _add_row(outbox, caller, stream, x, y, weight, time)
     elif y is ABSENT:
         raise BadRequest("add needs y: add(stream, x, y), or add(stream, y=y) for a trend")
     else:
@@ -91,7 +94,9 @@ def _by_stream(batch: Batch) -> list[Batch]:
     return [batch._replace(streams=[stream]).take(own) for stream, own in rows.items()]
 
 
-def _add_row(outbox: Outbox, stream: str, x: Any, y: Any, weight: Any, time: Any) -> None:
+def _add_row(
+    outbox: Outbox, caller: Caller, stream: str, x: Any, y: Any, weight: Any, time: Any
+) -> None:
     known = outbox.inputs_of.get(stream)
     if known is None:
         check_stream_name(stream)
@@ -102,12 +107,12 @@ def _add_row(outbox: Outbox, stream: str, x: Any, y: Any, weight: Any, time: Any
     if x is None and known is None:
         _add_without_x(outbox, make_batch(stream, None, output, weight, moment), None, True)
     elif weight is None and inputs is known and (inputs is PLAIN or inputs is TREND):
-        outbox.singles += (stream, values[0] if values else None, output, moment, outbox.caller())
+        outbox.singles += (stream, values[0] if values else None, output, moment, caller)
     else:
         weight = None if weight is None else to_float(weight, "weight")
         if inputs is not known:
             _note_inputs(outbox, stream, inputs)
-        outbox.buffer.append_row(outbox.caller(), inputs, stream, (values, output, weight, moment))
+        outbox.buffer.append_row(caller, inputs, stream, (values, output, weight, moment))
 
 
 def _row_inputs(x: Any, known: Inputs | None) -> tuple[Inputs, list[float]]:

@@ -11,19 +11,19 @@ Owners = dict[Caller, set[str]]
 """The streams that each caller added to. A sole caller's need not be listed."""
 
 
-class _Here(threading.local):
-    def __init__(self) -> None:
-        self.thread = threading.current_thread()
-
-
-here = _Here()
+_thread: ContextVar[Caller] = ContextVar("livefit_thread", default=None)
+noted_thread = _thread.get
+"""`this_thread`, or None before its first call. It costs a quarter of a thread-local."""
 
 adding_task: ContextVar[Caller] = ContextVar("livefit_adding_task", default=None)
 """A task that has added nothing speaks for the one that started it, as `wait_for` needs."""
 
 
 def this_thread() -> Caller:
-    return here.thread
+    """A thread that was handed another's context, as by `to_thread`, speaks for that one."""
+    if (thread := _thread.get()) is None:
+        _thread.set(thread := threading.current_thread())
+    return thread
 
 
 def has_ended(caller: Caller) -> bool:

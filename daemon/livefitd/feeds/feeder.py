@@ -22,7 +22,6 @@ from livefitd.feeds.raw import Fault, Faults
 from livefitd.feeds.samples import Output, Samples
 from livefitd.feeds.sources.pace import Pace
 from livefitd.feeds.tally import LISTED_LINES, Tally
-from livefitd.stats.screen import REASONS
 
 log = logging.getLogger("livefitd.feeds")
 
@@ -180,7 +179,7 @@ class Feeder:
         if self._late_bytes:
             self.tally.added += receipt.added - self._counted["added"]
             for reason, count in (Counter(receipt.reasons) - self._counted).items():
-                self.tally.skip(reason, count, [], REASONS[reason])
+                self.tally.skip(reason, count, [], "the daemon skipped it after a wait for memory")
         self._counted, self._late_bytes = Counter(), 0
 
 
