@@ -1,6 +1,9 @@
 import os
 import signal
+import socket
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -8,6 +11,8 @@ from brokers import Mosquitto, program
 from feeding import Live, count, skips
 
 from daemons import Daemon, eventually
+from livefitd.feeds.sources.mqtt import Subscription, parse_broker
+from livefitd.feeds.sources.pace import Pace
 
 pytestmark = pytest.mark.integration
 
@@ -69,6 +74,27 @@ def test_a_feed_outlasts_its_broker(feed, tmp_path):
             broker.publish("a", "1")
             eventually(lambda: count(feed.client, "a"))
             assert live.stop()["added"] == 1
+
+
+def test_a_message_that_comes_again_after_a_reconnection_counts_once(tmp_path):
+    got, stop = [], threading.Event()
+    with Mosquitto(tmp_path) as broker:
+        address = parse_broker(f"mqtt://127.0.0.1:{broker.port}/a", None, None, None)
+        subscription = Subscription(address, "session", timed=False)
+        batches = subscription.receive(stop, Pace(lambda: False, lambda: None))  # no commit comes
+        with ThreadPoolExecutor() as pool:
+            pool.submit(lambda: [got.extend(each.record for each in some) for some in batches])
+            try:
+                eventually(lambda: "Sending SUBACK" in broker.log)
+                broker.publish("a", "1")
+                eventually(lambda: got)
+                subscription._client.socket().shutdown(socket.SHUT_RDWR)
+                eventually(lambda: broker.log.count("Sending SUBACK") == 2)
+                broker.publish("a", "2")
+                eventually(lambda: 2 in got)
+            finally:
+                stop.set()
+        assert got == [1, 2] and "Sending PUBLISH to session (d1" in broker.log
 
 
 def test_credentials_and_tls(feed, tmp_path):

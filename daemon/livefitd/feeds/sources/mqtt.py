@@ -12,6 +12,7 @@ import queue
 import socket
 import ssl
 import time
+from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from threading import Event
@@ -124,6 +125,7 @@ class Subscription:
         self._broker, self._timed = broker, timed
         self._resumed = self._subscribed = False
         self._arrivals: queue.Queue[Any] = queue.Queue(2 * AT_ONCE)
+        self._recent: deque[tuple[int, str, bytes]] = deque(maxlen=2 * _MOST_UNACKNOWLEDGED)
         self._closing = Event()
         self._client = client = Client(
             CallbackAPIVersion.VERSION2, session or "", clean_session=not session, manual_ack=True
@@ -148,7 +150,8 @@ class Subscription:
             while not stop.is_set():
                 if arrivals := self._take():
                     arrived = time.monotonic()
-                    yield [packet for packet, _, _ in arrivals]
+                    if packets := [packet for packet, _, _ in arrivals if packet]:
+                        yield packets
                     acknowledger.add([(mid, qos) for _, mid, qos in arrivals if qos], arrived)
                 elif not self._subscribed and (idle := idle + POLL_SECONDS) > _ANSWER_SECONDS:
                     raise FeedError(f"{broker} does not answer as an MQTT broker")
@@ -159,7 +162,7 @@ class Subscription:
             client.disconnect()
             client.loop_stop()
 
-    def _take(self) -> list[tuple[Packet, int, int]]:
+    def _take(self) -> list[tuple[Packet | None, int, int]]:
         arrivals: list[Any] = []
         with suppress(queue.Empty):
             while len(arrivals) < AT_ONCE:
@@ -195,6 +198,11 @@ class Subscription:
             log.info("subscribed to %s at %s", shown(self._broker.topic), self._broker)
 
     def _on_message(self, _: Any, __: Any, packet: Any) -> None:
+        # A reconnection brings again what was waiting for its commit, which needs only its ack.
+        identity = packet.mid, packet.topic, packet.payload
+        if packet.dup and identity in self._recent:
+            return self._put((None, packet.mid, packet.qos))
+        self._recent.append(identity)
         # Every subscription brings the retained messages again, so only the first can use them.
         stale = bool(packet.retain) and (self._resumed or not self._timed)
         self._put((Packet(packet.topic, from_text(packet.payload), stale), packet.mid, packet.qos))
