@@ -96,7 +96,10 @@ _REQUESTS = [
         "pattern": "*",
         "settings": {"half_life": None, "missing": {"y": [1]}, "valid": {"y": [0, 1]}},
     },
-    {"op": "merge", "data": b"livefit", "replace": True},
+    {"op": "merge", "data": b"livefit", "replace": True, "force": True},
+    {"op": "flush", "hurry": False},
+    {"op": "add", "stream": "t", "x": None, "y": [1], "time": [msgpack.Timestamp(T, 1)]},
+    {"op": "configure", "pattern": "t", "settings": {"expire": "1d", "valid": {"time": [0, T]}}},
     *({"op": op, "pattern": "b"} for op in ("drop", "export", "streams")),
     *(
         {"op": "settings", "streams": ["a"]},

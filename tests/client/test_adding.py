@@ -160,7 +160,8 @@ def test_none_is_a_missing_input_also_for_a_client_that_is_new_to_the_stream(cli
     client.flush()
     with livefit.Client(client.endpoint) as other:
         other.add("s", None, 1)
-    assert (client.fit("s").n, client.fit("s").skipped) == (1, 2)
+        other.add("s", None, [1, 2])
+    assert (client.fit("s").n, client.fit("s").skipped) == (1, 4)
 
 
 def test_masked_times_are_missing_and_a_pandas_row_keeps_its_labels(client):

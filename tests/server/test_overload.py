@@ -14,7 +14,7 @@ import pytest
 import zmq
 
 from daemons import Daemon, Wire, eventually, free_port
-from livefitd.server import backlog
+from livefitd.server import unread
 from livefitd.server.listener import Listener
 
 LARGE = {"op": "samples", "stream": "large"}  # its reply is 480 kB
@@ -22,7 +22,7 @@ LARGE = {"op": "samples", "stream": "large"}  # its reply is 480 kB
 
 @pytest.fixture
 def stocked(client, monkeypatch):
-    monkeypatch.setattr(backlog, "PEER_BYTES", 2 << 20)
+    monkeypatch.setattr(unread, "PEER_BYTES", 2 << 20)
     client.configure("large", keep=20_000)
     client.add("large", np.arange(20_000), np.arange(20_000))
     client.flush()
@@ -62,8 +62,8 @@ def ask_unread(client, peer, request, count):
 def test_a_peer_that_stops_reading_loses_replies_but_no_samples(
     stocked, monkeypatch, ends_the_wait, rows, count
 ):
-    monkeypatch.setattr(backlog, "PATIENCE_SECONDS", 1000)
-    monkeypatch.setattr(backlog, ends_the_wait, 0.05)
+    monkeypatch.setattr(unread, "PATIENCE_SECONDS", 1000)
+    monkeypatch.setattr(unread, ends_the_wait, 0.05)
     with Sluggard(stocked.endpoint) as peer:
         ask_unread(stocked, peer, LARGE | {"last": rows}, count)
         dropped = stocked.status()["dropped_replies"]
@@ -72,7 +72,7 @@ def test_a_peer_that_stops_reading_loses_replies_but_no_samples(
 
 
 def test_a_slow_peer_gets_every_reply_in_order(stocked, monkeypatch):
-    monkeypatch.setattr(backlog, "PATIENCE_SECONDS", 1000)
+    monkeypatch.setattr(unread, "PATIENCE_SECONDS", 1000)
     with Sluggard(stocked.endpoint) as peer:
         before = stocked.status()["requests"]
         for number in range(60):
@@ -86,9 +86,9 @@ def test_a_slow_peer_gets_every_reply_in_order(stocked, monkeypatch):
 
 
 def test_many_such_peers_share_a_bound_and_free_it_by_leaving(stocked, monkeypatch):
-    monkeypatch.setattr(backlog, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(backlog, "PEER_BYTES", 100 << 20)
-    monkeypatch.setattr(backlog, "SHARED_BYTES", 2 << 20)
+    monkeypatch.setattr(unread, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(unread, "PEER_BYTES", 100 << 20)
+    monkeypatch.setattr(unread, "SHARED_BYTES", 2 << 20)
     with Wire(stocked.endpoint) as wire:
         with ExitStack() as peers:
             for _ in range(20):
@@ -96,7 +96,7 @@ def test_many_such_peers_share_a_bound_and_free_it_by_leaving(stocked, monkeypat
             # Five replies fill the shared room. A peer then has one queued, and takes in three.
             assert stocked.status()["dropped_replies"] >= 200 - 5 - 20 * 4
             assert "columns" in wire.ask(LARGE)
-            monkeypatch.setattr(backlog, "TOTAL_BYTES", 1 << 20)
+            monkeypatch.setattr(unread, "TOTAL_BYTES", 1 << 20)
             wire.send(LARGE)
             assert "status" in wire.ask({"op": "status"})  # the large reply before it was dropped
         eventually(lambda: wire.send(LARGE) or wire.socket.poll(100))

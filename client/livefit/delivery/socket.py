@@ -1,7 +1,7 @@
 """One ZeroMQ socket to the daemon. Nothing here blocks, and the caller provides the lock."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal
 
 import msgpack
@@ -15,7 +15,7 @@ from livefit.values.options import Message
 SocketEvent = Literal["connected", "disconnected", "denied", "hung up"]
 
 # Plain integers: arithmetic on pyzmq's enums costs more than a send.
-_EVENTS, _NOBLOCK, _MORE = int(zmq.EVENTS), int(zmq.NOBLOCK), int(zmq.SNDMORE)
+_EVENTS, _NOBLOCK = int(zmq.EVENTS), int(zmq.NOBLOCK)
 _POLLIN, _POLLOUT = int(zmq.POLLIN), int(zmq.POLLOUT)
 _EVENT_BYTES = 6
 _WATCHED: dict[int, SocketEvent] = {
@@ -54,8 +54,12 @@ class Socket:
     def send(self, message: Message) -> bool:
         if not self._readiness() & _POLLOUT:
             return False
+        packer = msgpack.Packer(autoreset=False)
+        packer.pack(message)
         try:
-            send_message(self._socket, (), message)
+            # It is copied once: with no copy at all, pyzmq would start a thread.
+            with packer.getbuffer() as body:
+                self._socket.send(body, _NOBLOCK)
         except zmq.Again:
             return False
         return True
@@ -89,16 +93,6 @@ class Socket:
 
     def _readiness(self) -> int:
         return self._socket.get(_EVENTS)  # type: ignore[return-value]
-
-
-def send_message(socket: zmq.Socket[bytes], envelope: Sequence[bytes], message: Message) -> None:
-    """Without blocking. It is copied once: with no copy at all, pyzmq would start a thread."""
-    packer = msgpack.Packer(autoreset=False)
-    packer.pack(message)
-    for frame in envelope:
-        socket.send(frame, _NOBLOCK | _MORE)
-    with packer.getbuffer() as body:
-        socket.send(body, _NOBLOCK)
 
 
 def keep_alive(socket: zmq.Socket[bytes]) -> None:

@@ -23,6 +23,7 @@ from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources import sockets
 from livefitd.feeds.sources.disk import File
 from livefitd.feeds.sources.files import feed_file, file_samples
+from livefitd.feeds.sources.pace import UNPACED, Pace
 from livefitd.feeds.sources.packets import packet_samples
 from livefitd.feeds.sources.pipes import pipe_samples
 from livefitd.feeds.tally import Tally
@@ -30,7 +31,6 @@ from livefitd.views.stopping import on_stop
 
 _MQTT = ("mqtt://", "mqtts://")
 _BAR_AFTER_SECONDS = 0.5
-_BULK_ROWS = 10_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,17 +74,22 @@ class Source:
         return File(path, mapping)
 
     def live(
-        self, converter: Converter, stop: threading.Event, daemon: str | None
+        self, converter: Converter, stop: threading.Event, daemon: str | None, pace: Pace = UNPACED
     ) -> Iterator[Samples]:
         """Samples as they arrive. With no `daemon` to feed, a broker keeps no session."""
         mapping = converter.mapping
         if not self.has_messages:
             with click.open_file(self.source, "rb") as pipe:
-                yield from pipe_samples(pipe, converter, stop)
+                yield from pipe_samples(pipe, converter, stop, pace)
             return
         if self.sub or self.pull:
             batches = sockets.receive(
-                self.source, subscribe=self.sub, topics=self.topics, bind=self.bind, stop=stop
+                self.source,
+                subscribe=self.sub,
+                topics=self.topics,
+                bind=self.bind,
+                stop=stop,
+                pace=pace,
             )
         else:
             from livefitd.feeds.sources import mqtt  # ssl is slow to import
@@ -92,7 +97,7 @@ class Source:
             broker = mqtt.parse_broker(self.source, self.tls_ca, self.tls_cert, self.tls_key)
             identity = (daemon, broker.topic, mapping.stream, mapping.y)
             session = daemon and (self.client_id or mqtt.session_name(*identity))
-            batches = mqtt.Subscription(broker, session, bool(mapping.time)).receive(stop)
+            batches = mqtt.Subscription(broker, session, bool(mapping.time)).receive(stop, pace)
         with closing(batches):
             yield from packet_samples(batches, converter)
 
@@ -113,11 +118,9 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
             with _progress_bar() as progress:
                 feed_file(file, converter, feeder, again=again, stop=stop, progress=progress)
         else:
-            for samples in source.live(converter, stop, client.endpoint):
+            for samples in source.live(converter, stop, client.endpoint, feeder.pace(stop)):
                 feeder.send(samples)
-                if source.has_messages or len(samples.rows.lines) < _BULK_ROWS:
-                    feeder.settle(patient_until=stop)
-            feeder.settle()
+            feeder.settle(patient_until=stop)
         feed_report.summarise(client, converter, feeder.tally, as_json)
 
     # The feed reports skips itself, with their lines, so the client's warnings are muted.

@@ -1,6 +1,7 @@
 """The requests that change something. Each checks everything before it changes anything."""
 
 import logging
+import math
 from collections import Counter
 from typing import Any
 
@@ -10,7 +11,7 @@ from msgspec import UNSET
 from livefit.errors import BadRequest
 from livefit.values import times
 from livefit.values.batch import Batch, make_batch
-from livefit.values.floats import Ints, from_bytes
+from livefit.values.floats import Ints, from_bytes, to_floats
 from livefit.values.names import JoinedNames, check_text
 from livefit.values.options import Message
 from livefitd.engine.face import slot_array
@@ -116,7 +117,8 @@ class ChangeHandlers:
         if request.x is None and type(stream) is str:
             slot = self._registry.slot_of.get(stream)
             if slot is not None and (inputs := self._registry.engine.blueprints[slot].inputs):
-                x = dict.fromkeys(inputs)  # a sensor's missing reading, not a trend
+                # A sensor's missing readings, not a trend.
+                x = dict.fromkeys(inputs, to_floats(request.y, "y") * math.nan)
         index = None if request.index is None else from_bytes(request.index, "<i4", "index")
         time = _to_time(request.time, request.time_ns, now)
         return make_batch(stream, x, request.y, request.weight, time, index)

@@ -15,10 +15,10 @@ from zmq.utils import z85
 from livefit.delivery.socket import keep_alive
 from livefit.errors import BadRequest, Refused
 from livefit.values import limits
-from livefitd.server.backlog import Backlog
 from livefitd.server.gate import Gate
 from livefitd.server.keys import Keys
 from livefitd.server.roles import LOCAL, REVOKED, Caller
+from livefitd.server.unread import Unread
 from livefitd.storage.directory import exclusive_lock
 
 Envelope = list[bytes]
@@ -91,7 +91,7 @@ class Listener:
         self._knocker = self._context.socket(zmq.DEALER)
         self._knocker.connect("inproc://zeromq.zap.01")
         self._timer: threading.Timer | None = None
-        self._backlog: Backlog[Received] = Backlog()
+        self._unread: Unread[Received] = Unread()
         # pyzmq's first shared frame starts a thread and opens files, which may be scarce later.
         _shared(memoryview(b"start"))
         self.router = router = self._context.socket(zmq.ROUTER)
@@ -150,7 +150,7 @@ class Listener:
         Asking first costs a system call, and failing an exception, so say if one is `likely`.
         With `in_turn`, a peer's requests wait while it has too many replies unread.
         """
-        if self._backlog.peers and in_turn:
+        if self._unread.peers and in_turn:
             return self._next_in_turn()
         receive = self.router.recv
         try:
@@ -167,16 +167,16 @@ class Listener:
         return envelope, frame.bytes if len(frame) < _COPIED_BYTES else frame.buffer, caller
 
     def _next_in_turn(self) -> Received | None:
-        backlog = self._backlog
-        while not (request := backlog.take()):
+        unread = self._unread
+        while not (request := unread.take()):
             if not (request := self.receive(likely=False, in_turn=False)):
                 break
             envelope, data, _ = request
-            if not backlog.hold(envelope[0], request, len(data) + sum(map(len, envelope))):
+            if not unread.hold(envelope[0], request, len(data) + sum(map(len, envelope))):
                 break
         if request and self.keys:  # its key may have been revoked while it was held
             return *request[:2], self.keys.caller(request[2].key)
-        if request is None and backlog.holding and self._timer is None:
+        if request is None and unread.holding and self._timer is None:
             # No descriptor says that a peer has made room, so a knock wakes the loop to look.
             self._timer = threading.Timer(_HELD_CHECK_SECONDS, self._knocker.send, [b""])
             self._timer.start()
@@ -186,16 +186,16 @@ class Listener:
         """A reply to a peer that is gone or not reading is dropped; a retry recovers it."""
         packer = msgpack.Packer(autoreset=False)
         packer.pack(reply)
-        peer, backlog, send = envelope[0], self._backlog, self.router.send
+        peer, unread, send = envelope[0], self._unread, self.router.send
         with packer.getbuffer() as body:
             size = len(body) + sum(map(len, envelope))
-            if backlog.peers and not backlog.has_room(peer, size):
+            if unread.peers and not unread.has_room(peer, size):
                 self.dropped_replies += 1
                 return
             try:
                 for frame in envelope:
                     send(frame, _NOBLOCK | _MORE)
-                marked = backlog.count(peer, body, size)
+                marked = unread.count(peer, body, size)
                 send(body if marked is None else _shared(marked), _NOBLOCK)
             except zmq.ZMQError:
                 self.dropped_replies += 1

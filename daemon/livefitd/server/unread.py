@@ -38,7 +38,7 @@ class _Peer:
     slack_bytes: int = _SLACK_BYTES
 
 
-class Backlog(Generic[R]):
+class Unread(Generic[R]):
     def __init__(self) -> None:
         self.peers: dict[bytes, _Peer] = {}
         """Those with a marked reply unread or a request held. With none, skip all but `count`."""
