@@ -35,14 +35,22 @@ def percent_text(share: float) -> str:
     return f"{100 * share:g}%"
 
 
+def omitted_text(count: int) -> str:
+    return f"left out {counted(count, 'older sample')} of the span, which only `history` holds"
+
+
 def date_text(seconds: float | None) -> str:
-    if seconds is None:
-        return _ABSENT
+    """To the second."""
+    return _ABSENT if seconds is None else moment_text((seconds + 1e-3) // 1)
+
+
+def moment_text(seconds: float) -> str:
+    """To the microsecond, which is about what a float holds of a time."""
     try:
-        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds + 1e-3)
-    except OverflowError:
+        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+    except (OverflowError, ValueError):
         return "after the year 9999" if seconds > 0 else "before the year 1"
-    return f"{moment:%Y-%m-%d %H:%M:%S}Z"
+    return f"{moment:%Y-%m-%d %H:%M:%S.%f}".rstrip("0").rstrip(".") + "Z"
 
 
 def span_text(seconds: float | None) -> str:

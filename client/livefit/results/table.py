@@ -19,12 +19,15 @@ class Table:
     What the data do not determine is NaN.
     """
 
-    def __init__(self, columns: dict[str, Column]) -> None:
-        self.columns = columns
+    omitted = 0
+    """From `samples`: how many samples of the span are only in buckets, and so not here."""
+
+    def __init__(self, columns: dict[str, Column], omitted: int = 0) -> None:
+        self.columns, self.omitted = columns, omitted
 
     @classmethod
-    def from_wire(cls, columns: dict[str, Any]) -> Self:
-        return cls({name: _decode(column) for name, column in columns.items()})
+    def from_wire(cls, columns: dict[str, Any], omitted: int = 0) -> Self:
+        return cls({name: _decode(column) for name, column in columns.items()}, omitted)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -46,15 +49,38 @@ class Table:
         return (dict(zip(self.columns, row, strict=True)) for row in zip(*columns, strict=True))
 
     def __repr__(self) -> str:
-        more = f"\n… {len(self):,} rows in all" if len(self) > _SHOWN_ROWS else ""
-        return display.table_text(self._first_cells()) + more
+        more = [f"… {len(self):,} rows in all"] if len(self) > _SHOWN_ROWS else []
+        return "\n".join([display.table_text(self._first_cells()), *more, *self._notes()])
 
     def _repr_html_(self) -> str:
-        return display.table_html(self._first_cells(), f"{len(self):,} rows")
+        caption = "; ".join([f"{len(self):,} rows", *self._notes()])
+        return display.table_html(self._first_cells(), caption)
+
+    def _notes(self) -> list[str]:
+        return [display.omitted_text(self.omitted)] if self.omitted else []
 
     def _first_cells(self) -> list[list[str]]:
         head = Table({name: column[:_SHOWN_ROWS] for name, column in self.columns.items()})
-        return [list(self.columns), *([display.cell(v) for v in row.values()] for row in head)]
+        return [list(self.columns), *map(_cells, head)]
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    times = _time_columns(row)
+    return [
+        display.moment_text(value)
+        if name in times and isinstance(value, float)
+        else display.cell(value)
+        for name, value in row.items()
+    ]
+
+
+def _time_columns(row: dict[str, Any]) -> tuple[str, ...]:
+    """Samples and buckets have a column for each input, which may have any other name."""
+    if "time" in row:
+        return ("time",) if "time_ns" in row else ("time", "start", "end")
+    # Only a forecast has a state. The crossing of any other line is a value of its input.
+    crossings = ("crossing", "crossing_low", "crossing_high") if row.get("state") else ()
+    return ("start", "end", "since", "crossed", *crossings)
 
 
 def _decode(column: Any) -> Column:
