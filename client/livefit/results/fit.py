@@ -21,7 +21,7 @@ Status = Literal["ok", "empty", "too_few", "no_variation", "collinear", "refused
 
 @dataclass(frozen=True, repr=False)
 class Fit(Frozen):
-    """A least-squares fit. What the data do not determine is None."""
+    """A linear fit. What the data do not determine is None."""
 
     stream: str | None
     status: Status
@@ -40,7 +40,8 @@ class Fit(Frozen):
     pvalue: dict[str, float | None]
     interval: dict[str, list[float] | None]
     level: float
-    errors: Literal["classic", "blocks"]
+    errors: Literal["classic", "blocks"] | None
+    """None for a method that has no sound errors."""
     r: float | None
     r2: float | None
     adj_r2: float | None
@@ -71,6 +72,11 @@ class Fit(Frozen):
     """How many of the omitted samples come from an unset clock."""
     unset_start: float | None = None
     """The time of the oldest of those."""
+    method: Literal["least squares", "huber", "quantile", "deming", "lasso"] = "least squares"
+    quantile: float | None = None
+    """From a quantile fit: the share of the samples that lie below it."""
+    autocorrelation: float | None = None
+    """The correlation of each residual with the next, in the newest kept rows."""
 
     def predict(self, x: Any) -> Any:
         """The fitted y: a float for one point, an array for many, None if there is no fit."""
