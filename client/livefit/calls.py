@@ -1,6 +1,7 @@
 """Every call of a client, written once as steps that `Client` and `AsyncClient` carry out."""
 
 import os
+import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -14,7 +15,7 @@ from livefit.delivery.keyfile import KeyPath, read_client_key
 from livefit.delivery.ledger import Receipt
 from livefit.delivery.outbox import Outbox
 from livefit.delivery.wall_clock import check_span
-from livefit.errors import BadRequest
+from livefit.errors import BadRequest, shown
 from livefit.results.fit import Fit
 from livefit.results.forecast import Forecast
 from livefit.results.outlook import Side
@@ -176,20 +177,44 @@ class Calls:
         *,
         every: Duration,
         shift: Duration | Mapping[str, Duration] | None = None,
+        increase: bool | str | Sequence[str] = False,
         min_samples: int = 1,
         **options: Unpack[FitOptions],
     ) -> Steps[Fit]:
         """Fit stream `y` against the streams `x`, on their means in each interval of `every`.
 
-        `shift` is added to the times of `y`, or of each stream that it names.
+        `shift` is added to the times of `y`, or of each stream that it names. `increase` takes a
+        meter's increase in place of its mean, for `y` or for the streams that it names.
         """
-        fields = {"y": y, "x": x, "every": every, "shift": shift, "min_samples": min_samples}
+        fields: Message = {
+            "y": y,
+            "x": x,
+            "every": every,
+            "shift": shift,
+            "min_samples": min_samples,
+        }
+        fields["increase"] = increase or None
         reply = yield from self._outbox.query(_checked("relate", FitOptions, options, **fields))
         return Fit.from_dict(reply["fit"])
 
-    def _samples(self, stream: str, **span: Unpack[SpanOptions]) -> Steps[Table]:
-        """The kept rows in a span, oldest first."""
-        return self._table(_checked("samples", SpanOptions, span, stream=stream))
+    def _samples(
+        self, stream: str, *, partial: bool = False, **span: Unpack[SpanOptions]
+    ) -> Steps[Table]:
+        """The kept rows in a span, oldest first.
+
+        The table's `omitted` counts the samples that lie only in history. Unless `partial` says
+        that this is expected, there is a warning too.
+        """
+        reply = yield from self._outbox.query(_checked("samples", SpanOptions, span, stream=stream))
+        table = Table.from_wire(reply["columns"])
+        table.omitted = reply["omitted"]
+        if table.omitted and not partial:
+            warnings.warn(
+                f"{table.omitted:,} older samples of {shown(stream)} are summed in its history, and "
+                f"are not among these {len(table):,} rows; see history(), or pass partial=True",
+                stacklevel=4,
+            )
+        return table
 
     def _history(self, stream: str, **span: Unpack[SpanOptions]) -> Steps[Table]:
         """The buckets of older samples in a span: their times, counts and means."""

@@ -1,5 +1,6 @@
 """Errors, and their form on the wire."""
 
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -8,13 +9,18 @@ class Error(Exception):
 
     code = "error"
 
-    def __init__(self, message: str, code: str | None = None) -> None:
+    def __init__(
+        self, message: str, code: str | None = None, ways: Sequence[dict[str, Any]] = ()
+    ) -> None:
         super().__init__(message)
+        self.ways = ways
+        """The message's advice as data; see docs/protocol.md."""
         if code is not None:
             self.code = code
 
     def to_wire(self) -> dict[str, Any]:
-        return {"code": self.code, "message": str(self)}
+        ways = {"ways": list(self.ways)} if self.ways else {}
+        return {"code": self.code, "message": str(self), **ways}
 
 
 class Timeout(Error):
@@ -51,7 +57,9 @@ _BY_CODE = {kind.code: kind for kind in (UnknownStream, BadRequest, Denied)}
 
 
 def from_wire(error: dict[str, Any]) -> Error:
-    return _BY_CODE.get(error["code"], Refused)(error["message"], error["code"])
+    return _BY_CODE.get(error["code"], Refused)(
+        error["message"], error["code"], error.get("ways", ())
+    )
 
 
 def over_limit(what: str, limit: int) -> Refused:

@@ -32,6 +32,7 @@ def readings(rows, keys=3, seed=0):
 
 def configure(client):
     client.configure("*", keep=50)
+    client.configure("*/0", terms=["log(rh)", "t*rh", "time"], target="1/y")
     client.configure("*/1", keep=7, degree=2, resolution="5m", missing=[85])
     client.configure("*/2", half_life="6h", valid={"t": [15, None]})
 
@@ -52,7 +53,9 @@ def assert_same_streams(client):
                 assert getattr(fit, field) == getattr(expected, field), field
             for field in ("coef", "stderr", "sse"):
                 assert getattr(fit, field) == pytest.approx(getattr(expected, field), rel=1e-12)
-        np.testing.assert_equal(client.samples(name).columns, client.samples(reference).columns)
+        np.testing.assert_equal(
+            *(client.samples(each, partial=True).columns for each in (name, reference))
+        )
         history = client.history(name)
         for column, values in client.history(reference).columns.items():
             np.testing.assert_allclose(history[column], values, rtol=1e-14, err_msg=column)

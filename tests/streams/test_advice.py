@@ -2,6 +2,7 @@
 
 import random
 import re
+import shlex
 from collections import Counter
 from itertools import count
 
@@ -10,9 +11,11 @@ import pytest
 
 import livefit
 import livefitd
+from daemons import run
 from exact import T
 
 _TIMES = T + np.cumsum(np.random.default_rng(0).choice([0, 1, 7, 60, 600], 6000))
+_NEEDING_ROWS = {"robust": {"robust": True}, "terms": {"terms": ["time", "weekend"], "degree": 2}}
 _NAMES = (f"s{at}" for at in count())
 
 
@@ -41,19 +44,7 @@ def random_span(rng):
     )
 
 
-def amended(options, way):
-    """The options after doing what one way out says."""
-    given, span = fields(way), {"start", "end", "last"}
-    if "without robust" in way:
-        span = (span if given else set()) | {"robust"}
-    elif " in place of start or last" in way:
-        span -= {"end"}
-    elif way.startswith("use ") or re.fullmatch(r"ask for last=\d+", way):
-        span = set()
-    return {name: value for name, value in options.items() if name not in span} | given
-
-
-@pytest.mark.parametrize("call", ["fit", "robust", "relate"])
+@pytest.mark.parametrize("call", ["fit", "robust", "terms", "relate"])
 @pytest.mark.parametrize("settings", [{"keep": 0}, {"keep": 1000, "retain": "1d"}])
 def test_each_way_out_of_a_refused_span_works(client, call, settings):
     def ask(name, options):
@@ -65,23 +56,21 @@ def test_each_way_out_of_a_refused_span_works(client, call, settings):
 
     rng, name, followed = random.Random(0), fed(client, **settings), Counter()
     for _ in range(60):
-        options = random_span(rng) | {"robust": True} if call == "robust" else random_span(rng)
+        options = random_span(rng) | _NEEDING_ROWS.get(call, {})
         options |= {"every": rng.choice(["1m", "7m", "1h"])} if call == "relate" else {}
         try:
             ask(name, options)
             continue
         except livefit.Refused as refusal:
-            ways = re.split("; (?:or )?", str(refusal))[1:]
+            texts, ways = re.split("; (?:or )?", str(refusal))[1:], refusal.ways
         assert ways
-        for way in ways:
-            followed[way.split()[0]] += 1
-            if way.startswith("configure"):
-                for choice in map(fields, way.split(" or ")):
-                    ask(fed(client, **settings | choice), options)
+        for text, way in zip(texts, ways, strict=True):
+            followed[kind := next(iter(way))] += 1
+            assert fields(text) == {k: v for k, v in way[kind].items() if v is not None}
+            if kind == "configure":
+                ask(fed(client, **settings | way[kind]), options)
             else:
-                assert amended(options, way) != options
-                fit = ask(name, amended(options, way))
-                assert fit.n > 0 or call == "relate", (options, way)
+                assert ask(name, options | way[kind]).n > 0 or call == "relate", (options, way)
     assert followed["configure"] > 5 and followed.total() > followed["configure"] + 5
 
 
@@ -108,3 +97,14 @@ def test_a_keep_that_is_already_enough_is_not_advised(client):
     with pytest.raises(livefit.Refused, match="last=10") as refusal:
         client.fit(name, last=500)
     assert "keep=" not in str(refusal.value)
+
+
+def test_a_refused_command_prints_commands_that_work(client):
+    name = fed(client, keep=100)
+    client.flush()
+    refused = run("fit", "--last", 900, "--endpoint", client.endpoint, name, "--target=sqrt(y)")
+    commands = [shlex.split(line, True) for line in refused.stderr.split("Try:\n")[1].splitlines()]
+    assert [words[1] for words in commands] == ["fit", "fit", "configure"]
+    assert "--target=sqrt(y)" in commands[0] and "--target=sqrt(y)" not in commands[1]
+    assert [run(*words[1:]).returncode for words in commands] == [0, 0, 0]
+    assert client.settings(name)["keep"] == 900

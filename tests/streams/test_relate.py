@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import livefit
-from daemons import Wire
 
 START = 1_700_006_400  # midnight
 HOURS = 100
@@ -74,13 +73,6 @@ def hourly(start, end):
     return np.arange(start, end, dtype="datetime64[h]").astype("datetime64[s]").astype(int)
 
 
-def ask(client, **options):
-    """Through the wire, which has the same names."""
-    with Wire(client.endpoint) as wire:
-        client.flush()
-        return livefit.Fit.from_dict(wire.ask({"op": "relate", **options})["fit"])
-
-
 def test_history_that_is_too_coarse_is_counted(client):
     client.configure("*", keep=100)
     times = hourly("2024-01-01", "2024-11-02")
@@ -104,7 +96,7 @@ def test_a_meters_use_in_each_local_day_against_terms(client, zone, keep):
     client.add("out/t", y=temperature, time=times)
     client.add("meter", y=1e4 + np.cumsum(step) - step, time=times)
     terms = ["below(`out/t`, 15)", "weekend"]
-    fit = ask(client, y="meter", x="out/t", every="1d", tz=zone, increase=True, terms=terms)
+    fit = client.relate(y="meter", x="out/t", every="1d", tz=zone, increase=True, terms=terms)
     assert np.allclose(list(fit.coef.values()), [5, 2, -3], 1e-9)
     assert (fit.n, fit.pairing["unpaired"]) == (len(names) - 2, 2)
     assert fit.predict({"out/t": 5, "time": "2024-03-09T20:00Z"}) == pytest.approx(22)
@@ -127,6 +119,6 @@ def test_resets_dropouts_and_gaps_of_a_meter(client):
     kept = np.r_[:400, 460 : len(times)]
     client.add("meter", y=reading[kept], time=times[kept])
     client.add("rate", y=rate, time=times)
-    fit = ask(client, y="rate", x="meter", every="1d", increase=["meter"])
+    fit = client.relate(y="rate", x="meter", every="1d", increase=["meter"])
     assert fit.slope == pytest.approx(1 / 24) and fit.r2 > 1 - 1e-12
     assert (fit.n, fit.pairing["unpaired"]) == (25, 5)

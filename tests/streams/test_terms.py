@@ -1,7 +1,11 @@
+import warnings
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import livefit
@@ -224,3 +228,33 @@ def test_errors_can_be_a_setting(client):
     client.add("s", A, Y)
     assert client.fit("s").errors == client.fits("s")["errors"][0] == "blocks"
     assert client.fit("s", errors="classic").errors == "classic"
+
+
+@pytest.mark.parametrize(
+    "make", [pd.DataFrame, pl.DataFrame, pa.table, lambda v: pd.DataFrame(v).convert_dtypes()]
+)
+@pytest.mark.parametrize("last", [True, None])
+def test_booleans_among_a_frames_inputs_are_0_and_1(client, make, last):
+    frame = make({"on": [True, False, True, False, last], "y": [5, 2, 5, 2, 5]})
+    client.add_frame(frame, "s", x="on", y="y")
+    client.add("direct", make({"on": [True, False, True, False, last]}), [5, 2, 5, 2, 5])
+    for fit in map(client.fit, ("s", "direct")):
+        assert (fit.slope, fit.n) == (3, 4 + bool(last))
+        assert fit.predict(frame)[:2].tolist() == [5, 2] and fit.predict({"on": True}) == 5
+    with pytest.raises(livefit.BadRequest):
+        client.add_frame(frame, "other", x="y", y="on")
+
+
+def test_samples_say_how_many_lie_only_in_history(client):
+    client.configure("s", keep=100)
+    client.add("s", X, Y, time=TIMES)
+    with pytest.warns(UserWarning, match="130 older samples") as caught:
+        assert client.samples("s", start=TIMES[10]).omitted == 130
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        assert client.samples("s", partial=True).omitted == 140
+        assert (
+            client.samples("s", last=100).omitted
+            == client.samples("s", start=TIMES[140]).omitted
+            == 0
+        )

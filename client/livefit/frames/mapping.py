@@ -79,7 +79,7 @@ class FrameMapping:
             names,
             None if index is None else index[order],
             self.inputs,
-            [series_of(frame, label).floats()[rows] for label in self.x],
+            [series_of(frame, label).inputs()[rows] for label in self.x],
             y,
             None if self.weight is None else series_of(frame, self.weight).floats()[rows],
             (now or time_ns())

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from livefit.delivery.wall_clock import WallClock
 from livefit.errors import BadRequest, shown
 from livefit.frames.iso import iso_times
-from livefit.values.floats import Floats, Ints, to_floats
+from livefit.values.floats import Floats, Ints, to_floats, to_inputs
 from livefit.values.times import MISSING, to_times
 
 NULL = -1
@@ -37,6 +37,11 @@ class Series(ABC):
         if (filled := self._integers_and_nulls()) is None:
             return to_floats(self._array(), self._what)
         return np.where(filled[1], np.nan, to_floats(filled[0], self._what))
+
+    def inputs(self) -> Floats:
+        """As `floats`, and booleans are 0 and 1."""
+        is_boolean = self._type.lower().startswith(("bool", "object"))
+        return to_inputs(self._array(), self._what) if is_boolean else self.floats()
 
     def times(self, clock: WallClock | None = None, stream: str | None = None) -> Ints:
         """The values as nanoseconds, with `MISSING` where null. A `clock` refuses local ones."""

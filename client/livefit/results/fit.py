@@ -13,7 +13,7 @@ from livefit.results.frozen import Frozen, seconds_after, unwrapped
 from livefit.terms.evaluation import SCALES, evaluate
 from livefit.terms.grammar import TIME, input_code, inputs_in, uses_time
 from livefit.values.batch import labels_of
-from livefit.values.floats import Floats, to_floats
+from livefit.values.floats import Floats, to_floats, to_inputs
 from livefit.values.times import MISSING, to_times
 
 Status = Literal["ok", "empty", "too_few", "no_variation", "collinear", "refused"]
@@ -158,7 +158,7 @@ class Fit(Frozen):
         plain = [TIME] if self.trend else map(input_code, self.inputs)
         codes, rules = list(map(tuple, model.get("codes", plain))), model.get("rules", {})
         names = {name for code in codes for name in inputs_in(code)}
-        inputs = {name: _screened(to_floats(given[name], name), rules.get(name)) for name in names}
+        inputs = {name: _screened(to_inputs(given[name], name), rules.get(name)) for name in names}
         time = np.asarray(to_times(given["time"]) if any(map(uses_time, codes)) else MISSING)
         columns = evaluate(codes, inputs, time, model.get("tz", "UTC"))
         return [

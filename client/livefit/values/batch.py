@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from livefit.errors import BadRequest, over_limit, shown
 from livefit.values import limits
-from livefit.values.floats import Floats, Ints, to_floats
+from livefit.values.floats import Floats, Ints, to_floats, to_inputs
 from livefit.values.names import (
     PLAIN,
     TREND,
@@ -152,7 +152,8 @@ def _named_columns(x: Any, one_sample: bool) -> tuple[Inputs, list[Floats] | Flo
     if (names := labels_of(x, one_sample)) is not None:
         if not all(isinstance(name, str) for name in names):
             raise BadRequest("the names of inputs must be text")
-        return checked_inputs(names), [np.atleast_1d(to_floats(x[name], name)) for name in names]
+        read = to_floats if isinstance(x, dict) else to_inputs
+        return checked_inputs(names), [np.atleast_1d(read(x[name], name)) for name in names]
     values = to_floats(x, "x")
     if values.ndim == 0 or (values.ndim == 1 and not one_sample):
         return PLAIN, [values.reshape(-1)]

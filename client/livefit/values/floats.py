@@ -69,6 +69,22 @@ def to_floats(values: Any, what: str) -> Floats:
     return floats
 
 
+def to_inputs(values: Any, what: str) -> Floats:
+    """`to_floats` for an input of a frame, where a boolean is an indicator: 0 or 1."""
+    try:
+        return to_floats(values, what)
+    except BadRequest:
+        array = np.asarray(values, None if hasattr(values, "__array__") else object)
+        if array.dtype.kind == "b":
+            return array.astype(np.float64)
+        cells = array.ravel().tolist()
+        if array.dtype.kind != "O" or not all(
+            is_null(v) or isinstance(v, bool | np.bool_) for v in cells
+        ):
+            raise
+        return np.array([math.nan if is_null(v) else v for v in cells], float).reshape(array.shape)
+
+
 def packed(values: Sequence[Any], code: str) -> NDArray[Any]:
     """Plain floats ("d") or integers ("q") as an array, in half the time that numpy takes."""
     return np.frombuffer(struct.pack(f"{len(values)}{code}", *values), code)

@@ -9,6 +9,7 @@ import click
 import livefit
 from livefit.results.display import printable
 from livefitd import feeds
+from livefitd.cli.ways import commands_for
 
 _MODULE_OF = {
     "demo": "demo",
@@ -46,6 +47,10 @@ class _Commands(click.Group):
         command: click.Command = getattr(module, cmd_name)
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        ctx.meta["words"] = list(args)
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -61,7 +66,14 @@ class _Commands(click.Group):
             kind = (
                 click.UsageError if isinstance(error, livefit.BadRequest) else click.ClickException
             )
-            raise kind("\n".join(map(printable, str(error).split("\n")))) from None
+            lines = str(error).split("\n") + self._ways_out(ctx, getattr(error, "ways", ()))
+            raise kind("\n".join(map(printable, lines))) from None
+
+    def _ways_out(self, ctx: click.Context, ways: Any) -> list[str]:
+        words = ctx.meta["words"]
+        command = self.get_command(ctx, words[0])
+        found = [f"  {line}" for line in commands_for(ways, command, words)] if command else []
+        return ["Try:", *found] if found else []
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -10,8 +10,8 @@ from livefit.values.times import to_seconds
 from livefitd.engine.spans import PAST_KEEP, Span
 from livefitd.stats.screen import REASONS
 from livefitd.stats.sums import TIME_UNIT
+from livefitd.streams.advice import refusal
 from livefitd.streams.registry import Matches, Registry
-from livefitd.streams.spans import refusal
 
 
 def stream_columns(registry: Registry, matches: Matches, now: int) -> dict[str, Any]:

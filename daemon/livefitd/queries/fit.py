@@ -16,8 +16,8 @@ from livefitd.stats.choices import Choices, Plan
 from livefitd.stats.estimate import REFUSED, Result
 from livefitd.stats.inference import describe
 from livefitd.stats.sums import NO_TIME
+from livefitd.streams.advice import refusal
 from livefitd.streams.registry import Registry
-from livefitd.streams.spans import refusal
 
 _LISTED_OUTLIERS = 1000
 _STREAMS_AT_ONCE = 4096

@@ -10,8 +10,8 @@ from livefit.results.outlook import UNKNOWN, Outlook, Side, judge
 from livefit.values.times import to_seconds
 from livefitd.engine.face import Engine, Slots, slot_array
 from livefitd.engine.spans import AFTER_NEWEST, OPEN_END, PAST_KEEP, Selection, Span
+from livefitd.streams.advice import refusal
 from livefitd.streams.registry import Registry
-from livefitd.streams.spans import refusal
 from livefitd.trends.projection import HEADINGS
 
 _MODEL = ("usual", "spacing", "scatter", "reach", "phase", "ahead", "paths")

@@ -19,8 +19,8 @@ from livefitd.engine.spans import AFTER_NEWEST, OPEN_END, OPEN_START, WHOLE, Spa
 from livefitd.queries.fit import fit_one
 from livefitd.queries.intervals import METER_PIECES, Grid, Points, Values, increases, means
 from livefitd.stats.choices import Choices
+from livefitd.streams.advice import NO_SPAN, advice, asking, finer_since
 from livefitd.streams.registry import Registry
-from livefitd.streams.spans import advice, remedy_since
 
 _ALWAYS = -(2**62)
 """Lower than any interval's number."""
@@ -44,6 +44,7 @@ class _Source:
     def __init__(self, registry: Registry, member: Member) -> None:
         self.engine, self.slot = registry.engine, registry.find(member.name)
         self.name, self.shift, self.is_meter = member
+        self.registry = registry
         buckets = self.engine.buckets(self.slot, self.engine.select(self.slot, Span()))
         self._first, self._last = buckets.first + self.shift, buckets.last + self.shift
         held = self.engine.inventory(self.slot)
@@ -132,21 +133,30 @@ def _too_coarse(
     coarsest = max(sources, key=lambda source: source.resolved_from(grid, stop))
     start, end = int(grid.start(asked)), int(grid.start(stop))
     if (first := coarsest.resolved_from(grid, stop)) < stop:
-        ways = [f"ask for start={time_text(grid.start(first))} in place of start or last"]
+        ways = [
+            asking(
+                {"last": None, "start": time_text(grid.start(first))},
+                "ask for {} in place of start or last",
+            )
+        ]
     else:
         later = max(source.resolved_from(grid) for source in sources)
-        ways = [f"ask for start={time_text(grid.start(later))} with no end or last"]
+        ways = [
+            asking(
+                NO_SPAN | {"start": time_text(grid.start(later))}, "ask for {} with no end or last"
+            )
+        ]
     for width in (each for each in reversed(WIDTHS) if each > grid.every):
         longer = Grid(width, zone, *extent)
         around = int(longer.index(start)), longer.first_from(end)
         resolved = max(source.resolved_from(longer, around[1]) for source in sources)
         if resolved <= around[0] and longer.first_from(start) < longer.index(end):
-            ways.append(f"use every={duration_text(width)}")
+            ways.append(asking({"every": duration_text(width)}, "use {}"))
             break
     widest = grid.every // (METER_PIECES if coarsest.is_meter else 1)
     step = math.gcd(grid.step, coarsest.shift)
     narrow = next((each for each in WIDTHS if step % each == 0 and each <= widest), None)
-    ways += remedy_since(coarsest.engine, coarsest.slot, start - coarsest.shift, narrow)
+    ways += finer_since(coarsest.registry, coarsest.slot, start - coarsest.shift, narrow)
     every = duration_text(grid.every)
     return advice(
         f"{shown(coarsest.name)} has history buckets too wide for intervals of {every}", ways

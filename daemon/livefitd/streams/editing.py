@@ -1,14 +1,13 @@
 """Changes to what streams already hold: deleting a span, and applying new settings."""
 
 from livefit.errors import Refused, shown
-from livefit.values.times import time_text
 from livefitd.engine.blueprint import Blueprint, make_blueprint
 from livefitd.engine.face import Engine
 from livefitd.engine.spans import Span
 from livefitd.engine.state import is_sound
+from livefitd.streams.advice import advice, asking, edges
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import Patterns
-from livefitd.streams.spans import edges_text
 
 
 def delete(registry: Registry, name: str, span: Span) -> int:
@@ -22,17 +21,17 @@ def delete(registry: Registry, name: str, span: Span) -> int:
     )
     if folded and engine.blueprints[members[0]].settings.half_life:
         horizon = max(engine.inventory(slot).horizon for slot in members)
-        raise Refused(
-            f"{shown(name)} has a half_life, and its older samples are folded into its fading "
-            f"sums; delete only from start={time_text(horizon + 1)} on, or let these fade",
-            "span",
+        later = edges(horizon + 1, max(span.end, horizon + 2))
+        raise advice(
+            f"{shown(name)} has a half_life, and its older samples are folded into its fading sums",
+            [asking(later, "delete only {}, and let those fade")],
         )
     if omitted := max(each.omitted for each in selections.values()):
-        raise Refused(
+        nearest = edges(*_between_buckets(engine, members, span)[:2])
+        raise advice(
             f"{omitted:,} samples of {shown(name)} are summed in history buckets that straddle an "
-            "edge of that span, and cannot be told apart; the nearest span that can be deleted is "
-            f"{edges_text(*_between_buckets(engine, members, span)[:2])}",
-            "span",
+            "edge of that span, and cannot be told apart",
+            [asking(nearest, "the nearest span that can be deleted is {}")],
         )
     for slot, found in selections.items():
         engine.remove(slot, found)
@@ -70,7 +69,7 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
                     _check_settings(engine, member, changes[slot], force)
         except Refused as error:
             message = f"the settings were not changed: {shown(name)}: {error}"
-            raise Refused(message, error.code) from None
+            raise Refused(message, error.code, error.ways) from None
     for slot, blueprint in changes.items():
         for member in registry.with_parts(slot):
             _change_settings(engine, member, blueprint)
@@ -154,4 +153,5 @@ def _check_settings(engine: Engine, slot: int, blueprint: Blueprint, force: bool
         loss = "unsetting half_life discards its fading sums"
     else:
         return
-    raise Refused(f"{loss}, which cannot be undone; use force to do it anyway", "needs_force")
+    way = asking({"force": True}, "use force to do it anyway")
+    raise advice(f"{loss}, which cannot be undone", [way], "needs_force")

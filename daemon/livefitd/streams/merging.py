@@ -40,6 +40,7 @@ def merge(registry: Registry, parts: list[Part], replace: bool, force: bool, now
                 f"{shown(part.name)} already holds samples from the source of this export; "
                 "merge with replace to swap them for these",
                 "already_merged",
+                [{"ask": {"replace": True}}],
             )
         count = len(sources) + arriving[part.name]
         if part.source not in sources and count > limits.SOURCES_PER_STREAM:
@@ -128,6 +129,7 @@ def _is_outdated(registry: Registry, part: Part) -> bool:
         "were since deleted or lost; merge with replace and force to go back to that copy, which "
         "discards what came after it",
         "needs_force",
+        [{"ask": {"force": True}}],
     )
 
 

@@ -53,7 +53,7 @@ def add_frame(
             raise Refused(f"the once key {shown(once)} was used for other data", "once_conflict")
         if progress.finished:
             return Receipt(repeated=count * len(mapping.y))
-    return deliver(client, mapping, _fold(client, frame, mapping), progress)
+    return deliver(client, *_fold(client, frame, mapping), progress)
 
 
 def sink(
@@ -83,15 +83,17 @@ def sink(
         # Naming the streams is a pass of its own, which must not read the source again.
         frame = _select(frame, mapping.columns).persist()
         try:
-            deliver(client, mapping, _fold(client, frame, mapping), progress)
+            deliver(client, *_fold(client, frame, mapping), progress)
         finally:
             frame.unpersist()
 
     return add_micro_batch
 
 
-def _fold(client: Client, frame: "DataFrame", mapping: FrameMapping) -> list[Folded]:
-    """One state for each stream."""
+def _fold(
+    client: Client, frame: "DataFrame", mapping: FrameMapping
+) -> tuple[Folding, list[Folded]]:
+    """One state for each stream, and how they were made."""
     # A state depends on its stream's settings, so the executors need those first.
     keys = _select(frame, mapping.keys).distinct().toArrow() if mapping.keys else None
     names, _ = mapping.streams(keys, 1 if keys is None else len(keys))
@@ -112,7 +114,7 @@ def _fold(client: Client, frame: "DataFrame", mapping: FrameMapping) -> list[Fol
         .drop("position")
         .mapInArrow(folding.merge, SCHEMA)
     )
-    return list(rows_of(states.toArrow().to_batches()))
+    return folding, list(rows_of(states.toArrow().to_batches()))
 
 
 def _select(frame: "DataFrame", columns: Sequence[Label]) -> "DataFrame":

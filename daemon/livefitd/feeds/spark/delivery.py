@@ -13,11 +13,11 @@ import msgpack
 from livefit import Client, Receipt
 from livefit.calls import Cursor
 from livefit.errors import Error, Refused, from_wire, shown
-from livefit.frames.mapping import UNNAMED_MESSAGE, FrameMapping
+from livefit.frames.mapping import UNNAMED_MESSAGE
 from livefit.values import limits
 from livefitd.engine.settings import Settings
 from livefitd.engine.state import header_of
-from livefitd.feeds.spark.folding import FAILED, UNNAMED, Folded, groups_of
+from livefitd.feeds.spark.folding import FAILED, UNNAMED, Folded, Folding, groups_of
 from livefitd.stats.screen import REASONS
 from livefitd.streams.exchange import NO_SOURCE, Part, encode
 from livefitd.streams.settings import parse_settings
@@ -58,16 +58,20 @@ def settings_of(client: Client, names: list[str]) -> dict[str, Settings]:
 
 
 def deliver(
-    client: Client, mapping: FrameMapping, folded: list[Folded], progress: Progress | None
+    client: Client, folding: Folding, folded: list[Folded], progress: Progress | None
 ) -> Receipt:
     """Merge the states that an earlier attempt has not."""
+    mapping = folding.mapping
     for row in folded:
         _check(row)
     unnamed = sum(row.samples for row in folded if row.name == UNNAMED)
     streams = sorted(row for row in folded if row.name != UNNAMED)
     due = [row for row in streams if not progress or row.name > progress.last_name]
     for group in groups_of(due, Folded.size_bytes, _MESSAGE_BYTES):
-        parts = [Part(row.name, mapping.inputs, NO_SOURCE, row.state) for row in group]
+        parts = [
+            Part(name, mapping.inputs, NO_SOURCE, state, formula=folding.settings[name].formula)
+            for name, _, state in group
+        ]
         cursor = progress.step(group[-1].name, group[-1] is due[-1]) if progress else None
         try:
             client.merge(encode(parts), cursor=cursor)
