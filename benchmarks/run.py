@@ -17,6 +17,8 @@ USUAL = [
     "scale",
     "wear",
     "ranges",
+    "solvers",
+    "terms",
     "forecasts",
     "frames",
     "feed_csv",

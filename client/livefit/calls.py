@@ -210,8 +210,8 @@ class Calls:
         table.omitted = reply["omitted"]
         if table.omitted and not partial:
             warnings.warn(
-                f"{table.omitted:,} older samples of {shown(stream)} are summed in its history, and "
-                f"are not among these {len(table):,} rows; see history(), or pass partial=True",
+                f"{table.omitted:,} older samples of {shown(stream)} are summed in its history, "
+                f"and are not among these {len(table):,} rows; see history(), or pass partial=True",
                 stacklevel=4,
             )
         return table

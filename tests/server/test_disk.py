@@ -324,3 +324,14 @@ def test_an_upgrade_may_be_killed_at_any_step(old_store, tmp_path, monkeypatch):
     assert list(map(version_of, copies)) == [1, 1, 1, 2, 2]
     for copy in copies:
         check_opens(copy, state)
+
+
+def test_shrinking_that_was_cut_short_goes_on_at_the_next_start(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, livefitd.embedded(tmp_path) as client:
+        patch.setattr(store.Store, "shrink", lambda self: setattr(self, "shrinking", False))
+        add_streams(client, 20)
+        client.flush()
+        client.drop("*")
+    assert size_of(tmp_path) > 9e6
+    with livefitd.embedded(tmp_path):
+        eventually(lambda: size_of(tmp_path) < 3e6)

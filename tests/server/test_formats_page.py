@@ -79,7 +79,7 @@ def test_the_export(client):
     ]
     for (name, inputs, source, revision, state), (*same, rows) in zip(parts, expected, strict=True):
         assert [name, inputs, (state.shape, state.trend, state.half_life, state.skipped)] == same
-        assert source % 2 == 1 and 0 < revision < 100
+        assert source % 2 == 1 and 0 < revision >> 16 < 100
         check_state(state, rows)
     assert len({source for _, _, source, _, _ in parts}) == 4
 

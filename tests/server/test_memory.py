@@ -38,8 +38,9 @@ class Daemon:
         raise AssertionError("the limit was never reached")
 
     def wait(self, seconds):
-        self.ticks += seconds * SECOND
-        self.core.tick(self.ticks)
+        for _ in range(seconds):
+            self.ticks += SECOND
+            self.core.tick(self.ticks)
 
     @property
     def status(self):
@@ -89,15 +90,44 @@ def test_streams_that_need_no_more_memory_go_on(daemon):
     assert daemon.ask("fit", stream="steady")["fit"]["n"] == 20_000
 
 
-def test_history_cannot_grow_far_past_the_limit(daemon):
+def test_history_cannot_grow_past_the_limit(daemon):
     daemon.ask("configure", pattern="*", settings={"keep": 0})
     for name in ("steady", *map(str, range(20))):
         daemon.add(name, np.full(1000, T))
     for step in range(100):
         for name in map(str, range(20)):
             daemon.add(name, T - 86_400 * (100 * step + np.arange(100)))
-    assert LIMIT < daemon.status["memory_bytes"] < 1.5 * LIMIT and not daemon.status["healthy"]
+    assert (
+        0.9 * LIMIT < daemon.status["memory_bytes"] < 1.05 * LIMIT and not daemon.status["healthy"]
+    )
     assert daemon.add("steady", np.full(1000, T))["added"] == 1000
+
+
+@pytest.mark.parametrize(("keep", "rows"), [(1024, 100), (0, 7), (100, 900)])
+def test_rows_that_will_each_become_a_bucket_count(daemon, keep, rows):
+    daemon.ask("configure", pattern="*", settings={"keep": keep})
+    names = list(map(str, range(150 if keep == 0 else 50))) * rows
+    for step in range(40):
+        hours = (step * rows + np.arange(rows)).repeat(len(names) // rows)
+        daemon.add(names, T + 3600 * hours, partial=True)
+        assert daemon.status["memory_bytes"] < 1.05 * LIMIT
+    daemon.ask("fits", last="1d", end="latest")
+    assert 0.9 * LIMIT < daemon.status["memory_bytes"] < 1.05 * LIMIT
+
+
+def test_a_smaller_keep_is_refused_if_its_buckets_would_not_fit(daemon):
+    for at in range(60):
+        daemon.add(f"hourly/{at}", T + 3600 * np.arange(1000))
+        daemon.add(f"burst/{at}", np.full(600, T))
+    smaller = {"settings": {"keep": 10}, "force": True}
+    assert code_of(daemon.ask("configure", pattern="hourly/*", **smaller)) == "limit"
+    assert daemon.ask("configure", pattern="burst/*", **smaller)["changed"] == 60
+
+
+def test_a_whole_add_that_waits_is_unhealthy_even_if_a_part_would_fit(daemon):
+    daemon.add("one", [T])
+    assert code_of(daemon.add([*map(str, range(100))] * 2000, np.full(200_000, T))) == "memory"
+    assert not daemon.status["healthy"]
 
 
 def test_a_change_that_must_be_whole_keeps_its_number_for_a_later_try(daemon):
@@ -143,10 +173,11 @@ def test_a_silent_stream_expires(daemon):
     assert daemon.streams == ["kept", "tmp/faulty", "tmp/live"]
 
 
-def test_a_jump_of_the_clock_or_a_full_disk_expires_nothing(daemon):
+def test_a_jump_of_the_clock_a_pause_or_a_full_disk_expires_nothing(daemon):
     daemon.ask("configure", pattern="*", settings={"expire": "1h"})
     daemon.add("s", [T])
     daemon.now += 10**8 * SECOND
+    daemon.ticks += 10**6 * SECOND
     daemon.wait(600)
     daemon.core.disk_failure = "full"
     daemon.wait(9000)

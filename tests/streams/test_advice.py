@@ -84,7 +84,9 @@ def test_the_span_that_a_refused_delete_names_can_be_deleted(client, settings):
             client.merge(edge.export(name))
             start = rng.randint(_TIMES[0], _TIMES[3000])
             try:
-                client.delete(name, start=start, end=start + 5000)
+                client.delete(
+                    name, start=start, end=_TIMES[-9] if "half_life" in settings else start + 5000
+                )
             except livefit.Refused as refusal:
                 assert client.delete(name, **fields(str(refusal))) > 0
                 followed += 1
@@ -102,9 +104,9 @@ def test_a_keep_that_is_already_enough_is_not_advised(client):
 def test_a_refused_command_prints_commands_that_work(client):
     name = fed(client, keep=100)
     client.flush()
-    refused = run("fit", "--last", 900, "--endpoint", client.endpoint, name, "--target=sqrt(y)")
+    refused = run("fit", "--last", 900, "--endpoint", client.endpoint, name, "--degree=2")
     commands = [shlex.split(line, True) for line in refused.stderr.split("Try:\n")[1].splitlines()]
     assert [words[1] for words in commands] == ["fit", "fit", "configure"]
-    assert "--target=sqrt(y)" in commands[0] and "--target=sqrt(y)" not in commands[1]
+    assert "--degree=2" in commands[0] and "--degree=2" not in commands[1]
     assert [run(*words[1:]).returncode for words in commands] == [0, 0, 0]
     assert client.settings(name)["keep"] == 900

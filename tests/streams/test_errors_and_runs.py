@@ -140,6 +140,7 @@ def test_a_robust_fit_of_an_exact_line_with_one_wild_reading(client):
 
 
 def test_a_robust_fit_needs_kept_rows(client):
+    client.configure("s", keep=1024)
     client.add("s", y=np.arange(2000), time=T + np.arange(2000))
     with pytest.raises(livefit.Refused, match="keep=2000"):
         client.fit("s", robust=True)

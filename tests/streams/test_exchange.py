@@ -126,6 +126,22 @@ def test_a_source_that_was_restored_from_a_backup_is_not_passed_over(client, tmp
     assert client.fit("s").n == 13
 
 
+def test_an_export_of_what_a_restored_backup_lost_is_not_passed_over(tmp_path):
+    with livefitd.embedded(tmp_path / "live") as client:
+        feed(client, "s", 0, 10)
+        client.flush()
+        early = client.export()
+        shutil.copytree(tmp_path / "live", tmp_path / "backup")
+        feed(client, "s", 20, 10)
+        lost = client.export()
+    with livefitd.embedded(tmp_path / "backup") as client:
+        for at in range(10):
+            feed(client, "s", 40 + 8000 * at, 4000)
+        assert client.merge(early, replace=True) == 1
+        with pytest.raises(livefit.Refused, match="force"):
+            client.merge(lost, replace=True)
+
+
 def test_an_old_copy_of_a_folded_stream_is_known_to_hold_nothing_new(client, edge):
     edge.configure("s", keep=50)
     feed(edge, "s", 0)

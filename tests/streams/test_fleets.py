@@ -110,6 +110,7 @@ def test_names_of_every_length_reach_their_own_streams_also_after_a_drop(client)
 
 
 def test_changes_says_when_a_span_stops_being_answerable(client):
+    client.configure("s", keep=1024)
     client.add("s", y=range(1000))
     mark = client.changes(last=2000).mark
     client.add("s", y=range(1000))

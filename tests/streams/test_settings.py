@@ -21,7 +21,7 @@ def test_the_latest_matching_configure_wins_for_each_setting(client):
     client.configure("a/*", keep=30)
     assert (client.settings("a/b")["keep"], client.settings("a/b")["degree"]) == (30, 3)
     client.configure("a/*", keep=None)
-    assert (client.settings("a/b")["keep"], client.settings("a/c")["keep"]) == (20, 1024)
+    assert (client.settings("a/b")["keep"], client.settings("a/c")["keep"]) == (20, 10_000)
 
 
 @pytest.mark.parametrize("change", [{"degree": 3}, {"half_life": "2h"}])

@@ -16,6 +16,7 @@ DAY = 86_400
 def week(client):
     """One sample a minute, in which y counts the minutes."""
     minutes = np.arange(7 * 1440)
+    client.configure("s", keep=1024)
     client.add("s", y=minutes, time=T + 60 * minutes)
     return T + 60 * minutes
 

@@ -30,7 +30,7 @@ def test_a_few_wrong_forward_times_cost_no_detail(client, keep, wrong, place):
         client.add("s", y=np.sin(piece), time=piece)
         client.history("s")
     assert client.delete("s", start=T) == wrong
-    old = times[-1] - DAY
+    old = times[-1] - 8 * DAY
     assert detail(client, "s", old) == detail(client, "clean", old)
     buckets = client.history("s")
     assert (buckets["end"] - buckets["start"] <= (times[-1] - buckets["end"]) / 20).all()
@@ -93,7 +93,16 @@ def test_an_unset_clock_leaves_no_trace_under_a_long_half_life_or_a_robust_fit(c
 
 @pytest.mark.parametrize("keep", [0, 1000])
 @pytest.mark.parametrize(
-    "years", [range(1950, 2020), range(1970, 2020), [1950, 1970, 1990], [1970, 1980, 1990], [1970]]
+    "years",
+    [
+        range(1950, 2020),
+        range(1970, 2020),
+        [1950, 1970, 1990],
+        [1970, 1980, 1990],
+        [1970],
+        [2000, 2010],
+        [1970, 1990, 2010],
+    ],
 )
 def test_a_real_series_through_1970_loses_nothing(client, years, keep):
     client.configure("s", keep=keep)

@@ -66,6 +66,38 @@ def cell_end(stream: Stream, clock: int, time: int) -> int:
 
 
 @kernel
+def cells_under(stream: Stream, settings: Stream, clock: int) -> int:
+    """How many buckets the stream would be left with under these settings and this clock."""
+    cells, end = 0, sums.NO_TIME
+    for at in range(stream.bucket_count):
+        first = bucket(stream, at).first
+        if first >= end:
+            cells, end = cells + 1, cell_end(settings, clock, first)
+    return cells
+
+
+@kernel
+def history_growth(stream: Stream, arriving: int, earliest: int, latest: int) -> int:
+    """About how many more bytes a settled stream's buckets take, for samples between two times."""
+    size = stream.end - stream.head
+    folding, clock = size + arriving - stream.keep, stream.clock
+    if stream.bucket_count + folding <= stream.bucket_capacity:
+        return 0
+    if arriving > _doubted(stream):
+        clock = max(clock, latest - (latest - earliest) // arriving * _doubted(stream))
+    time = min(earliest, row_time(stream, stream.head)) if size else earliest
+    last = row_time(stream, stream.head + folding - 1) if 0 < folding <= size else latest
+    added = _doubted(stream) if last > clock else 0  # these lie after the clock, one to a bucket
+    while time <= min(last, clock) and added < folding:
+        added, time = added + 1, cell_end(stream, clock, time)
+    count = stream.bucket_count + min(added, folding)
+    if count > stream.bucket_capacity:
+        count = min(count, cells_under(stream, stream, clock) + min(added, folding))
+    grown = _roomiest(count) - stream.bucket_capacity if count > stream.bucket_capacity else 0
+    return grown * sums.size_bytes(stream.shape)
+
+
+@kernel
 def fold(pool: Pool, stream: Stream, rows: Rows) -> None:
     """Move rows, which are in time order, into history."""
     if rows.size == 0:
@@ -120,7 +152,7 @@ def coarsen(pool: Pool, stream: Stream) -> None:
     if stream.coarsened != stream.clock:
         stream.coarsened = stream.clock
         _join_from(stream, 0)
-    if stream.bucket_capacity > _roomy(stream.bucket_count) + stream.bucket_count // 16:
+    if stream.bucket_capacity > _roomiest(stream.bucket_count):
         _set_capacity(pool, stream, _roomy(stream.bucket_count))
 
 
@@ -172,6 +204,11 @@ def _move(stream: Stream, target: int, source: int, count: int) -> None:
 @kernel
 def _roomy(count: int) -> int:
     return count + count // 8 + 4
+
+
+@kernel
+def _roomiest(count: int) -> int:
+    return _roomy(count) + count // 16
 
 
 @kernel

@@ -98,7 +98,6 @@ class Engine:
     received: Ints
     ahead: Ints
     expire: Ints
-    bucket_capacity: Ints
     changed: Ints
     saved: Ints
     twin: Ints
@@ -120,6 +119,8 @@ class Engine:
         """Nanoseconds for which the daemon has been able to take samples. No clock moves it."""
         self._headers: NDArray[Any] = np.empty(0, STREAM)
         self._free: list[int] = []
+        self.bucket_bytes = 0
+        """The size of the largest bucket that any stream has had."""
         self._deriving = 0
         """How many streams have variables that are not inputs."""
         self._grow(64)
@@ -211,10 +212,15 @@ class Engine:
     def set_frugal(self, frugal: bool) -> None:
         self._pool["frugal"] = frugal
 
-    def growth(self, slots: Slots, arriving: Ints, weighted: bool) -> Ints:
-        """About how many more bytes the rows of each stream take once so many more have come."""
-        out = allocate(np.int64, len(slots))
-        upkeep.measure_growth(self._address, slots, arriving, weighted, out.address)
+    def growth(
+        self, slots: Slots, arriving: Ints, weighted: bool, times: Sequence[int] = ()
+    ) -> Ints:
+        """About how many more bytes each stream's rows, and its history, take for so many more.
+
+        History is judged only if `times` gives their range, and the streams must be settled.
+        """
+        out, ends = allocate(np.int64, (2, len(slots))), np.array(times, np.int64)
+        upkeep.measure_growth(self._address, slots, arriving, weighted, ends, out.address)
         return out.array
 
     def absorb(self, slot: int, data: bytes | memoryview) -> None:
@@ -327,6 +333,7 @@ class Engine:
     def _open(self, blueprint: Blueprint, slots: list[int]) -> None:
         upkeep.open_streams(self._address, slot_array(slots), blueprint.header.address)
         self.received[slots] = self.running
+        self.bucket_bytes = max(self.bucket_bytes, sums.size_bytes(blueprint.shape))
         self._deriving += len(slots) * blueprint.variables.derives
         self.blueprints.update(dict.fromkeys(slots, blueprint))
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from livefit.values.times import DAY, YEAR
+from livefit.values.times import DAY
 from livefitd.engine.buckets import buckets_ending_before
 from livefitd.engine.layout import Stream, bucket, row_time, total_of
 from livefitd.native.jit import kernel
@@ -21,7 +21,7 @@ _MOST_LOST = 0.1
 
 # The year 1970 and January 2000, with a day on each side for time zones.
 _UNSET_CLOCKS = ((-DAY, 366 * DAY), (10_956 * DAY, 10_989 * DAY))
-_UNSET_GAP = 10 * YEAR
+_UNSET_GAP = 3654 * DAY  # over ten years, however many are leap years
 
 
 class Span(NamedTuple):
@@ -119,11 +119,13 @@ def _omit_unset(stream: Stream, found: Selection) -> None:
             else:
                 after = row_time(stream, row)
                 before = row_time(stream, row - 1) if row > stream.head else stream.horizon
-            if after - before > _UNSET_GAP:
+            unset = row - stream.head
+            for at in range(buckets):
+                unset += bucket(stream, at).count
+            spacing = (found.newest - after) // max(total_of(stream).count - unset - 1, 1)
+            if after - before > _UNSET_GAP and (after - before) // 2 > spacing:
                 found.first_bucket, found.first_row, found.start, first = buckets, row, after, after
-    found.unset = found.first_row - stream.head
-    for at in range(found.first_bucket):
-        found.unset += bucket(stream, at).count
+                found.unset = unset
 
 
 @kernel

@@ -26,6 +26,7 @@ from livefitd.trends.trace import MOST_POINTS, Trace, move_point, probes, rate_b
 # Of the rows, and again of the buckets, a trace holds all the newest, then fewer as they age,
 # and at most so many of the oldest.
 _ALL_NEWEST, _PER_AGE, _MOST_OLDEST = 1024, 256, 2048
+_AGE_PER_GROUP, _MEDIAN_REACH = 32, 7  # about as wide as buckets; 15 rows of each are read
 
 _STRAYS = 3  # in one bucket, all to one side
 _NOISIER = 4.0  # times the variance of the calmest bucket nearby
@@ -78,10 +79,12 @@ def _keep_last_run(pool: Pool, stream: Stream, found: Selection, trace: Trace) -
     if runs.count == 1 and not _follows_strays(trace, stream, found):
         return
     start = trace.place[first]
-    before = trace.place[max(first - 1, 0)]
+    before, steps = trace.place[max(first - 1, 0)], _steps_at(pool.steps)
+    for at in range(steps.count if start - before > 1 else 0):
+        before = trace.place[steps.before[at]] if steps.after[at] == first else before
     # The trace may have left out rows here, so look among them for the jump itself.
-    while stream.trend and before >= buckets and start - before > 1:
-        middle = (before + start) // 2
+    while stream.trend and start >= buckets and start - max(before, buckets - 1) > 1:
+        middle = (max(before, buckets - 1) + start) // 2
         y = _point(stream, found, middle)[2]
         is_after = abs(y - _point(stream, found, start)[2]) < abs(
             y - _point(stream, found, before)[2]
@@ -127,11 +130,29 @@ def _fill(trace: Trace, stream: Stream, found: Selection) -> None:
             at, place = at - 1, first + size - 1 - age
             assert at >= 0
             time, _, trace.y[at], trace.count[at] = _point(stream, found, place)
+            stride = 1 if age < _ALL_NEWEST else min(age // _PER_AGE, widest)
+            if stream.trend and place >= buckets and age >= _ALL_NEWEST:
+                share = min(1 / _AGE_PER_GROUP, stream.resolution / max(newest - time, 1))
+                group = min(int(age * share), size - age)
+                if group > max(stride, 2):
+                    stride, place = group, place - group // 2
+                    time = _point(stream, found, place)[0]
+                    trace.count[at] = group
+                    trace.y[at] = _median_around(trace, stream, found, place, group)
             trace.time[at], trace.place[at] = (time - newest) / 1e9, place
-            age += 1 if age < _ALL_NEWEST else min(age // _PER_AGE, widest)
+            age += stride
     trace.size = MOST_POINTS - at
     for target in range(trace.size):
         move_point(trace, target, at + target)
+
+
+@kernel
+def _median_around(trace: Trace, stream: Stream, found: Selection, place: int, size: int) -> float:
+    """Stands in for the bucket that so many rows would be, so that `keep` matters little."""
+    reach = min((size - 1) // 2, _MEDIAN_REACH)
+    for at in range(-reach, reach + 1):
+        trace.spare[reach + at] = _point(stream, found, place + at * (size // (2 * reach + 1)))[2]
+    return median(trace.spare, 2 * reach + 1)
 
 
 @kernel

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from livefit.values.floats import Ints
 from livefit.values.times import EARLIEST
 from livefitd.engine import layout
-from livefitd.engine.buckets import cell_end, coarsen, remove_buckets, set_clock
+from livefitd.engine.buckets import cells_under, coarsen, history_growth, remove_buckets, set_clock
 from livefitd.engine.kept_rows import add_to_totals, growth_bytes, remove_rows, settle
 from livefitd.engine.layout import bucket, pool_at, reallocate, rows_between, stream_in, total_of
 from livefitd.engine.summing import add_stored
@@ -92,29 +92,31 @@ def take_inventories(pool_address: int, slots: NDArray[np.int32], out: int) -> N
 
 @entry
 def measure_growth(
-    pool_address: int, slots: NDArray[np.int32], arriving: Ints, weighted: bool, out: int
+    pool_address: int,
+    slots: NDArray[np.int32],
+    arriving: Ints,
+    weighted: bool,
+    times: Ints,
+    out: int,
 ) -> None:
+    """Add, to two columns, what the rows grow by; and the history, if `times` gives their range."""
     pool = pool_at(pool_address)
     for at in range(len(slots)):
-        stream = stream_in(pool, slots[at])
-        grown = growth_bytes(pool, stream, arriving[at], weighted)
-        if stream.twin != layout.NO_SLOT:
-            grown += growth_bytes(pool, stream_in(pool, stream.twin), arriving[at], weighted)
-        ints_at(out)[at] = grown
+        slot = int(slots[at])
+        while slot != layout.NO_SLOT:
+            stream = stream_in(pool, slot)
+            ints_at(out)[at] += growth_bytes(pool, stream, arriving[at], weighted)
+            if len(times):
+                grown = history_growth(stream, arriving[at], times[0], times[1])
+                ints_at(out)[len(slots) + at] += grown
+            slot = stream.twin
 
 
 @entry
 def count_cells(pool_address: int, slot: int, blueprint: int) -> int:
     """How many buckets these settings leave a stream, once its clock is at its newest sample."""
-    stream, cells, end = stream_in(pool_at(pool_address), slot), 0, NO_TIME
-    for at in range(stream.bucket_count):
-        first = bucket(stream, at).first
-        if first >= end:
-            cells, end = (
-                cells + 1,
-                cell_end(layout.stream_at(blueprint), total_of(stream).last, first),
-            )
-    return cells
+    stream = stream_in(pool_at(pool_address), slot)
+    return cells_under(stream, layout.stream_at(blueprint), total_of(stream).last)
 
 
 @entry

@@ -22,7 +22,7 @@ from livefit.results.display import counted
 from livefit.values import limits
 from livefit.values.names import PLAIN, TREND
 from livefit.values.options import Message
-from livefit.values.times import to_time
+from livefit.values.times import SECOND, to_time
 from livefitd.engine.face import HalfApplied
 from livefitd.server import requests
 from livefitd.server.change_handlers import ChangeHandlers
@@ -119,14 +119,18 @@ class Core:
         return Response({"id": request.id, **reply} if _is_id(request.id) else reply, needs)
 
     @property
-    def needs_ticks(self) -> bool:
-        return self.registry.patterns.shortest_expire > 0
+    def tick_nanoseconds(self) -> int:
+        """How often `tick` is due, or 0 if nothing waits for it."""
+        shortest = self.registry.patterns.shortest_expire
+        return shortest and min(max(shortest // _SWEEPS_PER_EXPIRE, SECOND // 100), SECOND)
 
     def tick(self, monotonic: int) -> None:
         """Let time pass, by a clock that nobody sets, and drop the streams that have expired."""
         registry, engine = self.registry, self.registry.engine
         if self._ticked is not None and not self.disk_failure:
-            engine.running += monotonic - self._ticked
+            # After a longer gap the daemon was paused or busy, and samples may be waiting.
+            elapsed = monotonic - self._ticked
+            engine.running += min(elapsed, 2 * self.tick_nanoseconds or elapsed)
         self._ticked = monotonic
         shortest = registry.patterns.shortest_expire
         if shortest and engine.running - self._swept > shortest // _SWEEPS_PER_EXPIRE:

@@ -33,7 +33,6 @@ _UNHURRIED_COMMIT_SECONDS = 1.0
 _PLENTY_BYTES = 1 << 20
 """Holding more than this would save the disk little, and stall a sender of bulk."""
 _MOST_PENDING_BYTES = 256 << 20
-_TICK_MILLISECONDS = 1000
 
 
 class Server:
@@ -130,8 +129,8 @@ class Server:
         else:
             self._poller.register(self._router_fd, 0)  # the disk is behind, so senders wait
         wait_ms = self._commit()
-        if core.needs_ticks and not 0 <= wait_ms <= _TICK_MILLISECONDS:
-            wait_ms = _TICK_MILLISECONDS
+        if (tick_ms := core.tick_nanoseconds // 10**6) and not 0 <= wait_ms <= tick_ms:
+            wait_ms = tick_ms
         for descriptor, _ in self._poller.poll(0 if more else wait_ms):
             if descriptor == self._alarm.fileno():
                 self._alarm.recv(4096)

@@ -16,6 +16,7 @@ from livefitd.engine.state import header_of
 from livefitd.storage.commit import LOG, META, PATTERN, STREAM, Commit, Damaged, Record, Records
 from livefitd.storage.footprint import Footprint
 from livefitd.storage.log import Entry, cost, from_records, joined, row_bytes, to_records
+from livefitd.streams.lineage import Lineage
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import Patterns
 
@@ -38,6 +39,7 @@ class Journal:
         self._sweep_number = 0
         self._shrink_after_sweep = False
         self._stored_patterns = registry.patterns
+        self._stored_lineage: Lineage | None = None
         self.pending_bytes = 0
 
     @property
@@ -70,6 +72,9 @@ class Journal:
         if saving:
             self._save(commit, sorted(saving))
         commit.records += self._pattern_records()
+        if self._stored_lineage is not registry.lineage:
+            self._stored_lineage = registry.lineage
+            commit.records.append(Record(META, "starts", registry.lineage.starts))
         progress = [number, len(registry.name_of), registry.engine.running]
         commit.records.append(Record(META, "progress", progress))
         return commit
@@ -145,6 +150,7 @@ class Journal:
         registry, engine = self._registry, self._registry.engine
         meta = {record.key: record.value for record in source.read(META)}
         number, stream_count, engine.running = meta.get("progress", (0, 0, 0))
+        registry.lineage = Lineage(meta.get("starts", ()), number)
         from_file, rank = meta.get("patterns", ({}, 0))
         configured = {str(record.key): record.value for record in source.read(PATTERN)}
         self._stored_patterns = registry.patterns = Patterns(from_file, configured, rank)

@@ -164,7 +164,13 @@ class Store:
             with suppress(sqlite3.Error):  # it may make room for the retry
                 self._empty_wal()
             raise
-        self._file = self._file or RecentFile(self._path, salt)
+        if self._file is None:  # the first commit: a stop may have cut the shrinking short
+            count = (
+                "SELECT freelist_count, page_count FROM pragma_freelist_count, pragma_page_count"
+            )
+            free, pages = connection.execute(count).fetchone()
+            self.shrinking = 2 * free > pages and self.disk_bytes > _SMALLEST_SHRUNK_BYTES
+            self._file = RecentFile(self._path, salt)
         self._file.restart(salt)
         self._may_append = True
 

@@ -79,7 +79,7 @@ def finer_since(registry: Registry, slot: int, start: int, width: int | None = N
     engine = registry.engine
     held, settings = engine.inventory(slot), engine.blueprints[slot].settings
     buckets = engine.buckets(slot, engine.select(slot, Span()))
-    since, finer = buckets.last >= start, {}
+    since, finer = buckets.last >= start, dict[str, str]()
     if width is not None and since.any():
         age = held.last - int(buckets.first[since][0])
         finer |= {"resolution": duration_text(width)} if width < settings.resolution else {}

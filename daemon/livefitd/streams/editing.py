@@ -1,10 +1,13 @@
 """Changes to what streams already hold: deleting a span, and applying new settings."""
 
+import numpy as np
+
 from livefit.errors import Refused, shown
 from livefitd.engine.blueprint import Blueprint, make_blueprint
-from livefitd.engine.face import Engine
+from livefitd.engine.face import Engine, slot_array
 from livefitd.engine.spans import Span
 from livefitd.engine.state import is_sound
+from livefitd.stats.sums import size_bytes
 from livefitd.streams.advice import advice, asking, edges
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import Patterns
@@ -21,10 +24,10 @@ def delete(registry: Registry, name: str, span: Span) -> int:
     )
     if folded and engine.blueprints[members[0]].settings.half_life:
         horizon = max(engine.inventory(slot).horizon for slot in members)
-        later = edges(horizon + 1, max(span.end, horizon + 2))
+        later = asking(edges(horizon + 1, span.end), "delete only {}, and let those fade")
         raise advice(
             f"{shown(name)} has a half_life, and its older samples are folded into its fading sums",
-            [asking(later, "delete only {}, and let those fade")],
+            [later] * (span.end > horizon + 1),
         )
     if omitted := max(each.omitted for each in selections.values()):
         nearest = edges(*_between_buckets(engine, members, span)[:2])
@@ -70,12 +73,44 @@ def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bo
         except Refused as error:
             message = f"the settings were not changed: {shown(name)}: {error}"
             raise Refused(message, error.code, error.ways) from None
+    _check_room(registry, changes)
     for slot, blueprint in changes.items():
         for member in registry.with_parts(slot):
             _change_settings(engine, member, blueprint)
     registry.patterns = patterns
     registry.mark_rewritten([member for slot in changes for member in registry.with_parts(slot)])
     return len(changes)
+
+
+def _check_room(registry: Registry, changes: dict[int, Blueprint]) -> None:
+    """A bucket is far larger than a row, so even a smaller `keep` may take more memory."""
+    engine = registry.engine
+    rebuilt = {
+        member: blueprint
+        for slot, blueprint in changes.items()
+        if not _leaves_as_is(blueprint, engine.blueprints[slot])
+        for member in registry.with_parts(slot)
+    }
+    held = engine.inventories(slot_array(list(rebuilt)))
+    sizes = [size_bytes(blueprint.shape) for blueprint in rebuilt.values()]
+    if registry.room.fits(int((held["rows"] + 4) @ np.array(sizes, np.int64))):
+        return
+    growth = -int(held["bytes"].sum())
+    for slot, blueprint in rebuilt.items():
+        with engine.temporary(_without_rules(blueprint)) as trial:
+            _rebuild(engine, slot, trial)
+            growth += engine.inventory(trial).bytes
+    if not registry.room.fits(growth):
+        message = f"the settings were not changed: they take {growth:,} more bytes, which is over"
+        raise Refused(f"{message} memory_limit", "limit")
+
+
+def _rebuild(engine: Engine, slot: int, target: int) -> None:
+    if _derives_anew(engine.blueprints[target], engine.blueprints[slot]):
+        engine.copy_rows(slot, engine.select(slot, Span()), target)
+        engine.skipped[target] += engine.skipped[slot]
+    else:
+        engine.absorb(target, engine.state(slot))
 
 
 def _leaves_as_is(blueprint: Blueprint, present: Blueprint) -> bool:
@@ -98,18 +133,11 @@ def _without_rules(blueprint: Blueprint) -> Blueprint:
 
 
 def _change_settings(engine: Engine, slot: int, blueprint: Blueprint) -> None:
-    if _leaves_as_is(blueprint, engine.blueprints[slot]):
-        engine.adjust(slot, blueprint)
-    elif _derives_anew(blueprint, engine.blueprints[slot]):
+    if not _leaves_as_is(blueprint, engine.blueprints[slot]):
         (target,) = engine.open(_without_rules(blueprint))
-        engine.copy_rows(slot, engine.select(slot, Span()), target)
-        engine.skipped[target] += engine.skipped[slot]
+        _rebuild(engine, slot, target)
         engine.replace(slot, target)
-        engine.adjust(slot, blueprint)
-    else:
-        state = engine.state(slot)
-        engine.replace(slot, *engine.open(blueprint))
-        engine.absorb(slot, state)
+    engine.adjust(slot, blueprint)
 
 
 def _check_settings(engine: Engine, slot: int, blueprint: Blueprint, force: bool) -> None:

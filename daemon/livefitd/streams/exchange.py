@@ -34,7 +34,7 @@ class Part(NamedTuple):
     source: int
     state: bytes | memoryview
     revision: int = 0
-    """The number of the source's last change when it held just these samples."""
+    """Of the source's last change when it held just these samples; see `lineage`."""
     formula: Formula = Formula()
 
 
@@ -67,11 +67,11 @@ def export(registry: Registry, pattern: str) -> bytes:
             "or use `livefit backup`",
             "limit",
         )
-    parts = []
+    parts, latest = [], registry.lineage.revision(registry.number - 1)
     for name, at in members:
         source, variables = int(engine.source[at]), engine.blueprints[at].variables
         is_own = source == engine.source[registry.slot_of[name]]
-        revision = registry.number - 1 if is_own else int(engine.revision[at])
+        revision = latest if is_own else int(engine.revision[at])
         parts.append(
             Part(name, variables.inputs, source, engine.state(at), revision, variables.formula)
         )

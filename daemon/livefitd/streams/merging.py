@@ -16,6 +16,7 @@ from livefitd.engine.state import header_of
 from livefitd.stats.sums import degree_of
 from livefitd.stats.variables import make_variables
 from livefitd.streams.exchange import NO_SOURCE, Part
+from livefitd.streams.lineage import number_of
 from livefitd.streams.registry import Registry
 from livefitd.streams.room import opening_bytes
 from livefitd.streams.settings import Patterns
@@ -120,14 +121,15 @@ def _is_outdated(registry: Registry, part: Part) -> bool:
     held = registry.parts.get(slot, {}).get(part.source, slot if is_own else None)
     if held is None or (not is_own and part.revision >= engine.revision[held]):
         return False
-    deleted_since = is_own and part.revision < engine.revision[slot]
-    if not deleted_since and _holds_all_of(engine, held, part.state):
+    deleted_since = number_of(part.revision) < engine.revision[slot] > 0
+    is_lost = is_own and (deleted_since or not registry.lineage.includes(part.revision))
+    if not is_lost and _holds_all_of(engine, held, part.state):
         return True
     whose = "this daemon's own samples" if is_own else "samples that a later export has replaced"
     raise Refused(
         f"nothing was merged: for {shown(part.name)} the export holds a copy of {whose}, and some "
-        "were since deleted or lost; merge with replace and force to go back to that copy, which "
-        "discards what came after it",
+        "may since have been deleted or lost; merge with replace and force to go back to that "
+        "copy, which discards what came after it",
         "needs_force",
         [{"ask": {"force": True}}],
     )

@@ -24,6 +24,7 @@ from livefitd.engine.blueprint import Blueprint, family_of, make_blueprint
 from livefitd.engine.face import NO_SLOT, Addition, Engine, Slots, slot_array
 from livefitd.engine.name_cache import NameCache
 from livefitd.stats.screen import REASONS
+from livefitd.streams.lineage import Lineage
 from livefitd.streams.room import FULL, Room, opening_bytes
 from livefitd.streams.settings import Patterns, matcher
 
@@ -57,6 +58,7 @@ class Registry:
         """The number of the change that is being made. The caller advances it."""
         self.rewritten: set[int] = set()
         """Slots that changed in a way that the log of adds does not describe."""
+        self.lineage = Lineage()
         self.drops = 0
         self._matches: dict[str, Matches] = {}
         self._name_cache = NameCache()
@@ -200,7 +202,7 @@ class Registry:
         errors = _name_refusals(refused, batch)
         if errors and (not partial or len(batch.streams) == 1):
             raise errors[0]
-        waiting = self._without_room(batch, new, refused.keys())
+        waiting = self._without_room(batch, new, refused.keys(), latest)
         if waiting and not partial:
             raise Refused(self.room.shortage(), FULL)
         self.create({name: each for name, each in new.items() if name not in waiting})
@@ -221,23 +223,22 @@ class Registry:
         return Resolved(additions, errors, no_room)
 
     def _without_room(
-        self, batch: Batch, new: dict[str, Blueprint], refused: Collection[str]
+        self, batch: Batch, new: dict[str, Blueprint], refused: Collection[str], latest: int
     ) -> set[str]:
         opening = {each: opening_bytes(each) for each in set(new.values())}
-        if self.room.is_ample(batch.size_bytes + sum(map(opening.__getitem__, new.values()))):
-            return set()
-        counts = {name: n for name, n in _row_counts(batch).items() if name not in refused}
-        slots, arriving = self._slots_of(list(counts)), np.array(list(counts.values()), np.int64)
-        with ExitStack() as stack:  # an empty stream stands in for the new ones of its kind
+        size = batch.size_bytes + sum(map(opening.__getitem__, new.values()))
+        with ExitStack() as stack:  # opening these also tells the engine how large buckets get
             blanks = {each: stack.enter_context(self.engine.temporary(each)) for each in opening}
-            stand_ins = [
-                blanks[new[name]] if name in new else self.slot_of[name] for name in counts
-            ]
-            growth = self.engine.growth(slot_array(stand_ins), arriving, batch.weight is not None)
-        growth[slots == NO_SLOT] += np.array(
-            [opening[new[n]] for n in counts if n in new], np.int64
-        )
-        return set(compress(counts, ~self.room.admit(slots, growth)))
+            if self.room.takes_at_once(len(batch.y), size):
+                return set()
+            counts = {name: n for name, n in _row_counts(batch).items() if name not in refused}
+            slots = slot_array([blanks[new[n]] if n in new else self.slot_of[n] for n in counts])
+            extra = np.array([opening[new[n]] if n in new else 0 for n in counts], np.int64)
+            arriving, samples = (
+                np.array([*counts.values()], np.int64),
+                Addition.of(batch._replace(name_index=None), slots, latest),
+            )
+            return set(compress(counts, ~self.room.admit(slots, arriving, extra, samples)))
 
     def _slots_of(self, names: Sequence[str]) -> Slots:
         if isinstance(names, JoinedNames):

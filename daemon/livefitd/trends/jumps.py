@@ -77,6 +77,8 @@ def _find_steps(trace: Trace, steps: Steps) -> None:
             smoothed -= y[after] - y[before] - size + trace.usual_change * (1 - 1 / SMOOTHED)
             lasts = abs(smoothed) > _LASTING * doubt * trace.wander and size / smoothed > 0.5
             samples = max(after - before, min(trace.count[before], _LONGEST_STEP + 1))
+            if trace.count[before] == 1:  # noise wanders farther between rows that were thinned
+                samples = trace.place[after] - trace.place[before]
             is_sharp = abs(size) > _SHARP * trace.noise * math.sqrt(samples)
             if (lasts or is_sharp) and before + 1 < last:  # the newest alone is no run yet
                 at, steps.count = steps.count, steps.count + 1

@@ -33,6 +33,7 @@ _LEAST_DOUBT, _DOUBT_OF_POINTS = 0.01, 3.0
 _DOUBT_OF_USE = 0.2  # more, once it is clear that use is uneven: such use also drifts
 _PERSISTENCE = 4.0  # how many of its own lengths a window's departure lasts
 _SURPRISE = 0.5  # the share of a departure, beyond its own error, that casts doubt on the draft
+_FEW_SAMPLES = 30.0  # with about so few, a window's own error is a guess, and surprises are cheap
 _GAIN = 0.35  # the share of that doubt which the window then removes
 # Rates vary by factors, which widens the fast side and narrows the slow one, up to these logs.
 _FAST_SKEW, _SLOW_SKEW = 0.2, 1.0
@@ -119,11 +120,18 @@ def follow_recent(draft: Draft, trace: Trace, cells: Cells, length: float, bend:
             return
         fill_cells(trace, first, window, cells)
         if cells.size > FEWEST_CELLS:
-            _correct(draft, filter_cells(cells, noise), window, length, bend)
+            samples = 0.0
+            for at in range(cells.size):
+                samples += cells.count[at]
+            chance = 2 + _FEW_SAMPLES / samples
+            _correct(draft, filter_cells(cells, noise), window, length, bend, chance)
 
 
 @kernel
-def _correct(draft: Draft, motion: Motion, window: float, length: float, bend: float) -> None:
+def _correct(
+    draft: Draft, motion: Motion, window: float, length: float, bend: float, chance: float
+) -> None:
+    """By chance alone, a departure's square may be `chance` times its own variance."""
     for knot in range(KNOTS):
         draft.old_middle[knot], draft.old_variance[knot] = draft.middle[knot], draft.variance[knot]
     before, lasts, at_end = 0, _PERSISTENCE * window, draft.variance[0]
@@ -139,7 +147,7 @@ def _correct(draft: Draft, motion: Motion, window: float, length: float, bend: f
         bent = _bent(ahead / length, bend) * length / window
         departure = motion.level + motion.rate * bent - middle
         own = variance_at(motion, bent, bent)
-        doubt = variance + _SURPRISE * max(departure**2 - 2 * own, 0.0)
+        doubt = variance + _SURPRISE * max(departure**2 - chance * own, 0.0)
         trust = doubt / (doubt + own)
         draft.middle[knot] += trust * departure
         removed = trust * (at_end + _GAIN * (variance - at_end))

@@ -22,7 +22,7 @@ _CALM = 3.5  # in units of noise: a larger change may be a step, and is left out
 
 
 class Trace:
-    """Each point is a row or the mean of a bucket, oldest first."""
+    """Each point is a row, the median of some old rows or the mean of a bucket, oldest first."""
 
     size: int
     noise: float
