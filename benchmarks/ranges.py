@@ -5,8 +5,36 @@ import numpy as np
 import fit_trials as trials
 from harness import heading, row, running_daemon
 
+
+def relations(client):
+    """Fits of y on x, where both x and the noise are correlated."""
+    heading(
+        "samples", "classic errors kept", "slope covered at correlation 0", "0.5", "0.9", "0.99"
+    )
+    for label, runs, count, options in (
+        ("50", 2000, 50, {}),
+        ("200", 2000, 200, {}),
+        ("1,000", 2000, 1000, {}),
+        ("100,000", 500, 100_000, {}),
+        ("1,000 of five inputs", 2000, 1000, {"inputs": 5}),
+        ("1,000 with `keep=0`", 2000, 1000, {"keep": 0}),
+        ("2,000 with a half-life of 200", 2000, 2000, {"half_life": "200s"}),
+        ("100,000 that share one time", 500, 100_000, {"step": 0}),
+    ):
+        covered, classic = np.transpose(
+            [
+                trials.relation_coverage(client, runs, count, correlation, **options)
+                for correlation in (0, 0.5, 0.9, 0.99)
+            ]
+        )
+        row(label, *(f"{share:.1%}" for share in (classic[0], *covered)))
+    client.drop("related/*")
+    print()
+
+
 if __name__ == "__main__":
     with running_daemon() as (_, client):
+        relations(client)
         heading(
             "samples",
             "correlation",

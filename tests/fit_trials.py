@@ -37,6 +37,28 @@ def coverage(client, trials, count, correlation, **options):
     return holds_slope.mean(), holds_time.mean(), (fits["high"] - fits["low"]).mean()
 
 
+def relation_coverage(
+    client, trials, count, correlation, *, inputs=1, step=1, quantile=None, deming=None, **settings
+):
+    """How often the default range holds the first slope, and how often the errors are classic.
+
+    The inputs and the noise share one correlation. `step` is the seconds between samples.
+    """
+    rng = np.random.default_rng(6)
+    client.drop("related/*")
+    client.configure("related/*", **{"keep": None, "half_life": None} | settings)
+    for at in range(trials):
+        x = {f"x{each}": noise(rng, count, correlation) for each in range(inputs)}
+        y = 2 * sum(x.values()) + noise(rng, count, correlation)
+        if deming:
+            x["x0"] += noise(rng, count, correlation) / deming**0.5
+        client.add(f"related/{at}", x, y, time=T + step * np.arange(count))
+    fits = client.changes("related/*", quantile=quantile, deming=deming).fits
+    ranges = np.array([fit.interval["x0"] for fit in fits if fit.errors])
+    holds = (ranges[:, 0] <= 2) & (ranges[:, 1] >= 2)
+    return holds.sum() / trials, np.mean([fit.errors == "classic" for fit in fits])
+
+
 def forgetting_coverage(client, trials, half_life):
     """The same for a stream of random x that forgets."""
     rng, count = np.random.default_rng(2), 20 * half_life

@@ -40,10 +40,10 @@ def test_block_errors_are_the_jackknife_of_six_blocks(client):
     assert fit.interval["x"][1] - fit.slope == pytest.approx(2.570581836 * fit.stderr["x"])
 
 
-def test_blocks_are_the_default_only_for_trends_with_enough_samples(client):
+def test_blocks_are_the_default_for_trends_with_enough_samples(client):
     for name, count in (("short", 29), ("long", 30)):
         client.add(name, y=np.sin(np.arange(count)), time=T + np.arange(count))
-    client.add("xy", np.arange(99), np.sin(np.arange(99)))
+    client.add("xy", np.arange(99), np.random.default_rng(0).normal(size=99))
     assert client.fits()["errors"].tolist() == ["blocks", "classic", "classic"]
 
 
@@ -140,6 +140,7 @@ def test_a_robust_fit_of_an_exact_line_with_one_wild_reading(client):
 
 
 def test_a_robust_fit_needs_kept_rows(client):
+    client.configure("s", keep=1024)
     client.add("s", y=np.arange(2000), time=T + np.arange(2000))
     with pytest.raises(livefit.Refused, match="keep=2000"):
         client.fit("s", robust=True)

@@ -76,7 +76,7 @@ class Fit(Frozen):
     quantile: float | None = None
     """From a quantile fit: the share of the samples that lie below it."""
     autocorrelation: float | None = None
-    """The correlation of each residual with the next, in the newest kept rows."""
+    """The correlation of each residual with the next, from up to 1,024 kept rows."""
 
     def predict(self, x: Any) -> Any:
         """The fitted y: a float for one point, an array for many, None if there is no fit."""
@@ -92,6 +92,8 @@ class Fit(Frozen):
             raise BadRequest('kind must be "sample" or "mean"')
         if self.model is None or self.model["factor"] is None:
             return None
+        if kind == "sample" and self.model["scatter"] is None:
+            return None  # a quantile fit says nothing of the scatter around it
         terms = self._terms(x, self.model)
         centre = terms @ np.array(self.model["coef"])
         factor = np.reshape(self.model["factor"], (-1, terms.shape[-1]))

@@ -225,7 +225,7 @@ class Engine:
         upkeep.remove_samples(self._address, slot, *edges)
 
     def settle(self, slots: Slots, with_buckets: bool = True) -> None:
-        """Do the work that adds put off. It is the only way in which a query changes a stream."""
+        """Do the work that adds put off. A query changes a stream in no other way."""
         try:
             upkeep.settle_streams(self._address, slots, with_buckets)
         except Exception as error:
@@ -287,7 +287,7 @@ class Engine:
     ) -> tuple[Selection, Result, list[float], Floats | None]:
         """Fit one stream. The list is its details, and the array a robust fit's weights."""
         self._slot[0] = slot
-        self._select(self._slot, span, self._selection, plan.uses_blocks)
+        self._select(self._slot, span, self._selection, plan.timed)
         weights = None
         if plan.choices.robust:
             rows = Selection(*self._selection.array.item())
@@ -303,7 +303,7 @@ class Engine:
         """Fit streams that all have the shape for which `plan` was made."""
         selections, results = allocate(_SELECTION, len(slots)), allocate(_RESULT, len(slots))
         details = allocate(np.float64, (len(slots), plan.detail_rows, len(plan.terms)))
-        self._select(slots, span, selections, plan.uses_blocks)
+        self._select(slots, span, selections, plan.timed)
         out = selections.address, results.address, details.address
         arguments = self._address, slots, span.whole, plan.model.address, *out
         solving.fit_selections(*arguments, plan.detail_rows * len(plan.terms) * WORD, 0)

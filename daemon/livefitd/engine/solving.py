@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from livefitd.engine.correlation import count_blocks, may_use_blocks
 from livefitd.engine.layout import (
     Pool,
     Stream,
@@ -29,22 +30,36 @@ from livefitd.engine.spans import (
 from livefitd.engine.summing import add_stored, selected_count, sum_blocks
 from livefitd.engine.tracing import narrow_to_run
 from livefitd.native.jit import entry, kernel
-from livefitd.native.memory import WORD, copy_bytes, dtype_of, release, resize
-from livefitd.stats import fading, huber, sums
+from livefitd.native.memory import WORD, copy_bytes, dtype_of, floats_at, release, resize
+from livefitd.stats import fading, jackknife, sums
 from livefitd.stats.accumulate import tiles_at
 from livefitd.stats.estimate import (
     BLOCK_COUNT,
     REFUSED,
     Result,
+    add_error_direction,
     begin,
     classic_errors,
     estimate,
+    report,
     result_at,
 )
-from livefitd.stats.huber import Huber
-from livefitd.stats.jackknife import ENOUGH_SAMPLES, block, block_errors, blocks_at
-from livefitd.stats.rows import reweighted
-from livefitd.stats.solve import AUTOMATIC, BLOCKS, Model, model_at, solution_at, solve
+from livefitd.stats.jackknife import FEWEST_BLOCKS, block, block_errors, blocks_at
+from livefitd.stats.rows import Rows, reweighted
+from livefitd.stats.solve import (
+    BLOCKS,
+    CLASSIC,
+    HUBER,
+    QUANTILE,
+    Model,
+    model_at,
+    on_rows,
+    row_of,
+    solution_at,
+    solve,
+)
+from livefitd.stats.solvers import huber, quantile, quantile_errors
+from livefitd.stats.solvers.tableau import open_tableau, tableau_at
 from livefitd.stats.sums import sums_at
 
 _RESULT_BYTES = dtype_of(Result).itemsize
@@ -78,44 +93,91 @@ def fit_selections(
 ) -> None:
     """Fit what `select_spans` found. A robust fit copies its weights to `weights`, if given."""
     pool, model = pool_at(pool_address), model_at(model_address)
-    solution = solution_at(pool.solution)
+    total, blocks = sums_at(pool.total), blocks_at(pool.blocks)
+    solution, refit = solution_at(pool.solution), solution_at(pool.refit)
+    plain = solution_at(pool.plain) if model.method == HUBER else solution
     for at in range(len(slots)):
         stream, found = stream_in(pool, slots[at]), selection_at(selections + at * SELECTION_BYTES)
         result, out = result_at(results + at * _RESULT_BYTES), details + at * detail_bytes
-        if model.robust and (found.stop_bucket > found.first_bucket or found.omitted):
+        if on_rows(model) and (found.stop_bucket > found.first_bucket or found.omitted):
             found.refusal = NEEDS_ROWS
         if found.refusal != ANSWERED:
             begin(result, REFUSED)
             continue
         omit_ties(stream, found)
-        mass, effective = _sum_selection(pool, stream, found, whole, model)
-        if not estimate(sums_at(pool.total), mass, effective, model, solution, result, out):
+        fades = whole and stream.half_life > 0 and model.method != HUBER
+        mass, effective = _sum_selection(pool, stream, found, whole, fades, model)
+        if not estimate(total, mass, effective, model, solution, result, out):
             continue
-        if not model.robust:
-            _write_errors(pool, model, math.sqrt(result.sse / result.dof), 1.0, result, out)
-            continue
-        robust = _reweigh(pool, stream, found, model, weights)
-        if estimate(sums_at(pool.total), mass, effective, model, solution, result, out):
+        # One function does the rest, as numba compiles a kernel again within each that calls it.
+        rows = rows_between(stream, found.first_row, found.stop_row)
+        noise, inflation, scratch, table = math.sqrt(result.sse / result.dof), 1.0, 0, 0
+        has_errors, density_dof = True, 0.0
+        if model.method == HUBER:
+            solve(total, model, plain)
+            scratch = resize(0, huber.SCRATCH_COLUMNS * rows.size * WORD)
+            robust = huber.reweigh(total, rows, scratch, model, solution, tiles_at(pool.tiles))
+            rows, noise, inflation = reweighted(rows, scratch), robust.noise, robust.inflation
+            if weights:
+                copy_bytes(weights, scratch, rows.size * WORD)
+            if not estimate(total, mass, effective, model, solution, result, out):
+                release(scratch)
+                continue
             found.discounted = robust.discounted
             result.sigma = robust.scale if result.dof > 0 else math.nan
-            _write_errors(pool, model, robust.noise, robust.inflation, result, out)
+        elif model.method == QUANTILE:
+            scratch = resize(0, rows.size * WORD) if fades else 0
+            table = open_tableau(_faded(stream, rows, scratch) if fades else rows, model, solution)
+            quantile.minimise(tableau_at(table), rows, model, solution)
+            report(total, mass, model, solution, result, out)
+            density_dof = quantile_errors.measure_density(tableau_at(table), model, effective)
+            has_errors = density_dof > 0
+        block_count, used = count_blocks(pool, stream, found, whole, model, result), 0
+        while block_count and has_errors and result.dof > 0 and used < FEWEST_BLOCKS:
+            if not _sums_in_blocks(model, effective):
+                sum_blocks(pool, stream, found, rows, block_count, fades, model.trend)
+            if table:
+                used = quantile_errors.refit_without_blocks(tableau_at(table), blocks)
+            else:
+                used = jackknife.refit_without_blocks(total, blocks, model, solution, refit)
+            block_count = BLOCK_COUNT if block_count < BLOCK_COUNT else 0  # smaller ones may do
+        if used >= FEWEST_BLOCKS:
+            block_errors(blocks, used, inflation, model, solution, result, out)
+        elif model.errors == BLOCKS:  # asked for, but these data do not determine them
+            result.errors = BLOCKS if result.errors == CLASSIC else result.errors
+        elif not table:
+            classic_errors(noise, model, plain, result, out)
+        elif has_errors:
+            quantile_errors.write_directions(tableau_at(table), model, refit.lower)
+            for row in range(solution.rank):
+                add_error_direction(row_of(refit.lower, row), 1.0, model, solution, result, out)
+            result.errors, result.error_dof = CLASSIC, density_dof
+        if scratch or table:
+            release(scratch)
+            release(table)
+
+
+@kernel
+def _sums_in_blocks(model: Model, samples: float) -> bool:
+    """Whether the blocks are known to be needed before there is a fit."""
+    return model.trend and model.method != HUBER and may_use_blocks(model, samples)
 
 
 @kernel
 def _sum_selection(
-    pool: Pool, stream: Stream, found: Selection, whole: bool, model: Model
+    pool: Pool, stream: Stream, found: Selection, whole: bool, fades: bool, model: Model
 ) -> tuple[float, float]:
     """Fill the pool's total, and its blocks if needed. Returns the mass and the effective count."""
     total = sums_at(pool.total)
     count = total_of(stream).count - found.unset if whole else selected_count(stream, found)
-    fades = whole and count > 0 and stream.half_life > 0 and not model.robust
+    fades = fades and count > 0
     mass, effective = _copy_faded_total(pool, stream) if fades else (float(count), float(count))
     mass, effective = min(mass, count), min(effective, count)
     in_totals = whole and (found.unset == 0 or (fades and _unset_have_faded(stream, found)))
-    block_count = BLOCK_COUNT if _wants_blocks(model, effective) and not model.robust else 1
+    block_count = BLOCK_COUNT if _sums_in_blocks(model, effective) else 1
     if count and (block_count > 1 or not in_totals):
         rows = rows_between(stream, found.first_row, found.stop_row)
-        sum_blocks(pool, stream, found, rows, block_count, fades)
+        sum_blocks(pool, stream, found, rows, block_count, fades, model.trend)
     if not in_totals:
         sums.clear(total, stream.shape)
         for at in range(block_count if count else 0):
@@ -138,44 +200,14 @@ def _unset_have_faded(stream: Stream, found: Selection) -> bool:
 
 
 @kernel
-def _reweigh(pool: Pool, stream: Stream, found: Selection, model: Model, weights: int) -> Huber:
-    """Turn the pool's total and blocks into robust ones, keeping the plain solution for errors."""
-    total, rows = sums_at(pool.total), rows_between(stream, found.first_row, found.stop_row)
-    solve(total, model, solution_at(pool.plain))
-    scratch = resize(0, huber.SCRATCH_COLUMNS * rows.size * WORD)
-    solution, tiles = solution_at(pool.solution), tiles_at(pool.tiles)
-    robust = huber.reweigh(total, rows, scratch, model, solution, tiles)
-    if _wants_blocks(model, float(rows.size)):
-        sum_blocks(pool, stream, found, reweighted(rows, scratch), BLOCK_COUNT, False)
-    if weights:
-        copy_bytes(weights, scratch, rows.size * WORD)
-    release(scratch)
-    return robust
-
-
-@kernel
-def _write_errors(
-    pool: Pool, model: Model, noise: float, inflation: float, result: Result, details: int
-) -> None:
-    total, blocks = sums_at(pool.total), blocks_at(pool.blocks)
-    solution, refit = solution_at(pool.solution), solution_at(pool.refit)
-    in_blocks = _wants_blocks(model, result.n_effective)
-    if in_blocks and block_errors(
-        total, blocks, inflation, model, solution, refit, result, details
-    ):
-        return
-    if model.errors == BLOCKS:
-        result.errors = BLOCKS  # asked for, but these data do not determine them
-    else:
-        plain = solution_at(pool.plain) if model.robust else solution
-        classic_errors(noise, model, plain, result, details)
-
-
-@kernel
-def _wants_blocks(model: Model, samples: float) -> bool:
-    enough = max(ENOUGH_SAMPLES, 5 * (1 + model.input_count * model.degree))
-    by_default = model.errors == AUTOMATIC and model.trend and samples >= enough
-    return model.errors == BLOCKS or by_default
+def _faded(stream: Stream, rows: Rows, scratch: int) -> Rows:
+    """The rows with the weights that they have in `_copy_faded_total`."""
+    faded, factors = faded_total(stream), floats_at(scratch)
+    newest = fading.factor(faded, fading.sums_of(faded).last, stream.half_life)
+    fading.write_factors(faded, rows, stream.half_life, factors)
+    for at in range(rows.size):
+        factors[at] /= newest
+    return fading.apply_weights(rows, factors)
 
 
 @kernel

@@ -9,9 +9,11 @@ from livefitd.native.memory import WORD, address_of, floats_at
 from livefitd.stats import fading, sums
 from livefitd.stats.accumulate import CHUNK_ROWS, Tiles, add_rows, tiles_at
 from livefitd.stats.estimate import BLOCK_COUNT
-from livefitd.stats.jackknife import block, blocks_at
+from livefitd.stats.jackknife import ENOUGH_SAMPLES, block, blocks_at
 from livefitd.stats.rows import Rows, part
 from livefitd.stats.sums import Sums, sums_at
+
+_GIANT_SHARES = 1.5
 
 
 @kernel
@@ -33,26 +35,39 @@ def selected_count(stream: Stream, found: Selection) -> int:
 
 @kernel
 def sum_blocks(
-    pool: Pool, stream: Stream, found: Selection, rows: Rows, block_count: int, fades: bool
+    pool: Pool,
+    stream: Stream,
+    found: Selection,
+    rows: Rows,
+    block_count: int,
+    fades: bool,
+    is_series: bool,
 ) -> None:
     """Fill the pool's blocks with equal shares of the samples, or of their faded weight.
 
     A bucket is never split. If it fades, it does so as one, which is close enough for errors.
+    Unless time is an input, small blocks can speak for large ones, so a bucket that holds most of
+    the samples counts as one share.
     """
     blocks, tiles = blocks_at(pool.blocks), tiles_at(pool.tiles)
     faded = faded_total(stream) if fades else fading.fading_at(0)
     for at in range(BLOCK_COUNT):
         sums.clear(block(blocks, at), stream.shape)
     share = (fading.mass(faded) if fades else selected_count(stream, found)) / block_count
+    blocks.uneven = 0
+    if block_count > 1 and not is_series:
+        even, share = share, _share_beside_giants(stream, found, share, block_count, fades)
+        blocks.uneven = share < even
+    largest = share if blocks.uneven else math.inf
     newest = fading.factor(faded, fading.sums_of(faded).last, stream.half_life) if fades else 1.0
     filled = 0.0
     for at in range(found.first_bucket, found.stop_bucket):
         stored = bucket(stream, at)
-        middle = stored.first + (stored.last - stored.first) // 2
-        factor = fading.factor(faded, middle, stream.half_life) if fades else 1.0
-        index = _block_at(filled + factor * stored.count / 2, share, block_count)
+        factor = _fading_factor(stream, stored) if fades else 1.0
+        mass = min(factor * stored.count, largest)
+        index = _block_at(filled + mass / 2, share, block_count)
         add_stored(pool, block(blocks, index), stored, factor)
-        filled += factor * stored.count
+        filled += mass
     for start in range(0, rows.size, CHUNK_ROWS):
         chunk, done = part(rows, start, CHUNK_ROWS), 0
         if fades:
@@ -69,6 +84,31 @@ def sum_blocks(
             filled, done = filled + taken, done + size
     for at in range(block_count if fades else 0):
         sums.scale(block(blocks, at), 1 / newest)
+
+
+@kernel
+def _fading_factor(stream: Stream, stored: Sums) -> float:
+    middle = stored.first + (stored.last - stored.first) // 2
+    return fading.factor(faded_total(stream), middle, stream.half_life)
+
+
+@kernel
+def _share_beside_giants(
+    stream: Stream, found: Selection, share: float, block_count: int, fades: bool
+) -> float:
+    """What each other block gets, once every bucket of well over a share has one to itself."""
+    total = share * block_count
+    for _ in range(block_count):
+        giants, rest = 0, total
+        for at in range(found.first_bucket, found.stop_bucket):
+            stored = bucket(stream, at)
+            mass = stored.count * (_fading_factor(stream, stored) if fades else 1.0)
+            if mass > _GIANT_SHARES * share:
+                giants, rest = giants + 1, rest - mass
+        if not 0 < giants < block_count or rest < ENOUGH_SAMPLES:
+            break
+        share = rest / (block_count - giants)
+    return share
 
 
 @kernel

@@ -40,7 +40,7 @@ class Labelled(NamedTuple):
 
 WireColumn = NDArray[Any] | Labelled | list[Any]
 
-_FIGURES = ("r", "r2", "adj_r2", "f", "sse", "mse", "sigma")
+_FIGURES = ("r", "r2", "adj_r2", "f", "sse", "mse", "sigma", "autocorrelation")
 _FLOATS = (
     "start",
     "end",
@@ -79,7 +79,7 @@ def fit_columns(
         blanks |= {"state": _NO_STATE, "heading": np.int8(0)}
     columns = {name: np.full(count, blank) for name, blank in blanks.items()}
     # A forecast needs no exact edges, so it is not refused with the fit.
-    spared = level is not None and not span.newest and not choices.robust
+    spared = level is not None and not span.newest and not (choices.robust or choices.quantile)
     for positions, plan, fitted in fit_by_kind(
         registry, matches.slots, span, choices, trends_do=spared
     ):

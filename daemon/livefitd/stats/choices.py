@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from statistics import NormalDist
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
@@ -14,12 +15,19 @@ from livefit.values import limits
 from livefitd.native.memory import Allocation, allocate, dtype_of
 from livefitd.stats.estimate import detail_rows
 from livefitd.stats.rules import ColumnRule
-from livefitd.stats.solve import Model
+from livefitd.stats.solve import METHODS, Model
 from livefitd.stats.variables import Variables, make_variables
 
 ERRORS = (None, "classic", "blocks")
 """The names of the solver's AUTOMATIC, CLASSIC and BLOCKS."""
 
+_METHOD_OF = {
+    "ridge": "least squares",
+    "robust": "huber",
+    "quantile": "quantile",
+    "deming": "deming",
+    "lasso": "lasso",
+}
 _MODEL = dtype_of(Model)
 Level = Annotated[float, Meta(gt=0, lt=1, description="between 0 and 1, such as 0.95")]
 _Names = Annotated[tuple[str, ...], Meta(min_length=1)]
@@ -43,6 +51,17 @@ class Choices(Struct, frozen=True, forbid_unknown_fields=True):
     errors: Annotated[_Errors, Meta(description='"classic" or "blocks"')] | None = None
     robust: bool = False
 
+    def __post_init__(self) -> None:
+        given = [name for name in _METHOD_OF if getattr(self, name)]
+        # Huber's weights go with a ridge, as with any least squares.
+        if len(given) > 1 and given != ["ridge", "robust"]:
+            raise BadRequest(f"{' and '.join(given)} are different ways to fit; give one of them")
+
+    @property
+    def method(self) -> str:
+        given = [method for name, method in _METHOD_OF.items() if getattr(self, name)]
+        return given[-1] if given else METHODS[0]
+
 
 @dataclass(frozen=True, slots=True)
 class Plan:
@@ -54,8 +73,8 @@ class Plan:
     target: str
     trend: bool
     """Whether it fits y against the time alone."""
-    uses_blocks: bool
-    """Whether its errors may come from blocks, which the totals alone do not give."""
+    timed: bool
+    """Whether the sums hold the time. Even a fit of all samples then looks at the buckets."""
     terms: tuple[str, ...]
     """The parameters' names. The intercept is first, even if it is not fitted."""
     detail_rows: int
@@ -91,6 +110,12 @@ def make_plan(
         raise Refused(f"the sums are of {held.formula}; {advice}", "terms")
     chosen, target = _chosen(wanted, _listed(choices.inputs)), wanted.formula.target
     codes = [term.code for term in chosen]
+    if choices.deming and len(chosen) * used > 1:
+        had = f"degree={used}" if len(chosen) == 1 else [term.name for term in chosen]
+        way = "degree=1" if len(chosen) == 1 else "one of them with inputs"
+        raise Refused(
+            f"deming fits a straight line of one input, not {had}; ask for {way}", "inputs"
+        )
     is_series = not held.inputs or TIME in codes
     model = allocate(_MODEL)
     fields = structs.asdict(choices) | {
@@ -100,18 +125,30 @@ def make_plan(
         "timed": codes.index(TIME) if TIME in codes else -1,
         "trend": is_series,
         "errors": ERRORS.index(choices.errors),
+        "method": METHODS.index(choices.method),
+        "deming": choices.deming or 0.0,
+        "quantile": choices.quantile or 0.0,
+        "bandwidth": _bandwidth(choices.quantile or 0.5),
     }
     model.array[0] = tuple(fields[name] for name in _MODEL.names or ())
     powers = [_power_name(term, power) for term in chosen for power in range(1, used + 1)]
     if len(set(names := ("intercept", *powers))) < len(names):
         raise BadRequest(f"two of the coefficients {list(names)} have the same name")
-    trend, uses_blocks = codes == [TIME] and target == "y", is_series or choices.errors == "blocks"
+    trend = codes == [TIME] and target == "y"
     described, in_model = _describe(wanted, chosen, rules)
     described |= {"degree": used, "trend": trend}
+    described |= {"method": choices.method} if choices.method != METHODS[0] else {}
+    described |= {"quantile": choices.quantile} if choices.quantile else {}
     rows = detail_rows(len(names))
     return Plan(
-        choices, chosen, used, target, trend, uses_blocks, names, rows, model, described, in_model
+        choices, chosen, used, target, trend, held.timed, names, rows, model, described, in_model
     )
+
+
+def _bandwidth(quantile: float) -> float:
+    normal = NormalDist()
+    z = normal.inv_cdf(quantile)
+    return math.cbrt(1.96**2 * 1.5 * normal.pdf(z) ** 2 / (2 * z * z + 1))
 
 
 def _listed(names: str | tuple[str, ...] | None) -> tuple[str, ...] | None:

@@ -10,6 +10,12 @@ from livefitd.native.memory import WORD, address_of, floats_at, struct_at
 from livefitd.stats import dd, sums
 from livefitd.stats.solve import (
     CLASSIC,
+    DEMING,
+    HUBER,
+    LASSO,
+    LEAST_SQUARES,
+    NO_ERRORS,
+    QUANTILE,
     Model,
     Solution,
     add_or_cancel,
@@ -20,7 +26,8 @@ from livefitd.stats.solve import (
     row_of,
     solve,
 )
-from livefitd.stats.sums import TIME_UNIT, Sums
+from livefitd.stats.solvers import deming, lasso
+from livefitd.stats.sums import UNITS_PER_SECOND, Sums
 
 STATUSES = ("ok", "empty", "too_few", "no_variation", "collinear", "refused")
 OK, EMPTY, TOO_FEW, NO_VARIATION, COLLINEAR, REFUSED = range(len(STATUSES))
@@ -31,8 +38,6 @@ COEF, STDERR, T_RATIO, CENTRED, ORIGIN, FACTOR = range(6)
 The rows from FACTOR on are centred too, and their Gram matrix is the covariance.
 """
 BLOCK_COUNT = 6
-
-_UNITS_PER_SECOND = 1e9 / TIME_UNIT
 
 
 class Result(Struct):
@@ -56,6 +61,7 @@ class Result(Struct):
     sse: float
     mse: float
     sigma: float
+    autocorrelation: float
 
 
 result_at = struct_at(Result)
@@ -77,7 +83,7 @@ def begin(result: Result, status: int) -> None:
     result.first = result.last = sums.NO_TIME
     result.n_effective = 0.0
     result.dof = result.error_dof = result.r = result.r2 = result.adj_r2 = math.nan
-    result.f = result.sse = result.mse = result.sigma = math.nan
+    result.f = result.sse = result.mse = result.sigma = result.autocorrelation = math.nan
 
 
 @kernel
@@ -92,41 +98,57 @@ def estimate(
 ) -> bool:
     """Fill in a fit, all but its errors, and say whether there is one.
 
-    `mass` and `n_effective` are the count, unless older samples have been faded.
+    `mass` and `n_effective` are the count, unless older samples have been faded. A method
+    that needs rows gets the least-squares fit to start from.
     """
     begin(result, EMPTY)
     result.n = total.count
     result.first = total.first
     result.last = total.last
     result.n_effective = n_effective
-    needed = 1 if model.ridge > 0 else model.input_count * model.degree
+    needed = 1 if model.ridge + model.lasso > 0 else model.input_count * model.degree
     if total.count < needed + model.intercept or not sums.weight(total) > 0:
         result.status = TOO_FEW if total.count else EMPTY
         return False
     solve(total, model, solution)
     terms = solution.rank - model.intercept
-    if terms == 0:
+    if terms == 0 or (model.method == DEMING and not deming.tilt(model, solution)):
         result.status = NO_VARIATION
         return False
-    result.status = OK if terms == solution.parameters - 1 else COLLINEAR
+    result.status = OK if terms == solution.parameters - 1 or model.method == LASSO else COLLINEAR
+    if model.method == LASSO:
+        lasso.shrink(model, solution)
+    report(total, mass, model, solution, result, details)
+    return True
+
+
+@kernel
+def report(
+    total: Sums, mass: float, model: Model, solution: Solution, result: Result, details: int
+) -> None:
+    """Write a solution's coefficients, and those of its figures that hold for the method."""
     _write_coefficients(total, model, solution, details)
-    sse, explained, dof = solution.sse, solution.explained, n_effective - solution.rank
+    sse, explained, dof = solution.sse, solution.explained, result.n_effective - solution.rank
     result.sse, result.mse, result.r2 = sse, sse / mass, explained / (explained + sse)
-    falls = solution.parameters == 2 and detail(details, solution, COEF)[1] < 0
-    result.r = -math.sqrt(result.r2) if falls else math.sqrt(result.r2)
+    if model.method in (QUANTILE, LASSO):
+        result.errors = NO_ERRORS
     if dof > 0.5:
         result.dof = dof
-        result.sigma = math.sqrt(result.mse * (n_effective / dof))
-        result.adj_r2 = 1 - sse / (explained + sse) * (dof + terms) / dof
-        result.f = explained / sse * dof / terms if sse > 0 else math.nan
-    return True
+        if model.method != QUANTILE:
+            result.sigma = math.sqrt(result.mse * (result.n_effective / dof))
+    if model.method in (LEAST_SQUARES, HUBER):
+        terms = solution.rank - model.intercept
+        falls = solution.parameters == 2 and detail(details, solution, COEF)[1] < 0
+        result.r = -math.sqrt(result.r2) if falls else math.sqrt(result.r2)
+        result.adj_r2 = 1 - sse / (explained + sse) * (result.dof + terms) / result.dof
+        result.f = explained / sse * result.dof / terms if sse > 0 else math.nan
 
 
 @kernel
 def _write_coefficients(total: Sums, model: Model, solution: Solution, details: int) -> None:
     for at in range(model.input_count):
         origin = sums.mean(total, model.inputs[at])
-        in_units = origin / _UNITS_PER_SECOND if at == model.timed else origin
+        in_units = origin / UNITS_PER_SECOND if at == model.timed else origin
         detail(details, solution, ORIGIN)[at] = in_units
     coef, basis = address_of(solution.coef), basis_of(solution)
     height = sums.origin(basis, sums.inputs_of(basis.shape))
@@ -157,7 +179,7 @@ def _write_restated(
     for at in range(model.input_count):
         target = detail(details, solution, ORIGIN)[at] if centred else 0.0, 0.0
         if at == model.timed:
-            target = dd.multiply(target, (_UNITS_PER_SECOND, 0.0))
+            target = dd.multiply(target, (UNITS_PER_SECOND, 0.0))
         origin = sums.origin(basis_of(solution), model.inputs[at])
         if target != (origin, 0.0):
             restate(spare, model, at, dd.add(target, (-origin, 0.0)))
@@ -165,7 +187,7 @@ def _write_restated(
     for term in range(solution.parameters):
         value = get(spare, term)
         if term and (term - 1) // model.degree == model.timed:
-            scale = dd.multiply(scale, (_UNITS_PER_SECOND, 0.0))
+            scale = dd.multiply(scale, (UNITS_PER_SECOND, 0.0))
             value = dd.multiply(value, scale)
         out[term] = value[0] + 0.0  # never −0
 
@@ -192,7 +214,7 @@ def classic_errors(
     noise: float, model: Model, solution: Solution, result: Result, details: int
 ) -> None:
     """The covariance noise²·(AᵀA)⁻¹, whose factor is the rows of L⁻¹ over the roots of D."""
-    if not result.dof > 0:
+    if not result.dof > 0 or model.method == LASSO:
         return
     result.error_dof = result.dof
     for j in range(solution.parameters):

@@ -78,6 +78,7 @@ def describe(plan: Plan, result: Result, details: list[float]) -> dict[str, Any]
         "sse": sse,
         "mse": _finite(result.mse),
         "sigma": sigma,
+        "autocorrelation": _finite(result.autocorrelation),
         "n_effective": result.n_effective,
         "model": model,
         **plan.fields,

@@ -12,18 +12,23 @@ from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, address_of, copy_bytes, struct_at
 from livefitd.stats import dd, sums
 from livefitd.stats.estimate import BLOCK_COUNT, Result, add_error_direction
-from livefitd.stats.solve import BLOCKS, Model, Solution, get, put, row_of, solve
+from livefitd.stats.solve import BLOCKS, DEMING, Model, Solution, get, put, row_of, solve
+from livefitd.stats.solvers import deming
 from livefitd.stats.sums import MAX_BYTES, MAX_COLUMNS, MAX_WORDS, Sums, sums_at
 
 ENOUGH_SAMPLES = 30
-"""From this many samples on, and five for each parameter, a trend gets block errors by default."""
-_FEWEST_BLOCKS = 3
+"""From this many samples on, and five for each parameter, block errors can be the default."""
+FEWEST_BLOCKS = 3
 
 
 class Blocks:
+    uneven: int
+    """1 if one bucket holds so many samples that the other blocks had to be smaller."""
     sums: Annotated[Floats, (BLOCK_COUNT, MAX_WORDS)]
     whole: Annotated[Floats, MAX_WORDS]
     rest: Annotated[Floats, MAX_WORDS]
+    shares: Annotated[Floats, BLOCK_COUNT]
+    """Of the weight, for the block that each refit lacks."""
     refits: Annotated[Floats, (BLOCK_COUNT, 2 * MAX_COLUMNS)]
 
 
@@ -37,17 +42,10 @@ def block(blocks: Blocks, at: int) -> Sums:
 
 
 @kernel
-def block_errors(
-    total: Sums,
-    blocks: Blocks,
-    inflation: float,
-    model: Model,
-    solution: Solution,
-    refit: Solution,
-    result: Result,
-    details: int,
-) -> bool:
-    """Write the errors of `solution`. Fails if some block alone determines a coefficient."""
+def refit_without_blocks(
+    total: Sums, blocks: Blocks, model: Model, solution: Solution, refit: Solution
+) -> int:
+    """Returns how many refits there are, or 0 if some block alone determines a coefficient."""
     whole, rest = sums_at(address_of(blocks.whole)), sums_at(address_of(blocks.rest))
     sums.copy(whole, total)
     sums.scale(whole, 0.0)
@@ -63,27 +61,44 @@ def block_errors(
             sums.add_products(rest, block(blocks, at), -1.0)
             solve(rest, model, refit)
             if refit.rank != solution.rank or refit.raw != solution.raw:
-                return False
+                return 0
+            if model.method == DEMING and not deming.tilt(model, refit):
+                return 0
+            blocks.shares[used] = sums.weight(block(blocks, at)) / sums.weight(whole)
             size = 2 * WORD * refit.parameters
             copy_bytes(row_of(blocks.refits, used), address_of(refit.coef), size)
             used += 1
-    if used < _FEWEST_BLOCKS or not result.dof > 0:
-        return False
-    _subtract_mean(blocks, used, solution.parameters)
-    length = inflation * math.sqrt((used - 1) / used) if solution.sse > 0 else 0.0
-    for at in range(used):
-        add_error_direction(row_of(blocks.refits, at), length, model, solution, result, details)
-    result.errors, result.error_dof = BLOCKS, min(used - 1, result.dof)
-    return True
+    return used
 
 
 @kernel
-def _subtract_mean(blocks: Blocks, used: int, parameters: int) -> None:
-    for parameter in range(parameters):
+def block_errors(
+    blocks: Blocks,
+    used: int,
+    inflation: float,
+    model: Model,
+    solution: Solution,
+    result: Result,
+    details: int,
+) -> None:
+    """Write the errors of `solution` from the spread of so many refits."""
+    _centre(blocks, used, solution)
+    for at in range(used):
+        # The smaller a block, the less its absence moves the fit.
+        others = 1 / blocks.shares[at] - 1 if blocks.uneven else used - 1.0
+        length = inflation * math.sqrt(others / used) if solution.sse > 0 else 0.0
+        add_error_direction(row_of(blocks.refits, at), length, model, solution, result, details)
+    result.errors, result.error_dof = BLOCKS, min(used - 1, result.dof)
+
+
+@kernel
+def _centre(blocks: Blocks, used: int, solution: Solution) -> None:
+    for parameter in range(solution.parameters):
         total = dd.ZERO
         for at in range(used):
             total = dd.add(total, get(row_of(blocks.refits, at), parameter))
-        mean = dd.divide(total, (-float(used), 0.0))
+        mean = dd.divide(total, (float(used), 0.0))
+        centre = get(address_of(solution.coef), parameter) if blocks.uneven else mean
         for at in range(used):
             refit = row_of(blocks.refits, at)
-            put(refit, parameter, dd.add(get(refit, parameter), mean))
+            put(refit, parameter, dd.add(get(refit, parameter), dd.negate(centre)))

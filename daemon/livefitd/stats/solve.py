@@ -16,9 +16,13 @@ from livefitd.stats.dd import Pair
 from livefitd.stats.sums import MAX_COLUMNS, MAX_WORDS, Sums, sums_at
 
 AUTOMATIC, CLASSIC, BLOCKS = range(3)
+NO_ERRORS = AUTOMATIC
+"""In a result, where nothing is left to choose."""
+METHODS = ("least squares", "huber", "quantile", "deming", "lasso")
+LEAST_SQUARES, HUBER, QUANTILE, DEMING, LASSO = range(len(METHODS))
 
 _INPUT_ROUNDING = 2.0**-53
-_PIVOT_FLOOR = 1e-26
+PIVOT_FLOOR = 1e-26
 _UNDERFLOW = 1e-290
 _SSE_FLOOR = 2.0**-96
 _NOISE = 2.0**-98
@@ -38,7 +42,12 @@ class Model:
     trend: bool
     """Whether the samples are a series in time, whose noise is taken to be correlated."""
     errors: int
-    robust: bool
+    method: int
+    lasso: float
+    deming: float
+    quantile: float
+    bandwidth: float
+    """Hall and Sheather's for that quantile, times the cube root of the number of samples."""
 
 
 class Solution:
@@ -69,6 +78,12 @@ solution_at = struct_at(Solution)
 
 
 @kernel
+def on_rows(model: Model) -> bool:
+    """Whether its method needs every sample as a row."""
+    return model.method in (HUBER, QUANTILE)
+
+
+@kernel
 def get(vector: int, at: int) -> Pair:
     return floats_at(vector)[2 * at], floats_at(vector)[2 * at + 1]
 
@@ -92,7 +107,7 @@ def basis_of(solution: Solution) -> Sums:
 def solve(total: Sums, model: Model, solution: Solution) -> None:
     solution.parameters = 1 + model.input_count * model.degree
     # No intercept, and a penalty on several powers, mean different things at different origins.
-    solution.raw = not model.intercept or (model.ridge > 0 and model.degree > 1)
+    solution.raw = not model.intercept or (model.ridge + model.lasso > 0 and model.degree > 1)
     while True:
         _choose_basis(total, model, solution)
         _factor(model, solution)
@@ -170,7 +185,7 @@ def _adds_something(model: Model, solution: Solution, term: int, diagonal: float
     rounding = 0.0
     for k in range(term + 1 if model.ridge == 0 else 0):
         rounding += abs(get(row_of(solution.inverse, term), k)[0]) * solution.rounding[k]
-    return pivot > max(_PIVOT_FLOOR * diagonal, _UNDERFLOW) and math.sqrt(pivot) > 4 * rounding
+    return pivot > max(PIVOT_FLOOR * diagonal, _UNDERFLOW) and math.sqrt(pivot) > 4 * rounding
 
 
 @kernel

@@ -18,6 +18,7 @@ NO_TIME = -(2**63)
 
 TIME_UNIT = 2.0**30
 """A trend's input is nanoseconds over this power of two: exact, and close to seconds."""
+UNITS_PER_SECOND = 1e9 / TIME_UNIT
 
 
 class Sums:

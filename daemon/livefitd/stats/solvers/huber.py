@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from livefit.values.floats import Floats
 from livefitd.native.jit import kernel
-from livefitd.native.memory import WORD, address_of, floats_at, ints_at
+from livefitd.native.memory import WORD, floats_at
 from livefitd.stats import sums
 from livefitd.stats.accumulate import Tiles, add_rows
 from livefitd.stats.order import MAD_TO_SIGMA, median
-from livefitd.stats.rows import Rows, reweighted, split_time
-from livefitd.stats.solve import Model, Solution, basis_of, get, solve
+from livefitd.stats.residuals import write_residuals
+from livefitd.stats.rows import Rows, reweighted
+from livefitd.stats.solve import Model, Solution, solve
 from livefitd.stats.sums import Sums
 
 SCRATCH_COLUMNS = 3
@@ -78,21 +79,7 @@ def _own_weight(rows: Rows, at: int) -> float:
 
 @kernel
 def _residual_sizes(rows: Rows, model: Model, solution: Solution, sizes: Floats) -> None:
-    basis, coef = basis_of(solution), address_of(solution.coef)
-    height, constant = sums.origin(basis, sums.inputs_of(basis.shape)), get(coef, 0)[0]
-    for at in range(rows.size):
-        sizes[at] = (floats_at(rows.y)[at] - height) - constant
-    for position in range(model.input_count):
-        origin = sums.origin(basis, model.inputs[position])
-        column = floats_at(rows.x + model.inputs[position] * rows.stride)
-        for at in range(rows.size):
-            high, low = (
-                (column[at], 0.0) if position != model.timed else split_time(ints_at(rows.time)[at])
-            )
-            offset, value = (high - origin) + low, 0.0
-            for power in range(model.degree, 0, -1):
-                value = (value + get(coef, position * model.degree + power)[0]) * offset
-            sizes[at] -= value
+    write_residuals(rows, model, solution, sizes)
     for at in range(rows.size):
         sizes[at] = abs(sizes[at]) * math.sqrt(_own_weight(rows, at))
 

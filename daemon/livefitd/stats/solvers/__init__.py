@@ -1,0 +1,1 @@
+"""The methods other than least squares. Each starts from the least-squares solution."""
