@@ -54,7 +54,7 @@ def relation_coverage(
             x["x0"] += noise(rng, count, correlation) / deming**0.5
         client.add(f"related/{at}", x, y, time=T + step * np.arange(count))
     fits = client.changes("related/*", quantile=quantile, deming=deming).fits
-    ranges = np.array([fit.interval["x0"] for fit in fits if fit.errors])
+    ranges = np.reshape([fit.interval["x0"] for fit in fits if fit.errors], (-1, 2))
     holds = (ranges[:, 0] <= 2) & (ranges[:, 1] >= 2)
     return holds.sum() / trials, np.mean([fit.errors == "classic" for fit in fits])
 
