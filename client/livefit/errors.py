@@ -1,5 +1,6 @@
 """Errors, and their form on the wire."""
 
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -8,17 +9,22 @@ class Error(Exception):
 
     code = "error"
 
-    def __init__(self, message: str, code: str | None = None) -> None:
+    def __init__(
+        self, message: str, code: str | None = None, ways: Sequence[dict[str, Any]] = ()
+    ) -> None:
         super().__init__(message)
+        self.ways = ways
+        """The message's advice as data; see docs/protocol.md."""
         if code is not None:
             self.code = code
 
     def to_wire(self) -> dict[str, Any]:
-        return {"code": self.code, "message": str(self)}
+        ways = {"ways": list(self.ways)} if self.ways else {}
+        return {"code": self.code, "message": str(self), **ways}
 
 
 class Timeout(Error):
-    """The daemon did not answer in time. The client still holds what it was given."""
+    """The daemon did not answer in time. The client still holds the samples it was given."""
 
     code = "timeout"
 
@@ -30,7 +36,7 @@ class UnknownStream(Error):
 
 
 class Refused(Error):
-    """The request was not carried out, and changed nothing."""
+    """What the message names was not carried out. It says if other samples were stored."""
 
     code = "refused"
 
@@ -42,7 +48,7 @@ class BadRequest(Refused, ValueError, TypeError):
 
 
 class Denied(Error):
-    """The key is missing, unknown, revoked or lacks the role."""
+    """The key is missing, unknown, revoked or lacks the role, or the socket is not permitted."""
 
     code = "denied"
 
@@ -51,7 +57,9 @@ _BY_CODE = {kind.code: kind for kind in (UnknownStream, BadRequest, Denied)}
 
 
 def from_wire(error: dict[str, Any]) -> Error:
-    return _BY_CODE.get(error["code"], Refused)(error["message"], error["code"])
+    return _BY_CODE.get(error["code"], Refused)(
+        error["message"], error["code"], error.get("ways", ())
+    )
 
 
 def over_limit(what: str, limit: int) -> Refused:

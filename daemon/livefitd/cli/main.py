@@ -8,6 +8,8 @@ import click
 
 import livefit
 from livefit.results.display import printable
+from livefitd import feeds
+from livefitd.cli.ways import commands_for
 
 _MODULE_OF = {
     "demo": "demo",
@@ -45,16 +47,33 @@ class _Commands(click.Group):
         command: click.Command = getattr(module, cmd_name)
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        ctx.meta["words"] = list(args)
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except EOFError as error:  # click would take it for Ctrl-D, and say only "Aborted!"
+            raise click.ClickException(f"a file ended too early: {printable(str(error))}") from None
+        except RuntimeWarning as warning:
+            if not str(warning).startswith(feeds.POLARS_CPU_WARNING):
+                raise
+            raise click.ClickException(feeds.POLARS_CPU_ADVICE) from None
         except (livefit.Error, OSError) as error:
             kind = (
                 click.UsageError if isinstance(error, livefit.BadRequest) else click.ClickException
             )
-            raise kind("\n".join(map(printable, str(error).split("\n")))) from None
+            lines = str(error).split("\n") + self._ways_out(ctx, getattr(error, "ways", ()))
+            raise kind("\n".join(map(printable, lines))) from None
+
+    def _ways_out(self, ctx: click.Context, ways: Any) -> list[str]:
+        words = ctx.meta["words"]
+        command = self.get_command(ctx, words[0])
+        found = [f"  {line}" for line in commands_for(ways, command, words)] if command else []
+        return ["Try:", *found] if found else []
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
