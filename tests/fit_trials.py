@@ -4,6 +4,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from exact import T
+from livefitd.engine.settings import Settings
 
 
 def noise(rng, count, correlation):
@@ -84,7 +85,7 @@ def refills_found(client, trials, shortest, longest, correlation=0.0, jump=10):
     starts = _trials(client, series, last="run")["start"] - T
     ages = np.array([len(y) for y in series]) - refills
     found = np.abs(starts - refills) <= 3
-    for at in np.flatnonzero(~found & (ages > 1024)):
+    for at in np.flatnonzero(~found & (ages > Settings().keep)):
         buckets = client.history(f"trial/{at:06}")
         holder = np.searchsorted(buckets["end"], T + refills[at])
         found[at] = abs(starts[at] - refills[at]) <= buckets["n"][holder - 1 : holder + 1].max()

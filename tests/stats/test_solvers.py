@@ -39,7 +39,7 @@ def awkward(kind, rng, count, inputs):
 def test_quantiles_reach_the_least_loss(client, kind):
     rng = np.random.default_rng(0)
     for at in range(40):
-        count, inputs, intercept = rng.choice([12, 60, 300]), rng.integers(1, 6), at % 4 > 0
+        count, inputs, intercept = rng.choice([12, 60, 700]), rng.integers(1, 6), at % 4 > 0
         quantile = rng.choice([1e-4, 0.1, 0.5, 0.5, 0.75, 0.999])
         x, y = awkward(kind, rng, count, inputs)
         weight = rng.uniform(0.1, 5, count) if at % 3 == 0 else np.ones(count)
@@ -80,7 +80,7 @@ def test_a_quantile_fit_claims_only_what_it_knows(client):
     low, high = fit.predict_interval(0, "mean")
     assert low < fit.predict(0) < high
     assert client.fit("s", quantile=0.99).errors is None  # two samples lie beyond it
-    client.configure("s", keep=100)
+    client.configure("s", keep=100, force=True)
     with pytest.raises(livefit.Refused, match="quantile needs every sample as a row"):
         client.fit("s", quantile=0.5)
 

@@ -4,18 +4,20 @@ from livefitd.engine.buckets import coarsen, set_clock
 from livefitd.engine.layout import Pool, Stream, bucket, rows_between
 from livefitd.engine.spans import Selection
 from livefitd.native.jit import kernel
-from livefitd.native.memory import WORD, address_of, floats_at
+from livefitd.native.memory import WORD, address_of, floats_at, prefetch
 from livefitd.stats import residuals
 from livefitd.stats.accumulate import tiles_at
 from livefitd.stats.estimate import BLOCK_COUNT, Result
 from livefitd.stats.jackknife import ENOUGH_SAMPLES, FEWEST_BLOCKS
 from livefitd.stats.residuals import SAMPLED_ROWS, STRETCH
+from livefitd.stats.rows import Rows
 from livefitd.stats.solve import AUTOMATIC, BLOCKS, LASSO, Model, on_rows, solution_at
 
 _SAMPLED_BUCKETS = 256
+_PREFETCHED_ROWS = 128  # by then the processor has seen the pattern
 _ROUNDING = 1e-26
 """A squared error this far below what is explained is lost in the residuals' own rounding."""
-_FEW_MEMORIES = 10
+_FEW_MEMORIES = 15
 """In a span only this many times as long as the noise remembers, sixths are not independent."""
 
 
@@ -24,6 +26,14 @@ def may_use_blocks(model: Model, samples: float) -> bool:
     enough = max(ENOUGH_SAMPLES, 5 * (1 + model.input_count * model.degree))
     wanted = model.errors == BLOCKS or (model.errors == AUTOMATIC and samples >= enough)
     return wanted and model.method != LASSO
+
+
+@kernel
+def prefetch_rows(rows: Rows, model: Model) -> None:
+    """In a fleet the rows are not in cache, and they can load while the sums are solved."""
+    for at in range(0, min(rows.size, _PREFETCHED_ROWS) * WORD, 8 * WORD):
+        prefetch(rows.y + at)
+        prefetch(rows.x + model.inputs[0] * rows.stride + at)
 
 
 @kernel
@@ -52,7 +62,7 @@ def count_blocks(
         result.autocorrelation = correlation
     if not may or model.trend:
         return BLOCK_COUNT if may else 0
-    surprises, groups = 0.0, size // STRETCH
+    surprises, groups = 0.0, size // STRETCH if size >= 2 * STRETCH else 0
     for at in range(groups):
         surprises += residuals.stretch_surprise(values + at * STRETCH * WORD, variance)
     if size < SAMPLED_ROWS and found.stop_bucket > found.first_bucket:

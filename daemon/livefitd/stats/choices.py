@@ -51,17 +51,6 @@ class Choices(Struct, frozen=True, forbid_unknown_fields=True):
     errors: Annotated[_Errors, Meta(description='"classic" or "blocks"')] | None = None
     robust: bool = False
 
-    def __post_init__(self) -> None:
-        given = [name for name in _METHOD_OF if getattr(self, name)]
-        # Huber's weights go with a ridge, as with any least squares.
-        if len(given) > 1 and given != ["ridge", "robust"]:
-            raise BadRequest(f"{' and '.join(given)} are different ways to fit; give one of them")
-
-    @property
-    def method(self) -> str:
-        given = [method for name, method in _METHOD_OF.items() if getattr(self, name)]
-        return given[-1] if given else METHODS[0]
-
 
 @dataclass(frozen=True, slots=True)
 class Plan:
@@ -101,6 +90,7 @@ def make_plan(
     choices: Choices, held: Variables, degree: int, rules: tuple[ColumnRule, ...] = ()
 ) -> Plan:
     """Bind choices to sums of these variables and this degree. `rules` are the inputs'."""
+    method = _method(choices)
     wanted, used = wanted_by(choices, held, degree)
     if used > degree:
         advice = f"set degree={used} before adding samples"
@@ -125,7 +115,7 @@ def make_plan(
         "timed": codes.index(TIME) if TIME in codes else -1,
         "trend": is_series,
         "errors": ERRORS.index(choices.errors),
-        "method": METHODS.index(choices.method),
+        "method": METHODS.index(method),
         "deming": choices.deming or 0.0,
         "quantile": choices.quantile or 0.0,
         "bandwidth": _bandwidth(choices.quantile or 0.5),
@@ -137,12 +127,20 @@ def make_plan(
     trend = codes == [TIME] and target == "y"
     described, in_model = _describe(wanted, chosen, rules)
     described |= {"degree": used, "trend": trend}
-    described |= {"method": choices.method} if choices.method != METHODS[0] else {}
+    described |= {"method": method} if method != METHODS[0] else {}
     described |= {"quantile": choices.quantile} if choices.quantile else {}
     rows = detail_rows(len(names))
     return Plan(
         choices, chosen, used, target, trend, held.timed, names, rows, model, described, in_model
     )
+
+
+def _method(choices: Choices) -> str:
+    given = [name for name in _METHOD_OF if getattr(choices, name)]
+    # Huber's weights go with a ridge, as with any least squares.
+    if len(given) > 1 and given != ["ridge", "robust"]:
+        raise BadRequest(f"{' and '.join(given)} are different ways to fit; give one of them")
+    return _METHOD_OF[given[-1]] if given else METHODS[0]
 
 
 def _bandwidth(quantile: float) -> float:

@@ -102,7 +102,7 @@ def tame(values: int, size: int, spare: int) -> None:
     high = nth_smallest(floats_at(spare), size, size - 1 - size // 10)
     tamed, total = floats_at(values), 0.0
     for at in range(size):
-        tamed[at] = min(max(tamed[at], low), high)
+        tamed[at] = min(max(tamed[at], low), high) - low
         total += tamed[at]
     for at in range(size):
         tamed[at] -= total / size

@@ -35,6 +35,7 @@ from livefitd.stats.solvers.tableau import (
 
 _SHAKE = 1e-8  # of a typical residual
 _FLAT = 1e-13  # a slope of the loss that rounding could explain
+_SCOUTS = 256
 _MOST_STEPS_PER_TERM = 1000  # about ten are usual
 
 
@@ -132,20 +133,37 @@ def _steepest(table: Tableau, quantile: float, mass: float) -> tuple[int, float,
 @kernel
 def _lowest_row(table: Tableau, direction: int, sign: float, fall: float) -> int:
     """The row at which the loss stops falling. Each row that the fit passes slows the fall."""
-    weights, working, pulls = column(table, WEIGHT), column(table, WORKING), column(table, PULL)
+    working, pulls = column(table, WORKING), column(table, PULL)
     moves, steps = column(table, direction), column(table, STEP)
-    keys, sizes, count = column(table, KEYS), column(table, SIZES), 0
+    keys, sizes = column(table, KEYS), column(table, SIZES)
     for at in range(table.size):
-        steps[at] = abs(working[at] / moves[at]) if sign * moves[at] * pulls[at] > 0 else -1.0
-    for at in range(table.size):
-        keys[count], sizes[count] = steps[at], weights[at] * abs(moves[at])
-        count += steps[at] >= 0
+        steps[at] = abs(working[at] / moves[at]) if sign * moves[at] * pulls[at] > 0 else math.inf
+    # Most steps are short, so a sample shows how few of the rows need be ranked.
+    count, passed, stride = 0, 0.0, table.size // _SCOUTS
+    if stride > 1:
+        count, passed = _gather(table, moves, stride, math.inf)
+        farthest = _weighted_rank(keys, sizes, count, 1.5 * fall / stride + 4 * passed / count)
+        count, passed = _gather(table, moves, 1, farthest)
+    if not passed > fall:
+        count, _ = _gather(table, moves, 1, math.inf)
     # A little short, or rounding could carry it along a level stretch to a row that hardly moves.
     step = _weighted_rank(keys, sizes, count, fall * (1 - 1e-12))
     for at in range(table.size):
         if steps[at] == step:
             return at
     return FREE
+
+
+@kernel
+def _gather(table: Tableau, moves: Floats, stride: int, limit: float) -> tuple[int, float]:
+    """List the steps below a limit, and how much each slows the fall. Returns the two totals."""
+    weights, steps = column(table, WEIGHT), column(table, STEP)
+    keys, sizes, count, total = column(table, KEYS), column(table, SIZES), 0, 0.0
+    for at in range(0, table.size, stride):
+        if steps[at] < limit:
+            keys[count], sizes[count] = steps[at], weights[at] * abs(moves[at])
+            count, total = count + 1, total + sizes[count]
+    return count, total
 
 
 @kernel

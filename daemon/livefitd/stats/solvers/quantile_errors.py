@@ -38,7 +38,7 @@ _SINGULAR = 1e-12
 def measure_density(table: Tableau, model: Model, samples: float) -> float:
     """Returns its degrees of freedom, or 0 if the newest so many samples cannot show it."""
     size, thinner = int(samples), samples * min(model.quantile, 1 - model.quantile)
-    if thinner < max(_FEWEST_BEYOND, table.rank):
+    if thinner + 1e-9 < max(_FEWEST_BEYOND, table.rank):
         return 0.0
     residuals, keys, density = column(table, RESIDUAL), column(table, KEYS), column(table, _DENSITY)
     copy_bytes(address_of(keys), address_of(residuals) + (table.size - size) * WORD, size * WORD)
