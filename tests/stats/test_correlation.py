@@ -59,20 +59,21 @@ def test_a_span_of_buckets_alone(client, degree, correlation, errors):
 
 @pytest.mark.parametrize("is_trend", [False, True])
 def test_the_autocorrelation_is_that_of_the_weighted_residuals(client, is_trend):
-    rng, x = np.random.default_rng(3), np.arange(700.0)
-    weight = rng.uniform(1, 9, 700)
-    y = x + noise(rng, 700, 0.6) / weight**0.5
-    client.add("s", None if is_trend else x, y, weight=weight, time=T + x)
+    rng, x = np.random.default_rng(3), np.arange(3000.0)
+    weight = rng.uniform(1, 9, 3000)
+    y = x + noise(rng, 3000, 0.6) / weight**0.5
+    client.add("s", **({} if is_trend else {"x": x}), y=y, weight=weight, time=T + x)
     left = (y - np.polyval(np.polyfit(x, y, 1, w=weight**0.5), x)) * weight**0.5
     expected = pytest.approx(left[1:] @ left[:-1] / (left @ left))
     assert client.fit("s").autocorrelation == client.fits()["autocorrelation"][0] == expected
 
 
-def test_many_rows_are_sampled_without_bias(client):
-    rng = np.random.default_rng(4)
-    for at in range(30):
-        client.add(f"s/{at}", rng.normal(size=5000), noise(rng, 5000, 0.9))
-    assert client.fits()["autocorrelation"].mean() == pytest.approx(0.9, abs=0.008)
+def test_a_sweep_along_a_slight_curve_gets_the_errors_of_a_trend(client):
+    x = np.arange(60.0)
+    y = x + 0.002 * x**2 + np.random.default_rng(4).normal(0, 0.1, 60)
+    client.add("sweep", x, y)
+    client.add("trend", y=y, time=T + x)
+    assert client.fit("sweep").interval["x"] == pytest.approx(client.fit("trend").interval["time"])
 
 
 def test_an_exact_fit_and_a_choice_stay_classic(client):

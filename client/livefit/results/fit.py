@@ -76,7 +76,7 @@ class Fit(Frozen):
     quantile: float | None = None
     """From a quantile fit: the share of the samples that lie below it."""
     autocorrelation: float | None = None
-    """The correlation of each residual with the next, from up to 1,024 kept rows."""
+    """The correlation of each residual with the next, among the kept rows."""
 
     def predict(self, x: Any) -> Any:
         """The fitted y: a float for one point, an array for many, None if there is no fit."""

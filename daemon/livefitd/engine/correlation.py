@@ -4,7 +4,7 @@ from livefitd.engine.buckets import coarsen, set_clock
 from livefitd.engine.layout import Pool, Stream, bucket, rows_between
 from livefitd.engine.spans import Selection
 from livefitd.native.jit import kernel
-from livefitd.native.memory import WORD, address_of, floats_at, prefetch
+from livefitd.native.memory import WORD, address_of, floats_at
 from livefitd.stats import residuals
 from livefitd.stats.accumulate import tiles_at
 from livefitd.stats.estimate import BLOCK_COUNT, Result
@@ -14,7 +14,6 @@ from livefitd.stats.rows import Rows
 from livefitd.stats.solve import AUTOMATIC, BLOCKS, LASSO, Model, on_rows, solution_at
 
 _SAMPLED_BUCKETS = 256
-_PREFETCHED_ROWS = 128  # by then the processor has seen the pattern
 _ROUNDING = 1e-26
 """A squared error this far below what is explained is lost in the residuals' own rounding."""
 _FEW_MEMORIES = 15
@@ -26,14 +25,6 @@ def may_use_blocks(model: Model, samples: float) -> bool:
     enough = max(ENOUGH_SAMPLES, 5 * (1 + model.input_count * model.degree))
     wanted = model.errors == BLOCKS or (model.errors == AUTOMATIC and samples >= enough)
     return wanted and model.method != LASSO
-
-
-@kernel
-def prefetch_rows(rows: Rows, model: Model) -> None:
-    """In a fleet the rows are not in cache, and they can load while the sums are solved."""
-    for at in range(0, min(rows.size, _PREFETCHED_ROWS) * WORD, 8 * WORD):
-        prefetch(rows.y + at)
-        prefetch(rows.x + model.inputs[0] * rows.stride + at)
 
 
 @kernel
@@ -58,6 +49,8 @@ def count_blocks(
         for at in range(size):
             variance += floats_at(values)[at] ** 2 / size
     correlation, resembles = residuals.lag_one(values, size, size < rows.size, variance)
+    if resembles and size < rows.size and not on_rows(model):  # blocks read every row anyway
+        correlation = residuals.lag_one_of_all(rows, model, solution, address_of(tiles.time))
     if size > 2:
         result.autocorrelation = correlation
     if not may or model.trend:
@@ -80,7 +73,16 @@ def count_blocks(
         return 0
     _coarsen(pool, stream, found, whole)
     is_short = resembles and samples * (1 - correlation) < _FEW_MEMORIES * (1 + correlation)
-    return FEWEST_BLOCKS if is_short else BLOCK_COUNT
+    return FEWEST_BLOCKS if is_short and not _is_sweep(rows, model) else BLOCK_COUNT
+
+
+@kernel
+def _is_sweep(rows: Rows, model: Model) -> bool:
+    """Whether x is sorted, as a trend's is. A slight curve then looks like a long memory."""
+    x, rises, falls = floats_at(rows.x + model.inputs[0] * rows.stride), False, False
+    for at in range(1, rows.size):
+        rises, falls = rises | (x[at] > x[at - 1]), falls | (x[at] < x[at - 1])
+    return rises != falls
 
 
 @kernel

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from livefitd.engine.correlation import count_blocks, may_use_blocks, prefetch_rows
+from livefitd.engine.correlation import count_blocks, may_use_blocks
 from livefitd.engine.layout import (
     Pool,
     Stream,
@@ -105,13 +105,12 @@ def fit_selections(
             begin(result, REFUSED)
             continue
         omit_ties(stream, found)
-        rows = rows_between(stream, found.first_row, found.stop_row)
-        prefetch_rows(rows, model)
         fades = whole and stream.half_life > 0 and model.method != HUBER
         mass, effective = _sum_selection(pool, stream, found, whole, fades, model)
         if not estimate(total, mass, effective, model, solution, result, out):
             continue
         # One function does the rest, as numba compiles a kernel again within each that calls it.
+        rows = rows_between(stream, found.first_row, found.stop_row)
         noise, inflation, scratch, table = math.sqrt(result.sse / result.dof), 1.0, 0, 0
         has_errors, density_dof = True, 0.0
         if model.method == HUBER:

@@ -18,7 +18,7 @@ from livefitd.stats.solve import Model, Solution, basis_of, get
 from livefitd.stats.sums import Sums
 
 SAMPLED_ROWS = 1024
-"""No more rows are examined. So many reveal a correlation of 0.1, which hardly matters."""
+"""No more rows are tested. So many reveal a correlation of 0.1, which hardly matters."""
 STRETCH = 64
 """They are taken in stretches of this length, spread evenly."""
 
@@ -130,6 +130,17 @@ def lag_one(values: int, size: int, in_stretches: bool, variance: float) -> tupl
     # Noise that is louder at some times passes the textbook's limit too often, but not the other.
     is_clear = lagged > _OWN_SCALE_LIMIT * math.sqrt(lanes.total(product_squares))
     return correlation, is_clear and (correlation + 1 / size) * math.sqrt(size) > _LAG_LIMIT
+
+
+@kernel
+def lag_one_of_all(rows: Rows, model: Model, solution: Solution, spare: int) -> float:
+    """The same correlation with no sampling. `spare` has room for SAMPLED_ROWS values."""
+    values, before, products, squares = floats_at(spare), 0.0, 0.0, 0.0
+    for start in range(0, rows.size, SAMPLED_ROWS):
+        for at in range(sample_residuals(part(rows, start, SAMPLED_ROWS), model, solution, spare)):
+            products, squares = products + before * values[at], squares + values[at] * values[at]
+            before = values[at]
+    return products / squares
 
 
 @kernel
