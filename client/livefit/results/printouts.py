@@ -1,11 +1,11 @@
 """A fit or a forecast for people to read. Each function takes the result's fields."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from livefit.results.coefficients import Fields, names_of, restating, time_place
 from livefit.results.display import (
     cell,
     counted,
@@ -17,9 +17,8 @@ from livefit.results.display import (
     table_html,
     table_text,
 )
+from livefit.results.equation import equation_text, origin_text, time_origin, trend_text
 from livefit.results.units import Unit, rate_unit_for, unit_for
-
-Fields = Mapping[str, Any]
 
 _ADVICE = {
     "empty": "no samples",
@@ -50,26 +49,24 @@ def fit_html(fit: Fields) -> str:
     return table_html(_term_cells(fit, unit), ". ".join([_fit_heading(fit, unit), *_notes(fit)]))
 
 
-def equation(fit: Fields, per_unit: str, seconds: float) -> str:
-    """What was fitted, or why nothing was. `per_unit` follows a trend's slope per `seconds`."""
+def equation(fit: Fields, per_unit: str, unit: Unit) -> str:
+    """What was fitted, or why nothing was. `per_unit` follows a trend's slope."""
     if not fit["model"]:
         return _ADVICE[fit["status"]]
-    if fit["trend"]:
-        slope = fit["slope"]
-        shape = (
-            f"degree {fit['degree']}"
-            if slope is None
-            else height_text(slope * seconds, 4) + per_unit
-        )
-        return f"a trend of {shape} that ends at y = {height_text(final_level(fit))}"
-    parts = [
-        f"{'-' if value < 0 else '+'} {abs(value):.6g}"
-        + ("" if term == "intercept" else f"·{term}")
-        for term, value in sorted(fit["coef"].items(), key=lambda item: item[0] == "intercept")
-        if value is not None
-    ]
-    sign, _, rest = " ".join(parts).partition(" ")
-    return f"y = {sign.strip('+')}{rest}"
+    level = final_level(fit)
+    return equation_text(fit, unit) if level is None else trend_text(fit, level, per_unit, unit)
+
+
+def method_text(fit: Fields) -> str:
+    """Nothing for least squares, which goes without saying."""
+    if fit["method"] == "quantile":
+        return f"quantile {fit['quantile']:g}"
+    return "" if fit["method"] == "least squares" else f"{fit['method']} fit"
+
+
+def sigma_text(fit: Fields, digits: int = 6) -> str:
+    scale = "" if fit["target"] == "y" else f" in {fit['target']}"
+    return f"sigma {cell(fit['sigma'], digits)}{scale}"
 
 
 def unset_text(fit: Fields) -> str:
@@ -79,18 +76,18 @@ def unset_text(fit: Fields) -> str:
 
 def final_level(fit: Fields) -> float | None:
     """A trend's fitted y at its newest sample."""
-    return _trend_terms(fit, Unit())[0].estimate if fit["trend"] and fit["model"] else None
+    return terms(fit, Unit())[0].estimate if fit["trend"] and fit["model"] else None
 
 
 def terms(fit: Fields, unit: Unit) -> list[Term]:
-    """The coefficients. A trend's are taken at its newest sample, since 1970 says nothing."""
-    if fit["trend"]:
-        return _trend_terms(fit, unit) if fit["model"] else []
+    """The coefficients. The time's are per `unit`, and taken at a time that means something."""
     found = []
     for name, value in fit["coef"].items():
         low, high = fit["interval"][name] or (None, None)
         found.append(Term(name, value, fit["stderr"][name], low, high, fit["pvalue"][name]))
-    return found
+    if (timed := time_place(fit)) is None:
+        return found
+    return _with_time_restated(fit, found, timed, unit) if fit["model"] else []
 
 
 def forecast_text(forecast: Fields, per: str | None = None) -> str:
@@ -104,31 +101,33 @@ def forecast_html(forecast: Fields) -> str:
 
 
 def _fit_heading(fit: Fields, unit: Unit) -> str:
-    return f"{fit['stream'] or 'fit'}: {equation(fit, f' per {unit.name}', unit.seconds)}"
+    return f"{fit['stream'] or 'fit'}: {equation(fit, f' per {unit.name}', unit)}"
 
 
-def _trend_terms(fit: Fields, unit: Unit) -> list[Term]:
-    model, powers = fit["model"], range(fit["degree"] + 1)
-    offset = fit["end"] - model["origin"][0]
-    factor = np.reshape(model["factor"] or [], (-1, len(powers)))
-    names = ["level at the end", f"slope per {unit.name}"]
-    names += [f"time^{power} per {unit.name}^{power}" for power in powers[2:]]
-    keys = ["intercept", *list(fit["coef"])[-fit["degree"] :]]
-    found = []
-    for power, name, term in zip(powers, names, keys, strict=True):
-        if power and fit["coef"][term] is None:
-            found.append(Term(name, None, None, None, None, None))
-            continue
-        # The binomial theorem moves the polynomial's origin to the end.
-        shift = [math.comb(k, power) * offset ** max(k - power, 0) for k in powers]
-        weights = np.array(shift) * unit.seconds**power
-        value, error = float(weights @ model["coef"]), math.hypot(*factor @ weights)
-        p = fit["pvalue"][term] if power == fit["degree"] else None  # the others test 1970's
-        if model["factor"]:
-            reach = model["critical"] * error
-            found.append(Term(name, value, error, value - reach, value + reach, p))
-        else:
-            found.append(Term(name, value, None, None, None, None))
+def _with_time_restated(fit: Fields, given: list[Term], timed: int, unit: Unit) -> list[Term]:
+    """A trend is taken at its newest sample, and any other fit where its equation counts from."""
+    model, degree = fit["model"], fit["degree"]
+    origins, units = [0.0] * len(model["origin"]), [1.0] * len(model["origin"])
+    origins[timed] = fit["end"] if fit["trend"] else time_origin(fit, unit)
+    units[timed] = unit.seconds
+    matrix = restating(fit, origins, units)
+    factor = np.reshape(model["factor"] or [], (-1, len(matrix)))
+
+    def restated(at: int, name: str, p: float | None) -> Term:
+        value, error = float(matrix[at] @ model["coef"]), math.hypot(*factor @ matrix[at])
+        if not model["factor"]:
+            return Term(name, value, None, None, None, None)
+        reach = model["critical"] * error
+        return Term(name, value, error, value - reach, value + reach, p)
+
+    level = "level at the end" if fit["trend"] else f"intercept at {origin_text(origins[timed])}"
+    found = [restated(0, level, None), *given[-len(names_of(fit)) :]]
+    for power in range(1, degree + 1):
+        term = found[at := timed * degree + power]
+        name = f"{'slope' if fit['trend'] and power == 1 else term.name} per {unit.name}"
+        name += f"^{power}" * (power > 1)
+        p = term.p if power == degree else None  # the others test 1970's
+        found[at] = term._replace(name=name) if term.estimate is None else restated(at, name, p)
     return found
 
 
@@ -149,11 +148,10 @@ def _notes(fit: Fields) -> list[str]:
         counts.append(f"effective n {fit['n_effective']:,.1f}")
     counts += [f"{key} {fit[key]:,}" for key in ("omitted", "skipped", "discounted") if fit[key]]
     if fit["model"]:
-        counts += [
-            f"R² {cell(fit['r2'])}",
-            f"sigma {cell(fit['sigma'])}",
-            f"{fit['errors']} errors",
-        ]
+        counts += filter(None, [method_text(fit), f"R² {cell(fit['r2'])}", sigma_text(fit)])
+        counts.append(f"{fit['errors']} errors" if fit["errors"] else "no errors for this method")
+        if fit["autocorrelation"] is not None:
+            counts.append(f"lag-one correlation {fit['autocorrelation']:.2f}")
     notes = [", ".join(counts)]
     if fit["start"] is not None:
         notes.append(f"from {date_text(fit['start'])} to {date_text(fit['end'])}")

@@ -1,8 +1,9 @@
 """The unit of time in which a slope is shown to people. Fields stay per second."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
+from livefit.results.coefficients import Fields, time_place, time_slope
 from livefit.results.display import height_text
 from livefit.values.times import DAY, SECOND, YEAR, to_duration
 
@@ -39,13 +40,30 @@ def unit_per(per: str) -> Unit:
     return Unit(seconds, suffix, per)
 
 
-def unit_for(fits: Iterable[Mapping[str, Any]], per: str | None = None) -> Unit:
-    """One unit for all the trends among these fits or rows, so that their slopes compare."""
-    trends = (fit for fit in fits if fit["trend"] and fit["start"] != fit["end"])
-    return _typical((_suited(fit["end"] - fit["start"], fit["slope"]) for fit in trends), per)
+def named_unit(unit: Unit) -> Unit:
+    """The longest of second, minute, hour, day and year that is no longer than this."""
+    return max((each for each in _NAMED if each.seconds <= unit.seconds), default=_NAMED[0])
 
 
-def rate_unit_for(forecasts: Iterable[Mapping[str, Any]], per: str | None = None) -> Unit:
+def unit_for(fits: Iterable[Fields], per: str | None = None) -> Unit:
+    """One unit for all of these fits that have the time as a term, so that their slopes compare."""
+    timed = (fit for fit in fits if time_place(fit) is not None and fit["start"] != fit["end"])
+    return _typical((_suited(fit["end"] - fit["start"], time_slope(fit)) for fit in timed), per)
+
+
+def row_unit_for(rows: Iterable[Fields], per: str | None = None) -> Unit:
+    """The same for rows of `fits`."""
+    timed = (row for row in rows if is_timed(row) and row["start"] != row["end"])
+    slopes = ((row["end"] - row["start"], row["slope"] or row.get("coef.time")) for row in timed)
+    return _typical((_suited(*each) for each in slopes), per)
+
+
+def is_timed(row: Fields) -> bool:
+    """Whether a row's `slope` or `coef.time` is per second."""
+    return bool(row.get("timed", row["trend"]))
+
+
+def rate_unit_for(forecasts: Iterable[Fields], per: str | None = None) -> Unit:
     rated = (each for each in forecasts if each["rate"] is not None)
     return _typical((_suited(each["end"] - each["since"], each["rate"]) for each in rated), per)
 

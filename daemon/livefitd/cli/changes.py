@@ -10,32 +10,10 @@ import click
 from livefit import Client
 from livefit.delivery.adding import ABSENT
 from livefit.results.display import counted
-from livefitd.cli.common import TimeType, edge_options, json_option, report, stacked, with_client
-from livefitd.stats.rules import ALL_COLUMNS, parse_missing, parse_valid
+from livefitd.cli.common import TimeType, edge_options, json_option, report, with_client
+from livefitd.cli.settings import UNSET, number, setting_options, settings_from
 
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
-_UNSET = "none"
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a number") from None
-
-
-def _missing(flags: tuple[str, ...]) -> list[float] | dict[str, list[float]]:
-    columns = {name: list(map(_number, texts)) for name, texts in parse_missing(flags).items()}
-    if ALL_COLUMNS in columns and len(columns) > 1:
-        raise click.BadParameter("give --missing values for all columns or by column, not both")
-    return columns.get(ALL_COLUMNS, columns)
-
-
-_PARSERS: Any = {"keep": _number, "degree": _number, "missing": _missing, "valid": parse_valid}
-rule_options = stacked(
-    click.option("--missing", multiple=True, metavar="[COL=]V", help="Means no reading."),
-    click.option("--valid", multiple=True, metavar="COL=LOW:HIGH", help="Skip samples outside."),
-)
 
 
 @click.command(context_settings=_NEGATIVE_NUMBERS)
@@ -56,12 +34,12 @@ def add(
     livefit add co raw=1360 rh=48 2.6  named inputs, then y
     """
     *inputs, y = values
-    x: Any = [_number(text.rpartition("=")[2]) for text in inputs]
+    x: Any = [number(text.rpartition("=")[2]) for text in inputs]
     if any("=" in text for text in inputs):
         x = dict(zip((text.rpartition("=")[0] for text in inputs), x, strict=True))
     elif len(x) < 2:
         x = x[0] if x else ABSENT
-    client.add(stream, x, _number(y), **options)
+    client.add(stream, x, number(y), **options)
     receipt = client.flush()
     text = f"added {receipt.added}, skipped {receipt.skipped}"
     report(as_json, dataclasses.asdict(receipt), lambda: text)
@@ -71,13 +49,8 @@ def add(
 
 @click.command()
 @click.argument("pattern")
-@click.option("--keep", metavar="N", help="Newest samples held as rows [1024].")
-@click.option("--resolution", metavar="DURATION", help="The widest history bucket [1h].")
-@click.option("--retain", metavar="DURATION", help="How long, before buckets are days [90d].")
-@click.option("--degree", metavar="N", help="The highest power of each input [1].")
-@click.option("--half-life", metavar="DURATION", help="Forget old samples at this rate.")
-@click.option("--expire", metavar="DURATION", help="Drop a stream that is silent for so long.")
-@rule_options
+@setting_options
+@click.option("--tz", metavar="ZONE", help="The zone of `weekend` [UTC].")
 @click.option("--force", is_flag=True, help="Even if it discards detail.")
 @json_option
 @with_client
@@ -86,14 +59,9 @@ def configure(client: Client, pattern: str, force: bool, as_json: bool, **given:
 
     The value `none` unsets one. With no setting, shows those of the stream PATTERN.
     """
-    settings = {
-        name: None if value in (_UNSET, (_UNSET,)) else _PARSERS.get(name, str)(value)
-        for name, value in given.items()
-        if value
-    }
-    if not settings:
+    if not (settings := settings_from(given)):
         current = client.settings(pattern)
-        lines = (f"{name}: {_UNSET if value is None else value}" for name, value in current.items())
+        lines = (f"{name}: {UNSET if value is None else value}" for name, value in current.items())
         report(as_json, current, lambda: "\n".join(lines))
         return
     changed = client.configure(pattern, force=force, **settings)

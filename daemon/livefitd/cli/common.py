@@ -80,6 +80,16 @@ direction_options = stacked(
     click.option("--rising", "direction", flag_value="rising", help="Y is a ceiling."),
 )
 
+terms_option = click.option(
+    "--term",
+    "--terms",
+    "terms",
+    multiple=True,
+    callback=lambda _, __, texts: texts or None,
+    metavar="TERM",
+    help="Such as 'log(raw)' or 'below(temp, 61)'. Repeatable.",
+)
+
 fit_options = stacked(
     span_options,
     click.option(
@@ -89,9 +99,15 @@ fit_options = stacked(
         callback=lambda _, __, names: names or None,
         help="Use only this input. Repeatable.",
     ),
+    terms_option,
+    click.option("--target", metavar="T", help="Fit y, 'log(y)', 'sqrt(y)' or 1/y."),
+    click.option("--tz", metavar="ZONE", help="Whose days count, as for `weekend`."),
     click.option("--intercept/--no-intercept", default=True, help="Fit a constant term."),
     click.option("--degree", type=int, help="Use powers up to this one."),
     click.option("--ridge", default=0.0, help="Penalty on the squared coefficients."),
+    click.option("--lasso", default=0.0, help="Penalty on the absolute coefficients."),
+    click.option("--deming", type=float, metavar="R", help="Noisy x: y's error variance over x's."),
+    click.option("--quantile", type=float, metavar="Q", help="0.5 is the least absolute error."),
     level_option,
     click.option("--errors", type=click.Choice(["classic", "blocks"]), help="How to estimate."),
     click.option("--robust", is_flag=True, help="Discount outliers (Huber)."),

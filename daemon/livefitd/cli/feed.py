@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from livefitd.cli.changes import rule_options
 from livefitd.cli.common import connection_options, json_option, stacked
+from livefitd.cli.settings import setting_options
 from livefitd.feeds.mapping import FORMATS, TIME_UNITS
 from livefitd.stats.rules import parse_valid
 
@@ -42,8 +42,7 @@ _mapping_options = stacked(
     _columns_option("--x", help="An input. Repeatable; none for a trend."),
     _columns_option("--time", help="Repeat for a date and a time [now]."),
     click.option("--weight", metavar="COL", help="Multiplies the squared residual."),
-    rule_options,
-    click.option("--tz", metavar="ZONE", help="For times with no zone: Europe/Rome, -05:00 [UTC]."),
+    click.option("--tz", metavar="ZONE", help="Of times with no zone, and of `weekend` [UTC]."),
     click.option("--time-format", metavar="F", help="As for strftime: '%d/%m/%y %H:%M'."),
     click.option("--time-unit", type=click.Choice(list(TIME_UNITS)), help="For a numeric time."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
@@ -68,6 +67,7 @@ _live_options = stacked(
 @click.command()
 @click.argument("source")
 @_mapping_options
+@setting_options
 @click.option("--dry-run", is_flag=True, help="Show how the first rows parse, and add nothing.")
 @click.option("--again", is_flag=True, help="Add all of a file that was fed before.")
 @_live_options
@@ -77,7 +77,8 @@ def feed(valid: tuple[str, ...], **options: Any) -> None:
     """Add samples from a file, standard input (-), MQTT or ZeroMQ.
 
     COL is a name, a dotted path into nested JSON, or a position such as @3. A bare number in a
-    message is `value`. A file that was fed before adds only its new rows.
+    message is `value`. A file that was fed before adds only its new rows. The settings of
+    `livefit configure` are stored for each stream before its first sample.
 
     \b
     livefit feed log.csv --stream oven --x power --y temp

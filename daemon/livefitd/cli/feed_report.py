@@ -14,6 +14,7 @@ from livefitd.cli.common import report
 from livefitd.feeds.feeder import explain
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter, Samples
+from livefitd.feeds.setup import Setup, settings_text
 from livefitd.feeds.tally import Lines, Tally
 from livefitd.views.listing import as_rows, fit_columns
 
@@ -94,16 +95,20 @@ def _range_table(tally: Tally, mapping: Mapping) -> str:
     return table_text([["column", "lowest", "highest"], *rows]) if rows else ""
 
 
-def preview(batches: Iterable[Samples], converter: Converter, as_json: bool) -> None:
+def preview(batches: Iterable[Samples], converter: Converter, setup: Setup, as_json: bool) -> None:
     rows: list[dict[str, Any]] = []
     notes: dict[str, None] = {}
+    settings: dict[str, dict[str, Any]] = {}
     for samples in batches:
+        for output in samples.outputs:
+            settings[output.y] = setup.implied(samples, output.y, {}) | setup.given
         notes.update(dict.fromkeys(samples.rows.notes))
         for row in range(min(len(samples.rows.lines), _PREVIEW_ROWS)):
             rows += _parsed(samples, row, converter.mapping)
         if len(rows) >= _PREVIEW_ROWS:
             break
-    remarks = [*notes, *converter.notes, "dry run: nothing was added"]
+    stored = (f"would store {settings_text(each)}" for each in settings.values() if each)
+    remarks = [*notes, *converter.notes, *dict.fromkeys(stored), "dry run: nothing was added"]
 
     def text() -> str:
         mapping = converter.mapping
@@ -120,7 +125,8 @@ def preview(batches: Iterable[Samples], converter: Converter, as_json: bool) -> 
         ]
         return "\n".join([table_text(table), *map(printable, skips + remarks)])
 
-    report(as_json, {"rows": rows, "tz": converter.zone, "notes": remarks}, text)
+    first = next(iter(settings.values()), setup.given)
+    report(as_json, {"rows": rows, "tz": converter.zone, "settings": first, "notes": remarks}, text)
 
 
 def _parsed(samples: Samples, row: int, mapping: Mapping) -> Iterator[dict[str, Any]]:

@@ -17,9 +17,10 @@ import click
 from livefit import Client
 from livefitd.cli import feed_report
 from livefitd.cli.common import with_client
-from livefitd.feeds.feeder import Feeder
+from livefitd.cli.settings import settings_from
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter, Samples
+from livefitd.feeds.setup import SettingFeeder, Setup
 from livefitd.feeds.sources import sockets
 from livefitd.feeds.sources.disk import File
 from livefitd.feeds.sources.files import feed_file, file_samples
@@ -100,7 +101,10 @@ class Source:
 def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
     source = Source(**{each.name: options.pop(each.name) for each in dataclasses.fields(Source)})
     connection = {name: options.pop(name) for name in ("endpoint", "key", "timeout")}
-    converter = Converter(Mapping(**options, has_topics=source.has_messages))
+    mapped = {f.name: options.pop(f.name) for f in dataclasses.fields(Mapping) if f.name in options}
+    converter = Converter(Mapping(**mapped, has_topics=source.has_messages))
+    settings = settings_from(options)
+    setup = Setup(converter.mapping, settings)
     file = source.file(converter.mapping)
     atexit.register(gc.freeze)  # or the exit spends 50 ms collecting Polars' modules
     logging.getLogger("livefitd.feeds").setLevel(logging.INFO)
@@ -108,10 +112,13 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
     @with_client
     def feed(client: Client) -> None:
         unit = "message" if source.has_messages else "row" if file and file.is_parquet else "line"
-        feeder = Feeder(client, converter.mapping, Tally(unit, live=file is None))
+        feeder = SettingFeeder(client, setup, Tally(unit, live=file is None), stop)
         if file:
             with _progress_bar() as progress:
                 feed_file(file, converter, feeder, again=again, stop=stop, progress=progress)
+            if settings and not feeder.tally.read:  # no new rows, but perhaps new settings
+                for samples in file_samples(file, converter):
+                    feeder.set_up(samples)
         else:
             for samples in source.live(converter, stop, client.endpoint):
                 feeder.send(samples)
@@ -127,7 +134,7 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
         client_log.setLevel(logging.ERROR)
         if dry_run:
             batches = file_samples(file, converter) if file else source.live(converter, stop, None)
-            feed_report.preview(batches, converter, as_json)
+            feed_report.preview(batches, converter, setup, as_json)
         else:
             feed(**connection)
 

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from livefit import Client, Fit
+from livefit.results.coefficients import time_place, time_slope
 from livefit.results.display import printable, table_text
 from livefit.results.printouts import fit_text
 from livefit.results.units import unit_per
@@ -19,7 +20,7 @@ from livefitd.cli.common import (
 from livefitd.views.listing import as_rows, fit_columns
 from livefitd.views.prospect import look_ahead
 from livefitd.views.threshold import Threshold, default_to_run, fits_against
-from livefitd.views.wording import is_straight
+from livefitd.views.wording import follows_time, is_straight
 
 
 @click.command()
@@ -51,10 +52,10 @@ def fit(
     result = client.fit(stream, **options)
     fields, lines = result.to_dict(), [fit_text(result.to_dict(), per)]
     if per:
-        if not result.trend:
-            raise click.UsageError("--per needs a trend against time")
-        fields["slope_per"] = unit_per(per).scaled(result.slope)
-    if threshold and not (result.trend or is_straight(result)):
+        if result.model and time_place(fields) is None:
+            raise click.UsageError("--per needs a trend against time, or the time as a term")
+        fields["slope_per"] = unit_per(per).scaled(time_slope(fields))
+    if threshold and not (follows_time(result) or is_straight(result)):
         raise click.UsageError("a crossing needs a trend, or a straight line with one input")
     if prospect := look_ahead(client, result, threshold, options)[0]:
         fields["crossing"] = prospect.fields()
@@ -83,6 +84,8 @@ def _span_lines(result: Fit, is_run: bool) -> list[str]:
     metavar="[STREAM=]DURATION",
     help="Add to the times of Y, or of STREAM.",
 )
+@click.option("--increase", is_flag=True, help="Y is a meter: take its increase, not its mean.")
+@click.option("--increase-of", multiple=True, metavar="STREAM", help="So is this one. Repeatable.")
 @click.option("--min-samples", default=1, help="Leave out intervals in which a stream has fewer.")
 @fit_options
 @json_option
@@ -92,10 +95,14 @@ def relate(
     y: str,
     x: tuple[str, ...],
     shift: tuple[str, ...],
+    increase: bool,
+    increase_of: tuple[str, ...],
     as_json: bool,
     **options: Any,
 ) -> None:
     """Fit the stream Y against the streams X, which report at other times."""
     shifts = {name or y: by for name, _, by in (text.rpartition("=") for text in shift)}
+    if meters := list(dict.fromkeys([*[y] * increase, *increase_of])):
+        options["increase"] = meters
     result = client.relate(y, x, shift=shifts, **options)
     report(as_json, result.to_dict(), lambda: str(result))

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from livefit import Client
-from livefit.results.display import cell, date_text, printable, span_text, table_text
+from livefit.results.display import cell, date_text, omitted_text, printable, span_text, table_text
 from livefit.values.times import time_text
 from livefitd.cli.common import json_option, report, span_options, with_client
 
@@ -45,6 +45,8 @@ def samples(client: Client, stream: str, as_json: bool, **span: Any) -> None:
     rows, names = list(table), [name for name in table.columns if name not in ("time", "time_ns")]
     cells = ([time_text(row["time_ns"]), *(cell(row[name], 15) for name in names)] for row in rows)
     report(as_json, rows, lambda: table_text([["time", *names], *cells]))
+    if table.omitted:
+        click.echo(omitted_text(table.omitted), err=True)
 
 
 @click.command()

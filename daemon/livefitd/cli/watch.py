@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from livefit import Client, Fit, Refused, Timeout, UnknownStream
+from livefit.results.coefficients import time_slope
 from livefit.results.display import printable
 from livefit.results.units import unit_per
 from livefit.values.times import SECOND, to_duration
@@ -111,7 +112,7 @@ class Changes:
     def _fields(self, fit: Fit, prospect: Prospect | None) -> dict[str, Any]:
         fields = fit.to_dict()
         if self.per:
-            fields["slope_per"] = unit_per(self.per).scaled(fit.slope) if fit.trend else None
+            fields["slope_per"] = unit_per(self.per).scaled(time_slope(fields))
         if self.threshold:
             fields["crossing"] = prospect.fields() if prospect else None
         return fields

@@ -7,7 +7,7 @@ from functools import cached_property
 from livefit.errors import BadRequest, shown
 from livefit.frames.template import NameTemplate
 from livefit.values.names import checked_inputs
-from livefitd.stats.rules import ColumnRule, column_rules, parse_missing
+from livefitd.stats.rules import TIME, ColumnRule, column_rules, parse_missing
 
 TOPIC = "{topic}"
 """The column that holds a message's topic. The braces keep it apart from the message's fields."""
@@ -46,8 +46,8 @@ class Mapping:
             raise BadRequest("with several --y, --stream must hold {y}, as in 'room/{y}'")
         if not all(column.strip() and column != "@0" for column in self.columns):
             raise BadRequest("a column is a name, a dotted path or a position from @1 on")
-        if not self.time and (self.tz or self.time_format or self.time_unit):
-            raise BadRequest("--tz, --time-format and --time-unit need --time")
+        if not self.time and (self.time_format or self.time_unit):
+            raise BadRequest("--time-format and --time-unit need --time")
         if self.time_format and self.time_unit:
             raise BadRequest("give --time-format or --time-unit, not both")
         _ = self.rules  # checks their names
@@ -64,16 +64,29 @@ class Mapping:
     def numeric(self) -> tuple[str, ...]:
         return self.used_by(*self.y)
 
-    @cached_property
+    @property
     def rules(self) -> dict[str, ColumnRule]:
         """--missing and --valid, for each numeric column."""
-        missing, any_case = parse_missing(self.missing), lambda name: name.strip().casefold()
-        rules, unknown = column_rules(self.numeric, self.y, missing, self.valid, any_case)
-        if unknown:
+        return self._all_rules[0]
+
+    @property
+    def time_rule(self) -> ColumnRule:
+        """The same for the time, in Unix seconds."""
+        return self._all_rules[1]
+
+    @cached_property
+    def _all_rules(self) -> tuple[dict[str, ColumnRule], ColumnRule]:
+        missing = parse_missing(self.missing)
+        rules, unknown = column_rules(self.numeric, self.y, missing, self.valid, _any_case)
+        times = {TIME, *map(_any_case, self.time)}
+        if strangers := [name for name in unknown if _any_case(name) not in times]:
             raise BadRequest(
-                f"{shown(unknown[0])} in --valid or --missing is not an --x, --y or --weight"
+                f"{shown(strangers[0])} in --valid or --missing is not an --x, --y or --weight, "
+                "nor the time"
             )
-        return rules
+        ranges = [self.valid[name] for name in unknown if name in self.valid]
+        markers = tuple(marker for name in unknown for marker in missing.get(name, ()))
+        return rules, ColumnRule(markers, *(ranges[-1] if ranges else ()))
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -86,6 +99,10 @@ class Mapping:
 
     def key_column(self, key: str) -> str:
         return TOPIC if self.has_topics and TOPIC_LEVEL.fullmatch(key) else key
+
+
+def _any_case(name: str) -> str:
+    return name.strip().casefold()
 
 
 def position(column: str) -> int | None:

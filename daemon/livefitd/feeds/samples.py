@@ -9,6 +9,7 @@ from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.raw import Fault, Faults, Parsed, RawRows
 from livefitd.feeds.values.numbers import Numbers
 from livefitd.feeds.values.timestamps import Timestamps
+from livefitd.stats.rules import ColumnRule
 
 
 class Output(NamedTuple):
@@ -57,7 +58,7 @@ class Converter:
         mapping = self.mapping
         names = naming.group(rows.cells, mapping)
         numbers = self._numbers.read(rows)
-        time = self._times.read(rows, names) if self._times else None
+        time = _screened(self._times.read(rows, names), mapping.time_rule) if self._times else None
         inputs = (numbers[name].faults for name in mapping.used_by())
         shared = _first(rows.faults, time.faults if time else None, *inputs)
         outputs = []
@@ -74,6 +75,15 @@ class Converter:
             if column and column.doubt
         )
         return Samples(rows, numbers, time, names, outputs, next(doubts, ""))
+
+
+def _screened(time: Parsed, rule: ColumnRule) -> Parsed:
+    if rule == ColumnRule():
+        return time
+    seconds = time.values / 1e9
+    broken = [np.isin(seconds, rule.numbers()), (seconds < rule.low) | (seconds > rule.high)]
+    faults = np.select(broken, [Fault.MISSING, Fault.INVALID]).astype(np.uint8)
+    return time._replace(faults=_first(time.faults, faults))
 
 
 def _first(*layers: Faults | None) -> Faults | None:

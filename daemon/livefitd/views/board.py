@@ -17,7 +17,7 @@ from livefit.results.units import Unit, unit_for
 from livefitd.views.prospect import Prospect, level_text, prospects_of
 from livefitd.views.terminal import terminal_table
 from livefitd.views.threshold import Threshold, fits_against
-from livefitd.views.wording import slope_reach, slope_unit
+from livefitd.views.wording import coefficients_text, has_time_term, slope_reach, slope_unit
 
 MOST_FOLLOWED = 500
 """A whole `Fit` costs the daemon 20 times as much as a row of `fits`. For a larger fleet, it is
@@ -43,6 +43,7 @@ class Board:
         self._places: dict[str, int] = {}
         self._mark: Any = None
         self._clock_offset = 0.0
+        self._has_several = False
 
     def refresh(self, count: int) -> None:
         """Bring at least the first `count` rows up to date."""
@@ -56,15 +57,16 @@ class Board:
 
     def heading(self) -> list[str]:
         shared = ["stream", "n", "slope", "±", "R²", "age"]
+        several = ["coefficients"] if self._has_several else []
         if self._threshold is None:
-            return [*shared, "level", "skipped"]
-        return [*shared, "now", f"reaches {level_text(self._threshold.level)}"]
+            return [*shared, "level", "skipped", *several]
+        return [*shared, "now", f"reaches {level_text(self._threshold.level)}", *several]
 
     def rows(self, count: int) -> list[list[str]]:
         names = sorted(self._fits, reverse=self._sort == "-stream")
         fits = sorted((self._fits[name] for name in names), key=self._rank)[:count]
         unit, daemon_now = unit_for(map(vars, fits), self._per), time.time() + self._clock_offset
-        return [self._cells(fit, slope_unit(fit.trend, unit), daemon_now) for fit in fits]
+        return [self._cells(fit, slope_unit(has_time_term(fit), unit), daemon_now) for fit in fits]
 
     def footer(self, shown: int) -> str:
         if not self._fits:
@@ -96,6 +98,7 @@ class Board:
     def _take(self, fits: list[Fit], mark: Any, complete: bool) -> None:
         self._fits = ({} if complete else self._fits) | {fit.stream or "": fit for fit in fits}
         self._mark = mark
+        self._has_several = any(map(_has_several_terms, self._fits.values()))
         if fits:
             self._clock_offset = (fits[-1].queried or 0) - time.time()
 
@@ -121,6 +124,8 @@ class Board:
         else:
             prospect = self._prospects.get(fit.stream or "", Prospect(self._threshold.level, None))
             ending = [prospect.position, prospect.words().answer]
+        if self._has_several:
+            ending.append(coefficients_text(fit.coef, unit) if _has_several_terms(fit) else "")
         return [
             fit.stream or "",
             cell(fit.n),
@@ -130,6 +135,10 @@ class Board:
             span_text(age),
             *ending,
         ]
+
+
+def _has_several_terms(fit: Fit) -> bool:
+    return fit.model is not None and len(fit.model["coef"]) > 2
 
 
 def show_board(board: Board, ticks: Iterable[object]) -> None:

@@ -11,12 +11,14 @@ from matplotlib.figure import Figure
 
 from livefit import Fit
 from livefit.results.display import cell, printable
+from livefit.results.printouts import method_text, sigma_text, unset_text
 from livefitd.views.prospect import Prospect, level_text
 from livefitd.views.scene import Scene
 from livefitd.views.wording import fitting_unit, headline
 
 _SAMPLE, _MEAN, _LINE, _LEVEL = "#2563b8", "#7b8794", "#d9480f", "#7c3aed"
 _PATH = "#0b8a7d"
+_MOST_LINES = 8
 _STYLE: Any = {
     "text.parse_math": False,  # names may hold "$"
     "text.usetex": False,
@@ -71,10 +73,15 @@ def save_figure(
 def _caption(fit: Fit, prospect: Prospect | None, per: str | None) -> str:
     lines = [headline(fit, fitting_unit(fit, per))]
     if fit.model:
-        lines.append(f"n {fit.n:,}    R² {cell(fit.r2, 4)}    sigma {cell(fit.sigma, 4)}")
+        figures = f"n {fit.n:,}", f"R² {cell(fit.r2, 4)}", sigma_text(fit.to_dict(), 4)
+        lines.append("    ".join(filter(None, [*figures, method_text(fit.to_dict())])))
+    if fit.unset:
+        lines.append(unset_text(fit.to_dict()))
     if prospect:
         lines += map(printable, prospect.lines())
-    return "\n".join(textwrap.fill(line, 120, max_lines=3) for line in lines)
+    return "\n".join(
+        textwrap.fill(line, 120, max_lines=_MOST_LINES, break_on_hyphens=False) for line in lines
+    )
 
 
 def _placed(scene: Scene, x: Any) -> Any:
@@ -98,6 +105,8 @@ def _draw_curve(axes: Axes, scene: Scene) -> None:
     assert scene.curve
     x = _placed(scene, scene.curve.x)
     axes.plot(x, scene.curve.y, color=_LINE, linewidth=1.6, label=scene.keys["line"])
+    if scene.second:
+        axes.plot(x, scene.second.y, "--", color=_LINE, linewidth=1.6, label=scene.keys["second"])
     for part, alpha in (("line_band", 0.3), ("sample_band", 0.1)):
         if band := getattr(scene.curve, part):
             axes.fill_between(x, *band, color=_LINE, alpha=alpha, lw=0, label=scene.keys[part])

@@ -5,11 +5,14 @@ from typing import Any
 
 from livefit import Forecast
 from livefit.results.display import cell, date_text, height_text, span_text
-from livefit.results.units import rate_unit_for, unit_for
+from livefit.results.units import Unit, is_timed, rate_unit_for, row_unit_for
 from livefitd.views.prospect import Prospect, level_text, wait_text
-from livefitd.views.wording import half_width, slope_unit
+from livefitd.views.wording import coefficients_text, half_width, slope_unit
 
 Columns = dict[str, list[str]]
+
+_MOST_TERM_COLUMNS = 8
+"""Beyond this many, as among streams of many kinds, each stream's share one cell."""
 
 
 def as_rows(columns: Columns) -> list[Sequence[str]]:
@@ -18,23 +21,48 @@ def as_rows(columns: Columns) -> list[Sequence[str]]:
 
 def fit_columns(rows: list[dict[str, Any]], per: str | None, level: float | None) -> Columns:
     """For the rows of `fits`."""
-    of_trends = unit_for(rows, per)
-    sloped = [(row, slope_unit(row["trend"], of_trends)) for row in rows]
+    of_time = row_unit_for(rows, per)
+    sloped = [(row, slope_unit(is_timed(row), of_time)) for row in rows]
     columns = {
         "stream": [row["stream"] for row in rows],
         "status": [row["status"] for row in rows],
         "n": [cell(row["n"]) for row in rows],
-        "slope": [unit.text(row["slope"]) for row, unit in sloped],
-        "±": [cell(unit.scaled(half_width(row["low"], row["high"])), 2) for row, unit in sloped],
     }
+    if any(row["omitted"] for row in rows):
+        columns["omitted"] = [cell(row["omitted"]) for row in rows]
+    several = _term_columns(sloped)
+    if not several or any(row["slope"] is not None for row in rows):
+        columns["slope"] = [unit.text(row["slope"]) for row, unit in sloped]
+        columns["±"] = [cell(u.scaled(half_width(row["low"], row["high"])), 2) for row, u in sloped]
+    columns |= several
     ages = {"age": [span_text(row["age"]) for row in rows]}
     if level is not None:
         return columns | ages | prospect_columns([Prospect.of_row(row, level) for row in rows])
     if any(row["trend"] for row in rows):
         columns["level"] = [height_text(_final_level(row)) for row in rows]
-    if not all(row["trend"] for row in rows):
-        columns["intercept"] = [cell(None if row["trend"] else row["intercept"]) for row in rows]
+    if not all(map(is_timed, rows)):
+        columns["intercept"] = [cell(None if is_timed(row) else row["intercept"]) for row in rows]
     return columns | {"R²": [cell(row["r2"], 4) for row in rows]} | ages
+
+
+def coefficients_in(row: dict[str, Any]) -> dict[str, float]:
+    """Those of a row of `fits` that has several."""
+    return {
+        name.removeprefix("coef."): value
+        for name, value in row.items()
+        if name.startswith("coef.") and value is not None
+    }
+
+
+def _term_columns(sloped: list[tuple[dict[str, Any], Unit]]) -> Columns:
+    found = [(coefficients_in(row), unit) for row, unit in sloped]
+    names = dict.fromkeys(name for each, _ in found for name in each)
+    if len(names) > _MOST_TERM_COLUMNS:
+        return {"coefficients": [coefficients_text(*each) or cell(None) for each in found]}
+    return {
+        f"coef.{name}": [slope_unit(name == "time", u).text(each.get(name)) for each, u in found]
+        for name in names
+    }
 
 
 def forecast_columns(forecasts: list[Forecast], per: str | None) -> Columns:

@@ -53,7 +53,8 @@ def fetch_evidence(client: Client, stream: str, fit: Fit, only_rows: bool) -> Ev
         horizon = buckets["end"].max(initial=fit.start)
         table = _slices(client, stream, horizon - SLACK_SECONDS, end)
     # Inputs follow the time column. Their names are not safe to use: one may be called "y".
-    places = [0 if fit.trend else 1 + held["inputs"].index(name) for name in fit.inputs]
+    inputs = [] if held["trend"] else held["inputs"]
+    places = [1 + inputs.index(name) if name in inputs else 0 for name in fit.inputs]
     rows = _points(table, places).take(slice(-fit.n, None))
     edges = np.concatenate([buckets["start"], rows.time]) - SLACK_SECONDS
     return Evidence(rows, _points(buckets, places), edges)

@@ -9,7 +9,7 @@ from livefit import Client, Crossing, Fit, Forecast, Table
 from livefit.results.display import cell, date_text, height_text, percent_text, span_text
 from livefit.values.options import SpanOptions
 from livefitd.views.threshold import Threshold
-from livefitd.views.wording import is_straight
+from livefitd.views.wording import follows_time, is_straight
 
 _MOST_DIGITS = 15
 
@@ -152,7 +152,7 @@ def look_ahead(
     """For a fit made with `options`: its stream's prospect, and the forecast if it is a trend."""
     if threshold is None:
         return None, None
-    if not fit.trend:
+    if not follows_time(fit):
         return Prospect.of_line(fit, threshold.level), None
     span = {name: options.get(name) for name in SpanOptions.__annotations__}
     forecast = client.forecast(fit.stream or "", level=fit.level, **span)

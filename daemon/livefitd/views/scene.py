@@ -6,15 +6,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livefit import Fit, Forecast
+from livefit.results.coefficients import codes_of, periods_of
 from livefit.results.display import percent_text
+from livefit.terms.grammar import TIME, inputs_in, uses_time
 from livefit.values.floats import Floats
 from livefit.values.times import LATEST, SECOND
 from livefitd.views.points import Evidence, Points, thinned
 from livefitd.views.prospect import Prospect
+from livefitd.views.wording import follows_time
 
 MOST_DRAWN_ROWS = 2000
 MOST_DRAWN_MEANS = 1000
 _CURVE_POINTS = 80
+_BENT_CURVE_POINTS = 400
+"""Enough to show a hinge's corner."""
+_POINTS_PER_WAVE, _MOST_CURVE_POINTS = 8, 4000
+_WEEKEND, _WEEKDAY = 3 * 86_400.0, 6 * 86_400.0
+"""Unix times that lie in a weekend, and outside one, in every zone."""
 _FURTHEST_PROJECTION = 5
 """In widths of the data. A crossing further off would squeeze the samples out of sight."""
 _USUAL_PROJECTION = 0.5
@@ -55,6 +63,8 @@ class Scene:
     samples: Marks
     means: Marks
     curve: Curve | None
+    second: Curve | None
+    """The same fit at another time, where that matters."""
     projection: Projection | None
     crossing: float | None
     """Where the projection or the curve meets the threshold, if that is near enough to draw."""
@@ -62,68 +72,120 @@ class Scene:
     """What to call each part that is present."""
 
 
+class _View(NamedTuple):
+    """What a fit is drawn against."""
+
+    place: int | None
+    """Of the one input along the axis. Without one, it holds the predictions, or else the time."""
+    is_time: bool = False
+    moments: tuple[tuple[str, float], ...] = ()
+    """If the time counts too: the times for which to draw a curve, and what to call them."""
+
+
+def _view_of(fit: Fit) -> _View:
+    if len(fit.inputs) == 1:
+        return _View(0, follows_time(fit))
+    if not fit.model:
+        return _View(None, True)
+    timed = [code for code in codes_of(vars(fit)) if uses_time(code)]
+    steps = {step for code in timed for step in code} & {"time", "weekend", "sine", "cosine"}
+    if len(fit.inputs) == 2 and steps == {"weekend"}:
+        return _View(0, moments=(("fit on weekdays", _WEEKDAY), ("fit at weekends", _WEEKEND)))
+    if len(fit.inputs) == 2 and steps == {"time"} and fit.start is not None and fit.end is not None:
+        return _View(0, moments=(("fit at the end", fit.end), ("fit at the start", fit.start)))
+    return _View(None)
+
+
 def compose(
     fit: Fit, evidence: Evidence, prospect: Prospect | None, forecast: Forecast | None
 ) -> Scene:
-    rows, means = evidence.rows, evidence.means
-    if fit.degree > 1 and not fit.trend and len(rows.y):
+    rows, means, view = evidence.rows, evidence.means, _view_of(fit)
+    if _is_bent(fit) and not view.is_time and len(rows.y):
         means = means.take(slice(0))  # the mean of points on a curve is not on the curve
-    several = len(fit.inputs) > 1
-    x_is_time = fit.trend or (several and fit.model is None)
-    drawn, older = _marks(fit, rows, MOST_DRAWN_ROWS), _marks(fit, means, MOST_DRAWN_MEANS)
-    xs = np.concatenate([drawn.x, older.x])
-    curve = projection = crossing = None
+    drawn = _marks(fit, view, rows, MOST_DRAWN_ROWS)
+    older = _marks(fit, view, means, MOST_DRAWN_MEANS)
+    xs, heights = np.concatenate([drawn.x, older.x]), np.concatenate([drawn.y, older.y])
+    curve = second = projection = crossing = None
     if len(xs):
-        ends: list[Any] = [xs.min(), xs.max(), *([fit.start, fit.end] if fit.trend else [])]
+        ends: list[Any] = [xs.min(), xs.max(), *([fit.start, fit.end] if view.is_time else [])]
         width = max(ends) - min(ends)
         crossing = _near_crossing(prospect, min(ends), max(ends))
         if forecast and prospect:
-            heights = np.concatenate([drawn.y, older.y])
             projection = _projection(forecast, prospect, crossing, width, heights)
-        elif crossing is not None:
+        elif crossing is not None and prospect:
             ends.append(crossing)
+            heights = np.append(heights, prospect.level)
         if fit.model:
-            x = np.linspace(min(ends), max(ends), _CURVE_POINTS)
-            curve = Curve(x, x, None, None) if several else _curve(fit, x, (rows.weight == 1).all())
-    percent = percent_text(fit.level)
+            x = np.linspace(min(ends), max(ends), _curve_points(fit, width))
+            curve, second = _curves(fit, view, x, bool((rows.weight == 1).all()), heights)
+    percent, predicts = percent_text(fit.level), view.place is None and not view.is_time
     count = f"{len(drawn.x):,} of {fit.n:,} samples" if len(drawn.x) < fit.n else "samples"
+    names = [name for name, _ in view.moments] or ["actual = predicted" if predicts else "fit"]
     keys = {
         "samples": len(drawn.x) and count,
         "means": len(older.x) and "means of older samples",
-        "line": curve and ("actual = predicted" if several else "fit"),
+        "line": curve and names[0],
+        "second": second and names[-1],
         "line_band": curve and curve.line_band and f"{percent} range of the fit",
         "sample_band": curve and curve.sample_band and f"{percent} range of a sample",
         "path": projection and "forecast",
         "path_band": projection and f"{percent} range of the forecast",
     }
     return Scene(
-        x_label="time (UTC)" if x_is_time else "predicted y" if several else fit.inputs[0],
-        y_label="actual y" if several and curve else "y",
-        x_is_time=x_is_time,
+        x_label="time (UTC)" if view.is_time else "predicted y" if predicts else fit.inputs[0],
+        y_label="actual y" if predicts and curve else "y",
+        x_is_time=view.is_time,
         samples=drawn,
         means=older,
         curve=curve,
+        second=second,
         projection=projection,
         crossing=crossing,
         keys={part: text for part, text in keys.items() if isinstance(text, str)},
     )
 
 
-def _marks(fit: Fit, points: Points, most: int) -> Marks:
-    several = len(fit.inputs) > 1
+def _is_bent(fit: Fit) -> bool:
+    codes = set(codes_of(vars(fit))) - {TIME}
+    is_derived = any(len(code) > 1 or not inputs_in(code) for code in codes)
+    return fit.degree > 1 or fit.target != "y" or is_derived
+
+
+def _curve_points(fit: Fit, width: float) -> int:
+    if fit.terms is None and fit.target == "y":
+        return _CURVE_POINTS
+    waves = width / min(periods_of(vars(fit)), default=np.inf)
+    return int(min(max(_POINTS_PER_WAVE * waves, _BENT_CURVE_POINTS), _MOST_CURVE_POINTS))
+
+
+def _marks(fit: Fit, view: _View, points: Points, most: int) -> Marks:
+    x = points.time if view.place is None else points.x[:, view.place]
     if fit.model is None:
-        x, chosen = points.time if several else points.x[:, 0], thinned(points.y, most)
+        chosen = thinned(points.y, most)
         return Marks(x[chosen], points.y[chosen], np.empty(0))
-    predicted = fit.predict(points.x if several else points.x[:, 0])
-    x, residual = predicted if several else points.x[:, 0], points.y - predicted
-    chosen = thinned(residual, most)
-    return Marks(x[chosen], points.y[chosen], residual[chosen])
+    predicted = fit.predict(dict(zip(fit.inputs, points.x.T, strict=True)))
+    marks = Marks(predicted if view.place is None else x, points.y, points.y - predicted)
+    defined = np.flatnonzero(np.isfinite(predicted))  # the others are not part of the fit
+    chosen = defined[thinned(marks.residual[defined], most)]
+    return Marks(*(column[chosen] for column in marks))
 
 
-def _curve(fit: Fit, x: Floats, unweighted: Any) -> Curve:
+def _curves(
+    fit: Fit, view: _View, x: Floats, unweighted: bool, heights: Floats
+) -> tuple[Curve, Curve | None]:
+    if view.place is None:
+        return Curve(x, x, None, None), None
+    points = [{fit.inputs[0]: x, "time": at} for _, at in view.moments] or [{fit.inputs[0]: x}]
     # The range of a sample holds for a weight of 1, so among other weights it would mislead.
-    sample_band = fit.predict_interval(x, "sample") if unweighted else None
-    return Curve(x, fit.predict(x), fit.predict_interval(x, "mean"), sample_band)
+    sample_band = fit.predict_interval(points[0], "sample") if unweighted else None
+    bands = [fit.predict_interval(points[0], "mean"), sample_band]
+    y, *others = (fit.predict(each) for each in points)
+    if fit.terms or fit.target != "y":  # near a pole, these would flatten the samples
+        low, high = heights.min() - np.ptp(heights), heights.max() + np.ptp(heights)
+        if low < high:
+            bands = [band and tuple(np.clip(band, low, high)) for band in bands]
+            y, *others = (np.where((low <= v) & (v <= high), v, np.nan) for v in (y, *others))
+    return Curve(x, y, *bands), Curve(x, others[0], None, None) if others else None
 
 
 def _near_crossing(prospect: Prospect | None, low: float, high: float) -> float | None:

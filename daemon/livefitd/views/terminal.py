@@ -1,5 +1,6 @@
 """A table that fits the width of a terminal."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from rich.table import Table
@@ -9,7 +10,8 @@ from livefit.results.display import printable
 
 _GAP = 2
 _SHORTEST_CUT_NAME = 16
-_SPARE_COLUMNS = ("±", "n", "R²", "age", "level", "now")
+_SHORTEST_CUT_LIST = 30
+_SPARE_COLUMNS = ("±", "n", "R²", "age", "level", "coefficients", "now")
 
 
 def terminal_table(heading: Sequence[str], rows: Iterable[Sequence[str]], width: int) -> Table:
@@ -18,6 +20,10 @@ def terminal_table(heading: Sequence[str], rows: Iterable[Sequence[str]], width:
         [Text(printable(text)) for text in column] for column in zip(heading, *rows, strict=True)
     )
     least = min(_width(names), _SHORTEST_CUT_NAME)
+    for column in columns:
+        if column[0].plain == "coefficients":
+            room = _room(columns, width) - least + _width(column)
+            column[1:] = [_shortened(text, max(room, _SHORTEST_CUT_LIST)) for text in column[1:]]
     for spare in _SPARE_COLUMNS:
         if _room(columns, width) < least:
             columns = [column for column in columns if column[0].plain != spare]
@@ -28,6 +34,15 @@ def terminal_table(heading: Sequence[str], rows: Iterable[Sequence[str]], width:
     for row in list(zip(names, *columns, strict=True))[1:]:
         table.add_row(*row)
     return table
+
+
+def _shortened(text: Text, width: int) -> Text:
+    """A list without as many of its last items as it takes."""
+    items = re.split(r", (?![^(]*\))", text.plain)  # not between arguments
+    while text.cell_len > width and len(items) > 1:
+        items.pop()
+        text = Text(", ".join([*items, "…"]))
+    return text
 
 
 def _width(column: list[Text]) -> int:

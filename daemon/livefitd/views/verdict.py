@@ -10,13 +10,13 @@ import numpy as np
 
 from livefit import Table
 from livefit.results.display import printable, span_text
-from livefit.results.units import unit_per
+from livefit.results.units import is_timed, unit_per
 from livefitd.views.prospect import Prospect
 from livefitd.views.threshold import Threshold, seconds_left
 from livefitd.views.wording import slope_unit
 
 _MOST_LINES = 20
-_USED = ("stream", "status", "trend", "slope", "age", *Prospect.COLUMNS)
+_USED = ("stream", "status", "trend", "timed", "slope", "age", *Prospect.COLUMNS)
 
 
 class State(IntEnum):
@@ -95,7 +95,7 @@ class Rules:
         measures: list[tuple[str, Limits, float | None, str]] = []
         why = "not a straight line" if row["status"] == "ok" else row["status"].replace("_", " ")
         if any(self.slope):
-            unit = slope_unit(row["trend"], unit_per(self.per or "1s"))
+            unit = slope_unit(is_timed(row), unit_per(self.per or "1s"))
             slope = unit.scaled(row["slope"])
             text = f"no slope ({why})" if slope is None else f"slope {unit.text(row['slope'], 4)}"
             measures.append(("slope", self.slope, slope, text))

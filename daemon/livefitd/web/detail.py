@@ -6,15 +6,25 @@ from typing import Any
 import numpy as np
 
 from livefit import Client, Fit
+from livefit.results.coefficients import codes_of, is_wave, names_of
 from livefit.results.display import cell, date_text, printable, span_text
-from livefit.results.printouts import terms, unset_text
+from livefit.results.printouts import sigma_text, terms, unset_text
 from livefit.results.units import Unit
+from livefit.terms.grammar import TIME
 from livefitd.views.points import fetch_evidence
 from livefitd.views.prospect import Prospect, level_text, look_ahead
 from livefitd.views.scene import compose
 from livefitd.views.slopes import part_fits
 from livefitd.views.threshold import default_to_run
-from livefitd.views.wording import fitting_unit, half_width, headline, slope_reach
+from livefitd.views.wording import (
+    fitting_unit,
+    follows_time,
+    half_width,
+    has_time_term,
+    headline,
+    slope_reach,
+    slope_unit,
+)
 from livefitd.web.query import Query, span_of, threshold_of
 
 _NEVER_FED = "This stream is empty. Its samples will appear here as they arrive."
@@ -25,15 +35,24 @@ def stream_detail(client: Client, query: Query) -> dict[str, Any]:
     """The charts are left out if the page has `seen` this version of them."""
     stream, span, threshold = query.get("stream", ""), span_of(query), threshold_of(query)
     fit = client.fit(stream, **default_to_run(span) if threshold else span)
-    if threshold and not fit.trend:  # only a trend has refills to keep clear of
+    if threshold and not follows_time(fit):  # only a trend has refills to keep clear of
         fit = client.fit(stream, **span)
     unit = fitting_unit(fit, query.get("per"))
     prospect, forecast = look_ahead(client, fit, threshold, span)
-    drawn = fit.n, fit.start, fit.end, fit.inputs, fit.model, forecast and forecast.model
+    drawn = (
+        fit.n,
+        fit.start,
+        fit.end,
+        fit.inputs,
+        fit.target,
+        fit.model,
+        forecast and forecast.model,
+    )
     version = str(zlib.crc32(repr(drawn).encode()))
     detail = {
         "name": printable(stream),
-        "trend": fit.trend,
+        "trend": follows_time(fit),
+        "timed": has_time_term(fit),
         "headline": headline(fit, unit),
         "facts": _facts(fit, unit, prospect),
         "coefficients": _coefficients(fit, unit) if fit.model else [],
@@ -45,7 +64,7 @@ def stream_detail(client: Client, query: Query) -> dict[str, Any]:
         return detail
     evidence = fetch_evidence(client, stream, fit, isinstance(span.get("last"), int))
     scene = _plain(vars(compose(fit, evidence, prospect, forecast)))
-    slopes = _slopes(fit, part_fits(client, stream, fit, evidence.edges), unit)
+    slopes = _slopes(part_fits(client, stream, fit, evidence.edges), unit)
     level = threshold.level if threshold else None
     return detail | {"charts": {**scene, "level": level, "slopes": slopes}}
 
@@ -58,7 +77,7 @@ def _facts(fit: Fit, unit: Unit, prospect: Prospect | None) -> list[list[str]]:
         remark = "" if reach is None else f"± {unit.text(reach, 2)} (95%)"
         facts.append(["Slope", unit.text(fit.slope, 5), remark])
     if fit.model:
-        facts.append(["R²", cell(fit.r2, 4), f"sigma {cell(fit.sigma, 4)}"])
+        facts.append(["R²", cell(fit.r2, 4), sigma_text(fit.to_dict(), 4)])
     facts.append(["Samples", cell(fit.n), f"{fit.skipped:,} skipped"])
     if fit.age is not None:
         facts.append(["Age", span_text(fit.age), "of the newest sample"])
@@ -85,25 +104,30 @@ def _coefficients(fit: Fit, unit: Unit) -> list[list[str]]:
 def _notes(fit: Fit) -> str:
     notes = [
         fit.n and f"From {date_text(fit.start)} to {date_text(fit.end)}.",
-        fit.unset and f"The fit {unset_text(vars(fit))}.",
+        fit.unset and f"The fit {unset_text(fit.to_dict())}.",
         fit.omitted > fit.unset
         and f"{fit.omitted:,} samples at the edges of the span are left out.",
         fit.n_effective != fit.n and f"Older samples fade: effective n {fit.n_effective:,.1f}.",
+        fit.autocorrelation is not None
+        and f"The residuals' lag-one correlation is {fit.autocorrelation:.2f}.",
         fit.errors == "blocks" and "Errors allow for correlated noise.",
         fit.status == "collinear" and "Terms with no estimate repeat what others say.",
     ]
     return " ".join(note for note in notes if isinstance(note, str))
 
 
-def _slopes(fit: Fit, parts: list[Fit], unit: Unit) -> list[dict[str, Any]]:
-    """For each input: its coefficient, with its range, in each part of the span."""
+def _slopes(parts: list[Fit], of_time: Unit) -> list[dict[str, Any]]:
+    """For each term but a cycle's: its coefficient, with its range, in each part of the span."""
     slopes = []
-    for name in fit.inputs if parts else ():
-        term = list(parts[0].coef)[1 + fit.inputs.index(name)]
+    first = vars(parts[0]) if parts else None
+    for term, code in zip(names_of(first), codes_of(first), strict=True) if first else ():
+        if is_wave(code):
+            continue
+        unit = slope_unit(code == TIME, of_time)
         bounds = [part.interval[term] or (None, None) for part in parts]
         slopes.append(
             {
-                "input": name,
+                "input": term,
                 "label": f"slope{unit.suffix}",
                 "time": [((part.start or 0) + (part.end or 0)) / 2 for part in parts],
                 "slope": [unit.scaled(part.coef[term]) for part in parts],

@@ -4,12 +4,12 @@ from typing import Any
 
 from livefit import Client, Table
 from livefit.results.display import cell, printable, span_text
-from livefit.results.units import Unit, unit_for
-from livefitd.views.wording import slope_unit
+from livefit.results.units import Unit, is_timed, row_unit_for
+from livefitd.views.listing import coefficients_in
+from livefitd.views.wording import coefficients_text, slope_unit
 from livefitd.web.query import Query, number_of, span_of
 
 PAGE_ROWS = 100
-_USED = ("stream", "status", "trend", "n", "start", "end", "slope", "r2", "age", "skipped")
 
 
 def stream_list(client: Client, query: Query) -> dict[str, Any]:
@@ -18,8 +18,8 @@ def stream_list(client: Client, query: Query) -> dict[str, Any]:
     first = (max(int(number_of(query, "page") or 1), 1) - 1) * PAGE_ROWS
     stop = first + PAGE_ROWS
     fits = client.fits(pattern, sort=query.get("sort") or None, limit=stop + 1, **span_of(query))
-    page = list(Table({name: fits[name][first:stop] for name in _USED}))
-    unit = unit_for(page, query.get("per"))
+    page = list(Table({name: column[first:stop] for name, column in fits.columns.items()}))
+    unit = row_unit_for(page, query.get("per"))
     return {
         "rows": [_row(row, unit) for row in page],
         "first": first,
@@ -28,9 +28,11 @@ def stream_list(client: Client, query: Query) -> dict[str, Any]:
     }
 
 
-def _row(row: dict[str, Any], of_trends: Unit) -> dict[str, Any]:
-    slope = slope_unit(row["trend"], of_trends).text(row["slope"], 4)
+def _row(row: dict[str, Any], of_time: Unit) -> dict[str, Any]:
+    unit = slope_unit(is_timed(row), of_time)
+    slope = unit.text(row["slope"], 4)
     if row["slope"] is None:
-        slope = "several terms" if row["status"] == "ok" else row["status"].replace("_", " ")
+        several = printable(coefficients_text(coefficients_in(row), unit)) or "several terms"
+        slope = several if row["status"] == "ok" else row["status"].replace("_", " ")
     figures = [cell(row["r2"], 4), cell(row["n"]), span_text(row["age"]), cell(row["skipped"])]
     return {"stream": row["stream"], "cells": [printable(row["stream"]), slope, *figures]}

@@ -21,6 +21,7 @@ _UNIT = (
     r"|[mck]?m|[mk]?g|k?Hz|m/s|km/h|dBm?|rpm|m?s|[uμ]g/m3)$"
 )
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+_NEITHER_0_NOR_1 = r"^[-+]?[\d.,]*([2-9]|[\d.,]1|1\d)"
 _OTHER = {".": ",", ",": "."}
 
 
@@ -46,6 +47,8 @@ class Numbers:
         self._units: dict[str, str] = {}
         self._mixed: set[str] = set()
         """The columns that have shown both decimal marks."""
+        self._measured: set[str] = set()
+        """Those that have shown a number other than 0 and 1, among which `true` is a fault."""
 
     @property
     def notes(self) -> list[str]:
@@ -83,10 +86,14 @@ class Numbers:
     def _learn(self, name: str, cells: pl.Series) -> pl.Series:
         """The cells without their unit, having noted the decimal mark that most of them show."""
         texts = trimmed(cells)
+        if name not in self._measured and texts.str.contains(_NEITHER_0_NOR_1).any():
+            self._measured.add(name)
         if texts.str.contains(r"[^\d.,+-]").any():
             texts = texts.str.normalize("NFKC").str.replace("\u2212", "-", literal=True)
             texts = texts.str.replace(r"(\d)[dD]([-+]\d+)$", "${1}e${2}")  # Fortran
             texts = texts.str.replace(r"^([-+]) +", "${1}")
+            if name in self._mapping.x and name not in self._measured:
+                texts = texts.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
         if name not in self._units and len(some := texts.filter(texts.str.contains(r"^[-+]?\d"))):
             self._units[name] = some.head(1000).str.extract(_UNIT).fill_null("").mode().sort()[0]
         if unit := self._units.get(name):

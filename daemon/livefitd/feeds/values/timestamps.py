@@ -58,7 +58,7 @@ class Timestamps:
             hint = "" if self._zone else " (--tz changes that)"
             notes.append(f"times with no zone were read as {self.zone}{hint}")
         elif self._zone and self._seen_any and not self._abbreviations.needed_zone:
-            notes.append("the times are absolute, so --tz had no effect")
+            notes.append("the times are absolute, so --tz had no effect on them")
         if self._zone and self._zone.placed:
             placed = counted(self._zone.placed, "time")
             notes.append(f"the order of the rows placed {placed} in a repeated hour")

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from livefit.errors import BadRequest, shown
+from livefit.terms.zones import zone_named
 from livefit.values.floats import Ints
 from livefit.values.times import DAY, MISSING, SECOND
 from livefitd.feeds.naming import Names
@@ -105,3 +106,14 @@ class Zone:
             self._name, ambiguous=pl.Series([ambiguous]), non_existent="null"
         )
         return zoned.to_physical().fill_null(MISSING).to_numpy(writable=True)
+
+
+def zone_setting(name: str) -> str | None:
+    """--tz as a stream's `tz`, which is a name. Only offsets of whole hours have one."""
+    if not (found := OFFSET.fullmatch(name)):
+        zone_named(name)
+        return name
+    hours = int(found[1] + found[2])
+    if int(found[3] or 0) or hours < -12:
+        return None
+    return f"Etc/GMT{-hours:+}" if hours else "UTC"  # these names have the opposite sign

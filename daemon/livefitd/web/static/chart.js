@@ -20,6 +20,7 @@ const STYLES = {
   means: () => dots(5, "transparent", colour("mean")),
   crossing: () => dots(10, colour("level")),
   line: () => line(colour("line"), 2),
+  second: () => line(colour("line"), 2, [8, 5]),
   path: () => line(colour("path"), 2),
   extent: () => line("transparent", 1),
   zero: () => line(colour("line"), 1),

@@ -62,10 +62,11 @@ function drawFit(scene) {
     { kind: "sampleBand", x: curve.x, band: curve.sample_band },
     { kind: "lineBand", x: curve.x, band: curve.line_band },
   ].filter(({ band }) => band);
-  const line = { kind: "line", x: curve.x, y: curve.y };
+  const lines = [{ kind: "line", x: curve.x, y: curve.y }];
+  if (scene.second) lines.push({ kind: "second", x: curve.x, y: scene.second.y });
   fitChart.draw(
     { ...shared, xLabel: null, yLabel: scene.y_label, stacked: "upper" },
-    [...bands, ...marks, line, ...ahead],
+    [...bands, ...marks, ...lines, ...ahead],
   );
   residualChart.draw(
     { ...shared, yLabel: "residual", stacked: "lower" },
@@ -85,7 +86,7 @@ function drawSlopes(slopes) {
   setText(
     byId("slope-note"),
     chosen
-      ? "Each point is a straight fit of one part of the span, with its 95% range."
+      ? "Each point is the coefficient in a fit of one part of the span, with its 95% range."
       : "This needs more samples, spread over time.",
   );
   if (!chosen) return;
@@ -107,7 +108,8 @@ function drawCharts(scene) {
 }
 
 export function showStream(reply) {
-  byId("per").hidden = byId("side").hidden = !reply.trend;
+  byId("per").hidden = !reply.timed;
+  byId("side").hidden = !reply.trend;
   setText(byId("no-span"), reply.trend && current().get("crossing") ? "automatic" : "all time");
   for (const id of ["name", "headline", "notes", "empty"]) setText(byId(id), reply[id]);
   fillRows(byId("facts"), reply.facts, () => rowOf("div", ["dt", "dd", "dd"]));

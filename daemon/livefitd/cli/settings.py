@@ -1,0 +1,59 @@
+"""A stream's settings as flags, for `configure` and `feed`."""
+
+from typing import Any
+
+import click
+
+from livefitd.cli.common import stacked, terms_option
+from livefitd.stats.rules import ALL_COLUMNS, parse_missing, parse_valid
+
+UNSET = "none"
+
+setting_options = stacked(
+    terms_option,
+    click.option("--target", metavar="T", help="Fit y, 'log(y)', 'sqrt(y)' or 1/y [y]."),
+    click.option("--degree", metavar="N", help="The highest power of each term [1]."),
+    click.option("--errors", metavar="KIND", help="`classic` or `blocks` [as the noise requires]."),
+    click.option("--keep", metavar="N", help="Newest samples held as rows, or `all` [10,000]."),
+    click.option("--resolution", metavar="DURATION", help="The widest history bucket [1h]."),
+    click.option("--retain", metavar="DURATION", help="How long, before buckets are days [90d]."),
+    click.option("--half-life", metavar="DURATION", help="Forget old samples at this rate."),
+    click.option("--expire", metavar="DURATION", help="Drop a stream that is silent for so long."),
+    click.option("--missing", multiple=True, metavar="[COL=]V", help="Means no reading."),
+    click.option("--valid", multiple=True, metavar="COL=LOW:HIGH", help="Skip samples outside."),
+)
+"""All but --tz, to which each command gives its own meaning."""
+
+
+def number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a number") from None
+
+
+def _whole(text: str) -> float | str:
+    """The daemon says what is wrong with anything else."""
+    return text if text == "all" else int(text) if text.isdecimal() else number(text)
+
+
+def _missing(flags: tuple[str, ...]) -> list[float] | dict[str, list[float]]:
+    columns = {name: list(map(number, texts)) for name, texts in parse_missing(flags).items()}
+    if ALL_COLUMNS in columns and len(columns) > 1:
+        raise click.BadParameter("give --missing values for all columns or by column, not both")
+    return columns.get(ALL_COLUMNS, columns)
+
+
+_PARSERS: Any = {
+    **{"keep": _whole, "degree": _whole, "terms": list},
+    **{"missing": _missing, "valid": parse_valid},
+}
+
+
+def settings_from(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, as `Client.configure` takes them."""
+    return {
+        name: None if value in (UNSET, (UNSET,)) else _PARSERS.get(name, str)(value)
+        for name, value in flags.items()
+        if value
+    }
