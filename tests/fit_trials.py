@@ -4,6 +4,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from exact import T
+from livefitd.engine.settings import Settings
 
 
 def noise(rng, count, correlation):
@@ -37,6 +38,28 @@ def coverage(client, trials, count, correlation, **options):
     return holds_slope.mean(), holds_time.mean(), (fits["high"] - fits["low"]).mean()
 
 
+def relation_coverage(
+    client, trials, count, correlation, *, inputs=1, step=1, quantile=None, deming=None, **settings
+):
+    """How often the default range holds the first slope, and how often the errors are classic.
+
+    The inputs and the noise share one correlation. `step` is the seconds between samples.
+    """
+    rng = np.random.default_rng(6)
+    client.drop("related/*")
+    client.configure("related/*", **{"keep": None, "half_life": None} | settings)
+    for at in range(trials):
+        x = {f"x{each}": noise(rng, count, correlation) for each in range(inputs)}
+        y = 2 * sum(x.values()) + noise(rng, count, correlation)
+        if deming:
+            x["x0"] += noise(rng, count, correlation) / deming**0.5
+        client.add(f"related/{at}", x, y, time=T + step * np.arange(count))
+    fits = client.changes("related/*", quantile=quantile, deming=deming).fits
+    ranges = np.reshape([fit.interval["x0"] for fit in fits if fit.errors], (-1, 2))
+    holds = (ranges[:, 0] <= 2) & (ranges[:, 1] >= 2)
+    return holds.sum() / trials, np.mean([fit.errors == "classic" for fit in fits])
+
+
 def forgetting_coverage(client, trials, half_life):
     """The same for a stream of random x that forgets."""
     rng, count = np.random.default_rng(2), 20 * half_life
@@ -62,7 +85,7 @@ def refills_found(client, trials, shortest, longest, correlation=0.0, jump=10):
     starts = _trials(client, series, last="run")["start"] - T
     ages = np.array([len(y) for y in series]) - refills
     found = np.abs(starts - refills) <= 3
-    for at in np.flatnonzero(~found & (ages > 1024)):
+    for at in np.flatnonzero(~found & (ages > Settings().keep)):
         buckets = client.history(f"trial/{at:06}")
         holder = np.searchsorted(buckets["end"], T + refills[at])
         found[at] = abs(starts[at] - refills[at]) <= buckets["n"][holder - 1 : holder + 1].max()
