@@ -94,7 +94,7 @@ def test_configure_relate_delete_export_merge_and_drop(cli, client, batteries, t
     cli("configure", "new*", "--keep", "none")
     settings = cli("configure", "new", "--json")
     assert [settings[name] for name in ("keep", "half_life", "missing", "valid")] == [
-        1024,
+        10_000,
         "1d",
         [-200],
         {"y": [0, None]},

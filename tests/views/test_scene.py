@@ -33,6 +33,7 @@ def test_weighted_samples_have_no_band_for_a_sample(client):
 
 def test_several_inputs_show_actual_against_predicted_whatever_their_names(client):
     a, b, c = np.random.default_rng(0).normal(size=(3, 3000))
+    client.configure("s", keep=1024)
     client.add("s", {"y": a, "n": b, "time": c}, 2 * a - b + 3 * c, time=T + np.arange(3000))
     scene = scene_of(client, "s")
     assert len(scene.means.x) and scene.means.x == pytest.approx(scene.means.y)
@@ -42,7 +43,7 @@ def test_several_inputs_show_actual_against_predicted_whatever_their_names(clien
 
 def test_a_curve_leaves_out_means_that_would_not_lie_on_it(client):
     x = np.random.default_rng(0).uniform(-1, 1, 5000)
-    client.configure("s", degree=2)
+    client.configure("s", degree=2, keep=1024)
     client.add("s", x, x * x, time=T + np.arange(5000))
     scene = scene_of(client, "s")
     assert scene.curve.y == pytest.approx(scene.curve.x**2, abs=1e-12)

@@ -141,6 +141,7 @@ def test_metrics_give_health_fits_and_time_left(client, url):
     add_hourly(client, "tank/dry", [0, 0, 0])
     add_hourly(client, "tank/new", [5], hours_ago=2)
     client.add(ODD_NAME, [0, 1, 2, 3], [-1, 0.7, 0.9, 2.1])
+    client.configure("long", keep=1024)
     client.add("long", np.arange(5000), np.arange(5000))
     values = scrape(url)
     left = {key[-1]: value for key, value in values.items() if "crossing" in key[0]}

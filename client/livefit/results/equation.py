@@ -59,8 +59,9 @@ def equation_text(fit: Fields, unit: Unit) -> str:
 
 def trend_text(fit: Fields, level: float, per_unit: str, unit: Unit) -> str:
     """`level` is the fitted y at the end, and `per_unit` follows the slope."""
-    is_noisy = (fit["sigma"] or 0) > _FINEST * abs(level)
-    allowed = _SHARE_OF_NOISE * fit["sigma"] if is_noisy else math.inf
+    noise, change = fit["sigma"] or 0, abs(fit["slope"] or 0) * (fit["end"] - fit["start"])
+    is_noisy = noise > max(_FINEST * abs(level), 10**-_USUAL_DIGITS * change)
+    allowed = _SHARE_OF_NOISE * noise if is_noisy else math.inf
     shape = f"degree {fit['degree']}"
     if (slope := unit.scaled(fit["slope"])) is not None:
         length = (fit["end"] - fit["start"]) / unit.seconds

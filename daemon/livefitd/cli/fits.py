@@ -52,7 +52,7 @@ def fit(
     result = client.fit(stream, **options)
     fields, lines = result.to_dict(), [fit_text(result.to_dict(), per)]
     if per:
-        if result.model and time_place(fields) is None:
+        if time_place(fields) is None and (result.model or "time" not in result.inputs):
             raise click.UsageError("--per needs a trend against time, or the time as a term")
         fields["slope_per"] = unit_per(per).scaled(time_slope(fields))
     if threshold and not (follows_time(result) or is_straight(result)):
@@ -102,7 +102,6 @@ def relate(
 ) -> None:
     """Fit the stream Y against the streams X, which report at other times."""
     shifts = {name or y: by for name, _, by in (text.rpartition("=") for text in shift)}
-    if meters := list(dict.fromkeys([*[y] * increase, *increase_of])):
-        options["increase"] = meters
-    result = client.relate(y, x, shift=shifts, **options)
+    meters = list(dict.fromkeys([*[y] * increase, *increase_of]))
+    result = client.relate(y, x, shift=shifts, increase=meters or False, **options)
     report(as_json, result.to_dict(), lambda: str(result))

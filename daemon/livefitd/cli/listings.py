@@ -41,7 +41,7 @@ def streams(client: Client, pattern: str, as_json: bool) -> None:
 @with_client
 def samples(client: Client, stream: str, as_json: bool, **span: Any) -> None:
     """Show the samples that a stream keeps as rows."""
-    table = client.samples(stream, **span)
+    table = client.samples(stream, partial=True, **span)
     rows, names = list(table), [name for name in table.columns if name not in ("time", "time_ns")]
     cells = ([time_text(row["time_ns"]), *(cell(row[name], 15) for name in names)] for row in rows)
     report(as_json, rows, lambda: table_text([["time", *names], *cells]))

@@ -46,9 +46,9 @@ def fetch_evidence(client: Client, stream: str, fit: Fit, only_rows: bool) -> Ev
     buckets = client.history(stream, start=start, end=start if only_rows else end)
     count = fit.n - int(buckets["n"].sum())
     if held["rows"] <= MOST_FETCHED_ROWS or (count <= MOST_FETCHED_ROWS and not only_rows):
-        table = client.samples(stream, start=start, end=end)
+        table = client.samples(stream, partial=True, start=start, end=end)
     elif count <= MOST_FETCHED_ROWS:
-        table = client.samples(stream, last=count, end=end)
+        table = client.samples(stream, partial=True, last=count, end=end)
     else:
         horizon = buckets["end"].max(initial=fit.start)
         table = _slices(client, stream, horizon - SLACK_SECONDS, end)
@@ -78,7 +78,9 @@ def _slices(client: Client, stream: str, start: float, end: float) -> Table:
     pieces, reached = [], start
     for stop in stops:
         with suppress(Refused):  # too few rows lie before this stop
-            table = client.samples(stream, last=_SLICES * _SLICE_ROWS // len(stops), end=stop)
+            table = client.samples(
+                stream, partial=True, last=_SLICES * _SLICE_ROWS // len(stops), end=stop
+            )
             fresh = table["time"] > reached
             pieces.append({name: column[fresh] for name, column in table.columns.items()})
             reached = table["time"].max(initial=reached)

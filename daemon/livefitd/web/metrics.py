@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -34,6 +35,7 @@ _OF_STREAMS = {
     "r2": ("r2", "Share of the variance that the fit explains."),
     "age": ("age_seconds", "Age of the stream's newest sample."),
 }
+_COEFFICIENT = "A coefficient of a fit with several terms; per second for the time."
 _CROSSING = "Forecast time to the level: 0 if reached or overdue, +Inf if not heading there."
 
 Series = dict[tuple[str, ...], float]
@@ -60,6 +62,7 @@ class Metrics(Collector):
     def _fits(self) -> Iterator[Metric]:
         # Prometheus refuses a series that comes twice, so where patterns overlap the last wins.
         columns: dict[str, Series] = {column: {} for column in _OF_STREAMS}
+        coefficients: Series = {}
         crossings: Series = {}
         matched: Series = {}
         for pattern, span, threshold in self._exports:
@@ -72,6 +75,10 @@ class Metrics(Collector):
             labels = [(name,) for name in fits["stream"]]
             for column, series in columns.items():
                 series.update(zip(labels, fits[column].tolist(), strict=True))
+            for column, values in fits.columns.items():
+                if (term := column.removeprefix("coef.")) != column:
+                    present = np.flatnonzero(np.isfinite(values)).tolist()
+                    coefficients.update(((*labels[at], term), values[at]) for at in present)
             if threshold:
                 which = f"{threshold.level:.15g}", threshold.direction or "either"
                 left = seconds_left(fits).tolist()
@@ -79,6 +86,7 @@ class Metrics(Collector):
         yield _gauge("pattern_streams", "Streams exported for a pattern.", ["pattern"], matched)
         for column, (name, meaning) in _OF_STREAMS.items():
             yield _gauge(f"stream_{name}", meaning, ["stream"], columns[column])
+        yield _gauge("stream_coefficient", _COEFFICIENT, ["stream", "term"], coefficients)
         labelled = ["stream", "level", "direction"]
         yield _gauge("stream_crossing_seconds", _CROSSING, labelled, crossings)
 

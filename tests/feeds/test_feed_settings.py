@@ -1,0 +1,123 @@
+"""`feed` stores the settings of the streams that it feeds."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from click.testing import CliRunner
+from feeding import TREND, XY, Feed, skips
+
+import livefit
+from daemons import Daemon
+from livefitd.cli.main import main
+from livefitd.server.keys import generate
+
+ROWS = "id,x,y\na,1,2\na,2,5\nb,3,7\nc,4,\na,-200,1\na,4,9\n"
+
+
+@pytest.fixture
+def feed(client, tmp_path):
+    return Feed(client, tmp_path)
+
+
+def test_only_the_fed_streams_get_the_settings_before_their_samples(feed):
+    flags = [*XY, "--stream", "m/{id}", "--terms", "log(x)", "--keep", "0", "--target", "sqrt(y)"]
+    assert 'would store terms ["log(x)"]' in feed.run(ROWS, *flags, "--dry-run").output
+    assert feed.client.settings("m/a")["terms"] is None
+    assert skips(feed(None, *flags)) == {"missing": [5], "invalid": [6]}
+    terms = [each["terms"] for each in feed.client.settings_of(["m/a", "m/b", "m/c", "m/d"])]
+    assert terms == [["log(x)"], ["log(x)"], None, None]
+    again = feed(None, *flags)
+    assert again["added"] == 0 and not any("stored" in note for note in again["notes"])
+    assert "history was summed" in feed.refusal(None, *flags, "--term", "x")
+
+
+def test_a_file_that_was_fed_takes_new_settings(feed):
+    feed(ROWS, *XY)
+    summary = feed(None, *XY, "--term", "x**2", "--keep", "all")
+    assert (summary["added"], summary["fit"]["terms"]) == (0, ["x**2"])
+
+
+def test_a_wrong_term_leaves_nothing_behind(feed):
+    assert "no input 'z'" in feed.refusal(ROWS, *XY, "--term", "log(z)")
+    assert feed(None, *XY)["added"] == 5
+
+
+def test_a_frozen_fit_knows_the_missing_codes_and_ranges(feed):
+    feed.client.configure("s", missing=[85])
+    summary = feed(ROWS, *XY, "--missing", "X=-200", "--missing", "off", "--valid", "X=:100")
+    assert summary["skipped"] == 2
+    fit = livefit.Fit.from_json(json.dumps(summary["fit"]))
+    assert np.isnan(fit.predict([-200, 85, 101, 3])).tolist() == [True, True, True, False]
+
+
+def test_the_time_can_be_bounded(feed):
+    content = "t,y\n2001-01-01,1\n2024-01-02,2\n2024-01-03,3\n"
+    assert skips(feed(content, *TREND, "--valid", "time=2024-01-01:")) == {"invalid": [2]}
+    assert "is skipped" in feed.run(None, *TREND, "--valid", "t=2024-01-01:", "--dry-run").output
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "+09:00"])
+def test_the_zone_is_that_of_the_weekend(feed, zone):
+    content = (
+        "t,y\n2024-03-15 23:00,1\n2024-03-16 01:00,5\n2024-03-17 23:00,5\n2024-03-18 01:00,1\n"
+    )
+    assert feed(content, *TREND, "--tz", zone, "--term", "weekend")["fit"]["slope"] == 4
+
+
+@pytest.mark.parametrize(
+    "content", ["x,y\nTRUE,5\nfalse,1\n1,5\n", '{"x": true, "y": 5}\n{"x": false, "y": 1}\n']
+)
+def test_booleans_are_inputs(feed, content):
+    summary = feed(content, *XY)
+    assert (summary["skipped"], summary["fit"]["slope"]) == (0, 4)
+
+
+def test_a_key_that_may_only_write(tmp_path):
+    generate(tmp_path / "keys", "w", "write", tmp_path / "w")
+    with Daemon(tmp_path, "--keys", tmp_path / "keys") as daemon:
+        feed, flags = Feed(daemon, tmp_path), [*XY, "--key", tmp_path / "w", "--missing", "-200"]
+        assert "role admin" in feed.refusal(ROWS, *flags, "--keep", "all")
+        summary = feed(None, *flags)
+    assert summary["added"] == 4 and "not stored" in summary["notes"][0]
+
+
+def one_feed_and_one_fit(client, path, mapping, model, span, in_feed):
+    def run(*args):
+        result = CliRunner().invoke(main, [*args, "--endpoint", client.endpoint, "--json"])
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout)
+
+    run("feed", str(path), "--stream", "s", *mapping, *model * in_feed)
+    return run("fit", "s", "--errors", "classic", *span, *model * (not in_feed))
+
+
+def assert_matches(fit, y, *columns):
+    expected = sm.OLS(y, sm.add_constant(np.column_stack(columns))).fit()
+    assert fit["n"] == len(y)
+    assert list(fit["coef"].values()) == pytest.approx(list(expected.params), rel=1e-9)
+    assert list(fit["stderr"].values()) == pytest.approx(list(expected.bse), rel=1e-9)
+
+
+@pytest.mark.parametrize("in_feed", [True, False])
+def test_the_buildings_baseline(client, reference_data, in_feed):
+    path = reference_data / "sensors/nmecr_building.csv"
+    mapping = ["--time", "time", "--x", "temp", "--y", "eload", "--tz", "Asia/Tokyo"]
+    model = ["--term", "below(temp, 61)", "--term", "weekend"]
+    span = ["--end", "2013-03-01T00:00+09:00"]
+    fit = one_feed_and_one_fit(client, path, mapping, model, span, in_feed)
+    rows = pd.read_csv(path, parse_dates=["time"]).query("time < '2013-03-01'")
+    assert_matches(fit, rows.eload, np.maximum(61 - rows.temp, 0), rows.time.dt.dayofweek >= 5)
+
+
+@pytest.mark.parametrize("in_feed", [True, False])
+def test_the_gas_sensors_calibration(client, reference_data, in_feed):
+    path, raw = reference_data / "sensors/AirQualityUCI.csv", "PT08.S1(CO)"
+    mapping = f"--time Date --time Time --x {raw} --x T --y CO(GT) --missing -200".split()
+    model = f"--term log(`{raw}`) --term T --term log(`{raw}`)*T --target log(y)".split()
+    fit = one_feed_and_one_fit(client, path, mapping, model, [], in_feed)
+    rows = pd.read_csv(path, sep=";", decimal=",", na_values=[-200])[[raw, "T", "CO(GT)"]].dropna()
+    logs = np.log(rows[raw])
+    assert_matches(fit, np.log(rows["CO(GT)"]), logs, rows["T"], logs * rows["T"])
