@@ -31,7 +31,7 @@ def test_only_the_fed_streams_get_the_settings_before_their_samples(feed):
     assert terms == [["log(x)"], ["log(x)"], None, None]
     again = feed(None, *flags)
     assert again["added"] == 0 and not any("stored" in note for note in again["notes"])
-    assert "history was summed" in feed.refusal(None, *flags, "--term", "x")
+    assert "cannot set up 'm/a'" in feed.refusal(None, *flags, "--term", "log(x - 2)")
 
 
 def test_a_file_that_was_fed_takes_new_settings(feed):

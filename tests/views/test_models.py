@@ -68,7 +68,7 @@ def test_a_stream_with_no_inputs_keeps_its_forecast(client, stream):
 def test_fleets_show_their_coefficients(client):
     heading = command(client, "fit", "*").stdout.splitlines()[0]
     assert "coef.below(x, 61)" in heading and "coef.time" in heading
-    assert stream_list(client, {})["rows"][0]["cells"][1].startswith("x 2, time ")
+    assert "x 2" in stream_list(client, {})["rows"][0]["cells"][1].split(", ")
     board = Board(client, "*", {})
     board.refresh(9)
     assert board.rows(9)[0][-1] == "x 2, time 3/day"

@@ -14,8 +14,10 @@ from livefit.values.times import DAY, SECOND
 
 _USUAL_DIGITS, _SLOPE_DIGITS, _MOST_DIGITS = 6, 4, 17
 _SHARE_OF_NOISE = 0.05
-_FINEST = 1e-11
+_FINEST = 1e-13
 """As a share of y. Noise below this is only the rounding of floats."""
+_EXACT_ENOUGH = 1e-11
+"""As a share of y: what rounding may cost a fit that has no noise."""
 _FLOAT_ERROR = 1e-14
 """As a share of an equation's largest part: what evaluating it in floats may lose."""
 _FARTHEST = 3
@@ -30,7 +32,9 @@ def equation_text(fit: Fields, unit: Unit) -> str:
     if timed is not None:
         origins[timed], units[timed] = time_origin(fit, unit), unit.seconds
     size = abs(model["coef"][0]) + np.abs(model["coef"][1:]) @ _powers(fit, spreads)
-    allowed = max(_SHARE_OF_NOISE * (fit["sigma"] or 0), _FINEST * size) / len(model["coef"])
+    noise = fit["sigma"] or 0
+    allowed = _SHARE_OF_NOISE * noise if noise > _FINEST * size else _EXACT_ENOUGH * size
+    allowed /= len(model["coef"])
 
     def parts() -> tuple[Floats, Floats]:
         """The coefficients, and the largest value that each multiplies."""
@@ -51,7 +55,10 @@ def equation_text(fit: Fields, unit: Unit) -> str:
     for at, name in [*enumerate(names_of(fit), 1), (0, "intercept")]:
         shows_zero = fit["coef"].get(name) is not None and fit["method"] != "lasso"
         if (value := values[at]) or shows_zero:
-            digits = _digits(value, reaches[at], allowed or math.inf, _USUAL_DIGITS)
+            # A term whose spread is not known may account for all of y.
+            is_known = not at or not value or spreads[(at - 1) // fit["degree"]]
+            reach = reaches[at] if is_known else max(reaches[at], size / abs(value))
+            digits = _digits(value, reach, allowed or math.inf, _USUAL_DIGITS)
             pieces.append(f"{'-' if value < 0 else '+'} {abs(value):.{digits}g}{factors[at]}")
     sign, _, rest = " ".join(pieces).partition(" ")
     return f"{fit['target']} = {sign.strip('+')}{rest or 0}"

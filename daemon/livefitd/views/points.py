@@ -7,6 +7,7 @@ import numpy as np
 
 from livefit import Client, Fit, Refused, Table, UnknownStream
 from livefit.errors import shown
+from livefit.terms.evaluation import SCALES
 from livefit.values.floats import Floats
 
 SLACK_SECONDS = 1e-6
@@ -23,6 +24,10 @@ class Points(NamedTuple):
     """One column for each input of the fit."""
     y: Floats
     weight: Floats
+
+    def named(self, fit: Fit) -> dict[str, Floats]:
+        """The inputs as `predict` takes them."""
+        return dict(zip(fit.inputs, self.x.T, strict=True))
 
     def take(self, chosen: Any) -> "Points":
         return Points(*(column[chosen] for column in self))
@@ -55,9 +60,18 @@ def fetch_evidence(client: Client, stream: str, fit: Fit, only_rows: bool) -> Ev
     # Inputs follow the time column. Their names are not safe to use: one may be called "y".
     inputs = [] if held["trend"] else held["inputs"]
     places = [1 + inputs.index(name) if name in inputs else 0 for name in fit.inputs]
-    rows = _points(table, places).take(slice(-fit.n, None))
+    rows = _defined(fit, _points(table, places)).take(slice(-fit.n, None))
     edges = np.concatenate([buckets["start"], rows.time]) - SLACK_SECONDS
     return Evidence(rows, _points(buckets, places), edges)
+
+
+def _defined(fit: Fit, rows: Points) -> Points:
+    """Without those that a fit of other terms, or of another target, than the stream's skips."""
+    if fit.model is None or (fit.terms is None and fit.target == "y"):
+        return rows
+    with np.errstate(all="ignore"):
+        targets = SCALES[fit.target].there(rows.y)
+    return rows.take(np.isfinite(targets) & ~np.isnan(fit.predict(rows.named(fit))))
 
 
 def thinned(misses: Floats, most: int) -> Any:

@@ -163,9 +163,9 @@ def _marks(fit: Fit, view: _View, points: Points, most: int) -> Marks:
     if fit.model is None:
         chosen = thinned(points.y, most)
         return Marks(x[chosen], points.y[chosen], np.empty(0))
-    predicted = fit.predict(dict(zip(fit.inputs, points.x.T, strict=True)))
+    predicted = fit.predict(points.named(fit))
     marks = Marks(predicted if view.place is None else x, points.y, points.y - predicted)
-    defined = np.flatnonzero(np.isfinite(predicted))  # the others are not part of the fit
+    defined = np.flatnonzero(np.isfinite(predicted))
     chosen = defined[thinned(marks.residual[defined], most)]
     return Marks(*(column[chosen] for column in marks))
 
