@@ -12,7 +12,7 @@ from livefitd.views.wording import coefficients_text, half_width, slope_unit
 Columns = dict[str, list[str]]
 
 _MOST_TERM_COLUMNS = 8
-"""Beyond this many, as among streams of many kinds, each stream's share one cell."""
+"""If streams of many kinds have more terms between them, each stream's share one cell."""
 
 
 def as_rows(columns: Columns) -> list[Sequence[str]]:
@@ -57,7 +57,7 @@ def coefficients_in(row: dict[str, Any]) -> dict[str, float]:
 def _term_columns(sloped: list[tuple[dict[str, Any], Unit]]) -> Columns:
     found = [(coefficients_in(row), unit) for row, unit in sloped]
     names = dict.fromkeys(name for each, _ in found for name in each)
-    if len(names) > _MOST_TERM_COLUMNS:
+    if len(names) > max([_MOST_TERM_COLUMNS, *(len(each) for each, _ in found)]):
         return {"coefficients": [coefficients_text(*each) or cell(None) for each in found]}
     return {
         f"coef.{name}": [slope_unit(name == "time", u).text(each.get(name)) for each, u in found]
