@@ -109,7 +109,7 @@ def test_the_buildings_baseline(client, reference_data, in_feed):
     span = ["--end", "2013-03-01T00:00+09:00"]
     fit = one_feed_and_one_fit(client, path, mapping, model, span, in_feed)
     rows = pd.read_csv(path, parse_dates=["time"]).query("time < '2013-03-01'")
-    assert_matches(fit, rows.eload, np.maximum(61 - rows.temp, 0), rows.time.dt.dayofweek >= 5)
+    assert_matches(fit, rows.eload, np.maximum(61 - rows.temp, 0), rows.time.dt.day_of_week >= 5)
 
 
 @pytest.mark.parametrize("in_feed", [True, False])

@@ -146,23 +146,28 @@ class SettingFeeder(Feeder):
             fed = np.flatnonzero(np.bincount(keys if faults is None else keys[faults == 0]))
             if not (names := sorted({streams[key] for key in fed.tolist()} - self._seen)):
                 continue
-            required = self._setup.required()
+            alike: dict[str, tuple[Given, list[str]]] = {}
             for name, present in zip(names, self.client.settings_of(names), strict=True):
+                alike.setdefault(repr(present), (present, []))[1].append(name)
+            required = self._setup.required()
+            for present, group in alike.values():
                 implied = self._setup.implied(samples, y, present)
                 implied = {k: v for k, v in implied.items() if k not in required}
-                self._store(name, _changes(required, present), is_required=True)
-                self._store(name, _changes(implied, present), is_required=False)
-                self._seen.add(name)
+                self._store(group, _changes(required, present), is_required=True)
+                self._store(group, _changes(implied, present), is_required=False)
+            self._seen.update(names)
 
-    def _store(self, stream: str, settings: Given, *, is_required: bool) -> None:
+    def _store(self, streams: list[str], settings: Given, *, is_required: bool) -> None:
         if not settings or (self._is_denied and not is_required):
             return
         try:
-            self.client.configure(stream, **settings)
+            for stream in streams:
+                self.client.configure(stream, **settings)
         except (Denied, Refused) as error:
             if is_required:
                 advice = "; `livefit configure` has --force" * (error.code == "needs_force")
-                raise FeedError(f"cannot set up {shown(stream)}: {error}{advice}") from None
+                which = shown(streams[0]) + " and others" * (len(streams) > 1)
+                raise FeedError(f"cannot set up {which}: {error}{advice}") from None
             self._is_denied = isinstance(error, Denied) or error.code == "limit"
             self._note(f"{', '.join(settings)}: applied to this feed, but not stored: {error}")
         else:
