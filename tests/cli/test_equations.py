@@ -78,6 +78,8 @@ def test_ordinary_fits_keep_six_digits(client):
     fit = fit_of(client, {"a": 20 + A, "b": B}, 100 + A / 3 + B + NOISE)
     a, b, intercept = (fit.coef[name] for name in ("a", "b", "intercept"))
     assert heading(fit) == f"y = {a:.6g}·a + {b:.6g}·b + {intercept:.6g}"
+    median = client.fit("s", quantile=0.5)
+    assert heading(median).startswith(f"y = {median.coef['a']:.6g}·a")
 
 
 def test_a_trend_shows_the_digits_that_its_noise_leaves(client):

@@ -32,7 +32,7 @@ def equation_text(fit: Fields, unit: Unit) -> str:
     if timed is not None:
         origins[timed], units[timed] = time_origin(fit, unit), unit.seconds
     size = abs(model["coef"][0]) + np.abs(model["coef"][1:]) @ _powers(fit, spreads)
-    noise = fit["sigma"] or 0
+    noise = _noise(fit)
     allowed = _SHARE_OF_NOISE * noise if noise > _FINEST * size else _EXACT_ENOUGH * size
     allowed /= len(model["coef"])
 
@@ -66,7 +66,7 @@ def equation_text(fit: Fields, unit: Unit) -> str:
 
 def trend_text(fit: Fields, level: float, per_unit: str, unit: Unit) -> str:
     """`level` is the fitted y at the end, and `per_unit` follows the slope."""
-    noise, change = fit["sigma"] or 0, abs(fit["slope"] or 0) * (fit["end"] - fit["start"])
+    noise, change = _noise(fit), abs(fit["slope"] or 0) * (fit["end"] - fit["start"])
     is_noisy = noise > max(_FINEST * abs(level), 10**-_USUAL_DIGITS * change)
     allowed = _SHARE_OF_NOISE * noise if is_noisy else math.inf
     shape = f"degree {fit['degree']}"
@@ -85,6 +85,14 @@ def time_origin(fit: Fields, unit: Unit) -> float:
 
 def origin_text(seconds: float) -> str:
     return date_text(seconds).removesuffix("Z").removesuffix(" 00:00:00") + " UTC"
+
+
+def _noise(fit: Fields) -> float:
+    """A quantile has no sigma, but the error of its level tells about as much."""
+    if fit["sigma"] is not None:
+        return float(fit["sigma"])
+    level_errors = (fit["model"]["factor"] or [])[:: len(fit["model"]["coef"])]
+    return math.hypot(*level_errors) * math.sqrt(fit["n_effective"])
 
 
 def _digits(value: float, reach: float, allowed: float, fewest: int) -> int:
@@ -108,7 +116,7 @@ def _spreads(fit: Fields) -> Floats:
     errors, spreads = np.linalg.norm(factor, axis=0), np.zeros(factor.shape[1])
     if (used := (errors > 0) & np.isfinite(errors)).any():
         inverse = np.linalg.pinv(factor[:, used] / errors[used])
-        scale = (fit["sigma"] or 0) / math.sqrt(fit["n_effective"])
+        scale = _noise(fit) / math.sqrt(fit["n_effective"])
         spreads[used] = scale * np.linalg.norm(inverse, axis=1) / errors[used]
     spreads = spreads[1 :: fit["degree"]]
     if (timed := time_place(fit)) is not None:

@@ -148,7 +148,9 @@ def _notes(fit: Fields) -> list[str]:
         counts.append(f"effective n {fit['n_effective']:,.1f}")
     counts += [f"{key} {fit[key]:,}" for key in ("omitted", "skipped", "discounted") if fit[key]]
     if fit["model"]:
-        counts += filter(None, [method_text(fit), f"R² {cell(fit['r2'])}", sigma_text(fit)])
+        counts += filter(None, [method_text(fit)])
+        if fit["method"] != "quantile":
+            counts += [f"R² {cell(fit['r2'])}", sigma_text(fit)]
         counts.append(f"{fit['errors']} errors" if fit["errors"] else "no errors for this method")
         if fit["autocorrelation"] is not None:
             counts.append(f"lag-one correlation {fit['autocorrelation']:.2f}")
