@@ -238,9 +238,21 @@ class Calls:
         reply = yield from self._outbox.query(_request("settings", streams=streams))
         return list(reply["settings"])
 
-    def _configure(self, /, pattern: str, *, force: bool = False, **settings: Any) -> Steps[int]:
-        """Store settings for matching streams, present and future. Returns how many changed."""
+    def _configure(
+        self,
+        /,
+        pattern: str | Sequence[str],
+        *,
+        force: bool = False,
+        until_dropped: bool = False,
+        **settings: Any,
+    ) -> Steps[int]:
+        """Store settings for matching streams, present and future. Returns how many changed.
+
+        With `until_dropped`, the patterns are plain names, and the settings go with the stream.
+        """
         request = _request("configure", pattern=pattern, force=force)
+        request |= {"until_dropped": True} if until_dropped else {}
         request["settings"] = {name: plain(value, name) for name, value in settings.items()}
         return int((yield from self._outbox.change(request))["changed"])
 

@@ -53,6 +53,14 @@ def test_a_frozen_fit_knows_the_missing_codes_and_ranges(feed):
     assert np.isnan(fit.predict([-200, 85, 101, 3])).tolist() == [True, True, True, False]
 
 
+def test_what_a_feed_implied_goes_with_its_stream(feed):
+    feed.client.configure("s", missing=[85])
+    assert feed(ROWS, *XY, "--valid", "x=0:", "--missing", "3")["added"] == 3
+    feed.client.drop("s")
+    settings = feed.client.settings("s")
+    assert settings["valid"] is None and 85 in settings["missing"]
+
+
 def test_the_time_can_be_bounded(feed):
     content = "t,y\n2001-01-01,1\n2024-01-02,2\n2024-01-03,3\n"
     assert skips(feed(content, *TREND, "--valid", "time=2024-01-01:")) == {"invalid": [2]}

@@ -81,6 +81,11 @@ def test_fleets_show_their_coefficients(client):
     assert found == pytest.approx({"x": 2, "time": 3 / 86_400}, rel=1e-3)
 
 
+def test_the_times_coefficient_has_a_unit_in_tables(client):
+    assert "/day" in command(client, "fit", "dri*").stdout
+    assert command(client, "check", "t/log", "--per=1d", "--warn-slope=-0.01:").exit_code == 1
+
+
 def test_the_page_follows_each_term_over_time(client):
     for stream in ("office", "gas", "t/cycle", "drift"):
         detail = stream_detail(client, {"stream": stream})

@@ -60,7 +60,7 @@ def row_unit_for(rows: Iterable[Fields], per: str | None = None) -> Unit:
 
 def is_timed(row: Fields) -> bool:
     """Whether a row's `slope` or `coef.time` is per second."""
-    return bool(row.get("timed", row["trend"]))
+    return bool(row["timed"])
 
 
 def rate_unit_for(forecasts: Iterable[Fields], per: str | None = None) -> Unit:

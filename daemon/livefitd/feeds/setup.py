@@ -161,8 +161,7 @@ class SettingFeeder(Feeder):
         if not settings or (self._is_denied and not is_required):
             return
         try:
-            for stream in streams:
-                self.client.configure(stream, **settings)
+            self.client.configure(streams, until_dropped=not is_required, **settings)
         except (Denied, Refused) as error:
             if is_required:
                 advice = "; `livefit configure` has --force" * (error.code == "needs_force")

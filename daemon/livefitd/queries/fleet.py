@@ -9,6 +9,7 @@ from livefit.errors import BadRequest, shown
 from livefit.results.crossing import crossings
 from livefit.results.outlook import APPROACHING, STATES, Side
 from livefit.terms.evaluation import SCALES
+from livefit.terms.grammar import TIME
 from livefit.values.floats import Floats
 from livefit.values.times import to_seconds
 from livefitd.engine.face import Fitted
@@ -72,7 +73,11 @@ def fit_columns(
     """`level` is the y whose crossing is wanted, if any."""
     count = len(matches.names)
     blanks: dict[str, Any] = {"status": np.int8(REFUSED), "n": 0, "omitted": 0, "skipped": 0}
-    blanks |= dict.fromkeys(_FLOATS, np.nan) | {"errors": np.int8(0), "trend": False}
+    blanks |= dict.fromkeys(_FLOATS, np.nan) | {
+        "errors": np.int8(0),
+        "trend": False,
+        "timed": False,
+    }
     blanks |= {"discounted": 0} if choices.robust else {}
     if level is not None:
         blanks |= dict.fromkeys(_CROSSING_FLOATS + _FORECAST_FLOATS, np.nan)
@@ -112,6 +117,7 @@ def _columns_of(plan: Plan, fitted: Fitted, level: float | None, now: int) -> di
     columns["start"], columns["end"] = to_seconds(results["first"]), to_seconds(results["last"])
     columns["age"] = now / 1e9 - to_seconds(selections["newest"])
     columns["intercept"], columns["trend"] = details[:, COEF, 0], plan.trend
+    columns["timed"] = any(term.code == TIME for term in plan.chosen)
     if len(plan.terms) > 2:
         return columns | {
             f"coef.{term}": details[:, COEF, at] for at, term in enumerate(plan.terms) if at

@@ -87,9 +87,19 @@ class ChangeHandlers:
         return {"added": rows, "skipped": skipped, "skips": skips}
 
     def configure(self, request: requests.ConfigureRequest, now: int) -> Message:
-        registry, pattern = self._registry, check_text(request.pattern, "pattern")
-        patterns = registry.patterns.with_configured({pattern: parse_settings(request.settings)})
-        return {"changed": editing.apply_patterns(registry, patterns, pattern, request.force)}
+        registry, settings, given = (
+            self._registry,
+            parse_settings(request.settings),
+            request.pattern,
+        )
+        scopes = [
+            check_text(each, "pattern") for each in ([given] if isinstance(given, str) else given)
+        ]
+        if request.until_dropped:
+            patterns = registry.patterns.with_adopted(scopes, settings)
+        else:
+            patterns = registry.patterns.with_configured(dict.fromkeys(scopes, settings))
+        return {"changed": editing.apply_patterns(registry, patterns, scopes, request.force)}
 
     def delete(self, request: requests.DeleteRequest, now: int) -> Message:
         if (span := to_span(None, request.start, request.end, now)).whole:

@@ -88,7 +88,7 @@ class Core:
     def use_file_settings(self, tables: dict[str, dict[str, Any]], force: bool) -> None:
         patterns = self.registry.patterns.with_file(tables)
         if patterns.from_file != self.registry.patterns.from_file:
-            apply_patterns(self.registry, patterns, "*", force)
+            apply_patterns(self.registry, patterns, ["*"], force)
             self._advance()
 
     def commit(self) -> Commit:

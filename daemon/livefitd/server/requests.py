@@ -190,9 +190,10 @@ class Administering(Writing):
 
 
 class ConfigureRequest(Administering):
-    pattern: str
+    pattern: Annotated[str | tuple[str, ...], Meta(description="a pattern, or a list of them")]
     settings: dict[str, Any]
     force: bool = False
+    until_dropped: bool = False
 
 
 class DeleteRequest(Administering):

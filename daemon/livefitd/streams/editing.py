@@ -54,14 +54,14 @@ def _between_buckets(engine: Engine, members: list[int], span: Span) -> Span:
         span = wider
 
 
-def apply_patterns(registry: Registry, patterns: Patterns, scope: str, force: bool) -> int:
-    """Give the streams that match `scope` their settings under `patterns`: all of them or none.
+def apply_patterns(registry: Registry, patterns: Patterns, scopes: list[str], force: bool) -> int:
+    """Give the streams that match `scopes` their settings under `patterns`: all of them or none.
 
     Only one stream at a time is held twice. Returns how many changed.
     """
     engine, changes = registry.engine, dict[int, Blueprint]()
-    names, slots = registry.match(scope)
-    for name, slot in zip(names, slots.tolist(), strict=True):
+    matches = map(registry.match, scopes)
+    for name, slot in (pair for n, s in matches for pair in zip(n, s.tolist(), strict=True)):
         old, settings = engine.blueprints[slot], patterns.settings(name)
         if settings == old.settings:
             continue

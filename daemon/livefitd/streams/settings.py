@@ -130,7 +130,7 @@ Entries = dict[str, tuple[int, Any]]
 """For one pattern: each setting's rank and value. The highest rank that matches wins."""
 
 ADOPTED = 0
-"""The rank of what a merge gave to a new stream: above the file's, and gone with the stream."""
+"""The rank of what a merge or a feed gave to a stream: above the file's, and gone with it."""
 
 
 class Patterns:
@@ -168,6 +168,20 @@ class Patterns:
         if len(configured) > limits.SETTING_PATTERNS:
             raise over_limit("the number of patterns with settings", limits.SETTING_PATTERNS)
         return type(self)(self.from_file, configured, max(rank, self.rank))
+
+    def with_adopted(self, streams: list[str], settings: dict[str, Any]) -> Self:
+        """They go with each stream, but for those that must outrank what `configure` gave it."""
+        lasting = {}
+        for stream in streams:
+            if "*" in stream:
+                raise BadRequest("until_dropped needs the names of streams, not a pattern")
+            tables = [entries for matches, entries in self._wild if matches(stream)]
+            tables.append(self.configured.get(stream, {}))
+            taken = {name for each in tables for name, (rank, _) in each.items() if rank > ADOPTED}
+            if outranking := {name: value for name, value in settings.items() if name in taken}:
+                lasting[stream] = outranking
+        patterns = self.with_configured(dict.fromkeys(streams, settings), adopted=True)
+        return patterns.with_configured(lasting) if lasting else patterns
 
     def without_adopted(self, streams: Iterable[str]) -> Self:
         unset = {
