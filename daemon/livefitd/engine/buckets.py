@@ -116,6 +116,8 @@ def fold(pool: Pool, stream: Stream, rows: Rows) -> None:
     place_new_buckets(stream, earlier)
     if stream.bucket_capacity > capacity:
         coarsen(pool, stream)
+        if pool.frugal and stream.bucket_count <= capacity:
+            _set_capacity(pool, stream, capacity)
 
 
 @kernel

@@ -87,7 +87,7 @@ class Pool:
     """How many headers there are."""
     allocated_bytes: int
     frugal: int
-    """1 while memory is short: a stream that can hold `keep` rows then takes no more slack."""
+    """1 while memory is short: streams then take no more spare rows or buckets than they have."""
     tiles: int
     solution: int
     refit: int

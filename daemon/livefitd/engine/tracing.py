@@ -199,7 +199,7 @@ def _variance_about_line(summed: Sums, reading: int) -> float:
 def _relate_to_x(trace: Trace, stream: Stream, found: Selection) -> None:
     """For a stream with inputs: order alone stands for time, and one input's effect is removed."""
     count, has_one = 0, sums.inputs_of(stream.shape) == 1
-    for at in range(*probes(1, trace.size)):
+    for at in range(*probes(trace, 1, trace.size)):
         run = (
             _point(stream, found, trace.place[at])[1]
             - _point(stream, found, trace.place[at - 1])[1]

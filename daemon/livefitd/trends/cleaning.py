@@ -54,7 +54,7 @@ def clean(trace: Trace) -> None:
 def _least_leap(trace: Trace, first: int) -> float:
     """The change beyond which a reading may be wild."""
     count, changes, smallest = 0, 0, math.inf
-    for at in range(*probes(first + 1, trace.size)):
+    for at in range(*probes(trace, first + 1, trace.size)):
         trace.spare[count] = change = abs(trace.y[at] - trace.y[at - 1])
         count, changes = count + 1, changes + (change > 0)
         smallest = min(smallest, change if change > 0 else math.inf)

@@ -103,9 +103,15 @@ def smoothed_change(trace: Trace, before: int, after: int) -> tuple[float, float
 
 
 @kernel
-def probes(first: int, stop: int) -> tuple[int, int, int]:
-    """A range over some of the newest points, enough for a median."""
-    first = max(first, stop - _RECENT)
+def probes(trace: Trace, first: int, stop: int) -> tuple[int, int, int]:
+    """A range over some of the newest points, enough for a median.
+
+    Means are calmer than readings, so they are left out if there are enough readings after them.
+    """
+    first = single = max(first, stop - _RECENT)
+    while single < stop and trace.count[single] > 1:
+        single += 1
+    first = single if stop - single >= _PROBES // 2 else first
     return first, stop, max((stop - first + _PROBES - 1) // _PROBES, 1) | 1
 
 
@@ -113,7 +119,7 @@ def probes(first: int, stop: int) -> tuple[int, int, int]:
 def measure_noise(trace: Trace) -> None:
     """Fill in `noise` and `wander`, from medians, so that refills do not count."""
     y, size, count = trace.y, trace.size, 0
-    for at in range(*probes(1, size - 1)):
+    for at in range(*probes(trace, 1, size - 1)):
         before, both = trace.time[at] - trace.time[at - 1], trace.time[at + 1] - trace.time[at - 1]
         share = before / both if both > 0 else 0.5
         trace.spare[count] = abs(y[at] - y[at - 1] - share * (y[at + 1] - y[at - 1]))
@@ -122,7 +128,7 @@ def measure_noise(trace: Trace) -> None:
     usual = nth_smallest(trace.spare, count, max(min(count // 2, count - 3), 0))
     noise = MAD_TO_SIGMA * math.sqrt(4 / 3) * usual * (1 + (_FEW / max(count, 1)) ** 2)
     trace.noise = max(noise, _resolution(trace) / 2)
-    first, stop, stride = probes(SMOOTHED, size - SMOOTHED + 1)
+    first, stop, stride = probes(trace, SMOOTHED, size - SMOOTHED + 1)
     count, probe, calm = 0, first, 0
     for at in range(first - SMOOTHED + 1, size):
         calm = (
