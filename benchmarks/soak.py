@@ -12,7 +12,7 @@ from harness import heading, resident_bytes, row, running_daemon, time_text, wri
 STREAMS = 10_000
 NAMES = [f"sensor/{at}" for at in range(STREAMS)]
 MINUTES = int(sys.argv[1]) if sys.argv[1:] else 10
-FILLING_ROWS = 2000
+KEPT_ROWS, FOLDED_ROWS = 10_000, 5000
 
 
 def send(client, step, moment=None):
@@ -31,7 +31,7 @@ def produce(endpoint):
 if __name__ == "__main__":
     with running_daemon() as (daemon, client):
         # Full means `keep` rows and the buckets of an hour, whose number then grows very slowly.
-        ages = np.r_[np.linspace(3600, 200, FILLING_ROWS), np.linspace(200, 0, FILLING_ROWS)]
+        ages = np.r_[np.linspace(3600, 1000, FOLDED_ROWS), np.linspace(1000, 0, KEPT_ROWS)]
         for step, moment in enumerate(time.time() - ages):
             send(client, step, moment)
         client.flush()

@@ -41,7 +41,7 @@ class Fading(NamedTuple):
 
 class State(NamedTuple):
     shape: int
-    trend: int
+    timed: int
     half_life: int
     horizon: int
     newest: int
@@ -83,16 +83,16 @@ class Words:
 
 def read_state(data):
     words = Words(data)
-    shape, trend, weighted, half_life, horizon, newest, size, bucket_count = words.take("q", 8)
+    shape, timed, weighted, half_life, horizon, newest, size, bucket_count = words.take("q", 8)
     skipped, times = words.take("q", 5), words.take("q", size)
-    x = [words.take("d", size) for _ in range(0 if trend else shape // 256)]
+    x = [words.take("d", size) for _ in range(shape // 256 - timed)]
     y, weights = words.take("d", size), words.take("d", size) if weighted else [1.0] * size
     buckets, fading = [words.sums() for _ in range(bucket_count)], None
     if half_life:
         fading = Fading(*words.take("q", 1), words.pair(), words.pair(), words.sums())
     assert not words.left
     rows = _rows(times, x, y, weights)
-    return State(shape, trend, half_life, horizon, newest, skipped, rows, buckets, fading)
+    return State(shape, timed, half_life, horizon, newest, skipped, rows, buckets, fading)
 
 
 def read_export(data):

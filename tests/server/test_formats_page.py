@@ -78,10 +78,18 @@ def test_the_export(client):
         ("wide", ["a", "b"], (512 + 1, 0, 0, [0] * 5), WIDE),
     ]
     for (name, inputs, source, revision, state), (*same, rows) in zip(parts, expected, strict=True):
-        assert [name, inputs, (state.shape, state.trend, state.half_life, state.skipped)] == same
+        assert [name, inputs, (state.shape, state.timed, state.half_life, state.skipped)] == same
         assert source % 2 == 1 and 0 < revision >> 16 < 100
         check_state(state, rows)
     assert len({source for _, _, source, _, _ in parts}) == 4
+
+
+def test_the_variables_of_a_stream_with_terms(client):
+    client.configure("s", terms=["time", "x*x", "x", "-x"], target="1/y")
+    client.add("s", 3, 4, time=T)
+    [(*_, state)] = page.read_export(client.export())
+    assert (state.shape, state.timed) == (5 * 256 + 1, 1)
+    assert state.rows == [Row(T * SECOND, (3, 4, -3, 9), 0.25, 1)]
 
 
 def test_the_states_and_the_log_hold_each_sample_once(records):

@@ -196,12 +196,15 @@ class Engine:
                 skips[why] = earlier + count, named[:REPORTED_SKIPS]
         return skips
 
-    def copy_rows(self, slot: int, found: Selection, target: int) -> int:
-        """Add kept rows to a new stream with the same inputs. Returns how many it skipped."""
-        time, x, y, weight = self.rows(slot, found)
+    def copy_rows(self, slots: Sequence[int], selections: NDArray[Any], targets: Slots) -> int:
+        """Add each stream's selected rows to a new one with the same inputs. Returns the skips."""
+        edges = selections[["first_row", "stop_row"]].tolist()
+        pieces = [self._columns(slot, *each) for slot, each in zip(slots, edges, strict=True)]
+        time, x, y, weight = _kept_rows(self.blueprints[slots[0]], np.concatenate(pieces, axis=1))
+        owners = targets.repeat([stop - first for first, stop in edges])
         weight = weight if (weight != 1).any() else weight[:0]
-        addition = Addition(slot_array([target]), time, np.ravel(x), y, weight, OPEN_END)
-        return sum(count for count, _ in self.add(addition, 1).values())
+        addition = Addition(owners, time, np.ravel(x), y, weight, OPEN_END)
+        return sum(count for count, _ in self.add(addition, 1).values()) if len(y) else 0
 
     def _ingest(self, addition: Addition, number: int) -> dict[str, tuple[int, list[int]]]:
         if not ingest(self._address, *addition, number, self.running):
@@ -269,12 +272,15 @@ class Engine:
         return Selection(*self.selections(slot_array([slot]), span).item())
 
     def rows(self, slot: int, found: Selection) -> KeptRows:
-        variables, size = self.blueprints[slot].variables, found.stop_row - found.first_row
-        out = allocate(np.float64, (len(variables.codes) - variables.timed + 3, size))
-        upkeep.read_rows(self._address, slot, found.first_row, found.stop_row, out.address)
-        time, *columns, weight = out.array
-        x, y = columns[: len(variables.inputs)], columns[min(variables.reading, len(columns) - 1)]
-        return KeptRows(time.view(np.int64), x, y, weight)
+        return _kept_rows(
+            self.blueprints[slot], self._columns(slot, found.first_row, found.stop_row)
+        )
+
+    def _columns(self, slot: int, first: int, stop: int) -> Floats:
+        variables = self.blueprints[slot].variables
+        out = allocate(np.float64, (len(variables.codes) - variables.timed + 3, stop - first))
+        upkeep.read_rows(self._address, slot, first, stop, out.address)
+        return out.array
 
     def buckets(self, slot: int, found: Selection) -> Buckets:
         variables, first, stop = (
@@ -345,6 +351,12 @@ class Engine:
         for name in Engine.__annotations__:
             setattr(self, name, grown.array[name])
         self._free += range(capacity - 1, used - 1, -1)
+
+
+def _kept_rows(blueprint: Blueprint, stored: Floats) -> KeptRows:
+    (time, *columns, weight), variables = stored, blueprint.variables
+    x, y = columns[: len(variables.inputs)], columns[min(variables.reading, len(columns) - 1)]
+    return KeptRows(time.view(np.int64), x, y, weight)
 
 
 def _free_all(memory: dict[str, Allocation], blueprints: dict[int, Blueprint]) -> None:

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from livefit.errors import Refused
 from livefit.values.floats import Floats
 from livefit.values.times import to_seconds
-from livefitd.engine.face import Engine, Fitted, Slots
+from livefitd.engine.face import Engine, Fitted, Slots, slot_array
 from livefitd.engine.spans import Selection, Span
 from livefitd.queries.restating import fit_restated, restated, route_for
 from livefitd.stats.choices import Choices, Plan
@@ -32,10 +33,12 @@ def fit_one(
         found, result, details, weights = engine.fit(slot, span, plan)
         outliers = weights is not None and _outliers(engine, slot, found, weights)
     else:
-        with restated(engine, slot, span, on_rows) as copy:
-            found, result, details, weights = engine.fit(copy.slot, copy.span, plan)
-            outliers = weights is not None and _outliers(engine, copy.slot, found, weights)
-            found = copy.as_original(found)
+        with restated(engine, slot_array([slot]), span, on_rows) as copies:
+            copy = int(copies.slots[0])
+            found, result, details, weights = engine.fit(copy, copies.span, plan)
+            outliers = weights is not None and _outliers(engine, copy, found, weights)
+        selections = np.array([structs.astuple(found)], copies.originals.dtype)
+        found = Selection(*copies.as_originals(selections).item())
     if found.refusal:
         raise refusal(registry, slot, span, found, needing)
     fields = fit_fields(name, plan, found, result, details, now)

@@ -3,17 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
+from numpy.typing import NDArray
 
 from livefit.values import limits
 from livefitd.engine.blueprint import Blueprint, make_blueprint
 from livefitd.engine.face import Engine, Fitted, Slots, slot_array
-from livefitd.engine.spans import ANSWERED, NEEDS_ROWS, Selection, Span
+from livefitd.engine.spans import ANSWERED, NEEDS_ROWS, Span
 from livefitd.stats.choices import Choices, Plan, make_plan, wanted_by
 from livefitd.stats.estimate import REFUSED
+
+_ROWS_AT_ONCE = 1 << 15  # so that the copies take little memory, and stay in cache
+_ROWS_OF_A_STREAM = 100  # an empty copy may take as much
 
 
 class Route(NamedTuple):
@@ -43,43 +47,47 @@ def route_for(blueprint: Blueprint, choices: Choices) -> Route:
     return Route(plan, on_rows, tuple(needing))
 
 
-class Copy(NamedTuple):
-    """A passing stream that holds the rows which a span selects in another."""
+class Copies(NamedTuple):
+    """Passing streams that hold the rows which a span selects in others."""
 
-    slot: int
+    slots: Slots
     span: Span
-    original: Selection
+    originals: NDArray[Any]
 
-    def as_original(self, found: Selection) -> Selection:
-        """What a fit of the copy found, as it bears on the original."""
-        original = self.original
-        if original.refusal != ANSWERED:
-            return original
-        skipped = original.skipped + found.skipped
-        return structs.replace(found, newest=original.newest, skipped=skipped)
+    def as_originals(self, selections: NDArray[Any]) -> NDArray[Any]:
+        """What fits of the copies found, as it bears on the originals."""
+        selections["skipped"] += self.originals["skipped"]
+        selections["newest"] = self.originals["newest"]
+        return np.where(self.originals["refusal"] == ANSWERED, selections, self.originals)
 
 
 @contextmanager
-def restated(engine: Engine, slot: int, span: Span, blueprint: Blueprint) -> Iterator[Copy]:
-    """The copy is empty if the span does not lie in kept rows."""
-    found = engine.select(slot, span._replace(whole=False))
-    if found.stop_bucket > found.first_bucket or found.omitted:
-        found.refusal = NEEDS_ROWS
-    with engine.temporary(blueprint) as copy:
-        if found.refusal == ANSWERED:
-            engine.copy_rows(slot, found, copy)
-        yield Copy(copy, Span(whole=span.whole), found)
+def restated(engine: Engine, slots: Slots, span: Span, blueprint: Blueprint) -> Iterator[Copies]:
+    """A copy is empty if the span does not lie in kept rows."""
+    found = engine.selections(slots, span._replace(whole=False))
+    found["refusal"][(found["stop_bucket"] > found["first_bucket"]) | (found["omitted"] > 0)] = (
+        NEEDS_ROWS
+    )
+    taken, copies = found.copy(), engine.open(blueprint, len(slots))
+    taken["stop_row"] = np.where(
+        found["refusal"] == ANSWERED, found["stop_row"], found["first_row"]
+    )
+    try:
+        engine.copy_rows(slots.tolist(), taken, slot_array(copies))
+        yield Copies(slot_array(copies), Span(whole=span.whole), found)
+    finally:
+        engine.close(copies)
 
 
 def fit_restated(
     engine: Engine, slots: Slots, span: Span, plan: Plan, blueprint: Blueprint
 ) -> Fitted:
+    shares = np.cumsum(engine.inventories(slots)["rows"] + _ROWS_OF_A_STREAM) // _ROWS_AT_ONCE
     each = []
-    for slot in slots.tolist():
-        with restated(engine, slot, span, blueprint) as copy:
-            each.append(fitted := engine.fit_many(slot_array([copy.slot]), copy.span, plan))
-            found = copy.as_original(Selection(*fitted.selections.item()))
-        fitted.selections[0] = structs.astuple(found)
-        if found.refusal != ANSWERED:
-            fitted.results["status"] = REFUSED
+    for some in np.split(slots, np.flatnonzero(np.diff(shares)) + 1):
+        with restated(engine, some, span, blueprint) as copies:
+            selections, results, details = engine.fit_many(copies.slots, copies.span, plan)
+        selections = copies.as_originals(selections)
+        results["status"][selections["refusal"] != ANSWERED] = REFUSED
+        each.append((selections, results, details))
     return Fitted(*map(np.concatenate, zip(*each, strict=True)))

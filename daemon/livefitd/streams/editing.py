@@ -105,9 +105,14 @@ def _check_room(registry: Registry, changes: dict[int, Blueprint]) -> None:
         raise Refused(f"{message} memory_limit", "limit")
 
 
+def _copy_rows(engine: Engine, slot: int, target: int) -> int:
+    everything = engine.selections(slot_array([slot]), Span())
+    return engine.copy_rows([slot], everything, slot_array([target]))
+
+
 def _rebuild(engine: Engine, slot: int, target: int) -> None:
     if _derives_anew(engine.blueprints[target], engine.blueprints[slot]):
-        engine.copy_rows(slot, engine.select(slot, Span()), target)
+        _copy_rows(engine, slot, target)
         engine.skipped[target] += engine.skipped[slot]
     else:
         engine.absorb(target, engine.state(slot))
@@ -153,7 +158,7 @@ def _check_settings(engine: Engine, slot: int, blueprint: Blueprint, force: bool
                 "terms",
             )
         with engine.temporary(_without_rules(blueprint)) as trial:
-            undefined = engine.copy_rows(slot, engine.select(slot, Span()), trial)
+            undefined = _copy_rows(engine, slot, trial)
     if has_history and new.degree > old.degree:
         raise Refused(
             f"its history holds powers only up to degree {old.degree}; drop it, or use a new name",
