@@ -53,6 +53,7 @@ def fuzz(target, inputs, seed=0):
 class Pair:
     def __init__(self, path):
         self.watched, self.unread = new_core(NOW, path), new_core(NOW, path)
+        self.unread.registry.lineage = self.watched.registry.lineage  # so exports suit both
         self.watched.commit()  # which records the start
         self._note_state()
 

@@ -87,7 +87,7 @@ def test_the_shipped_file_and_its_examples_are_valid(tmp_path):
     (tmp_path / "all.toml").write_text(
         re.sub(r"^# (?=\[|\w+ = )", "", SHIPPED.read_text(), flags=re.M)
     )
-    assert list(load_config(tmp_path / "all.toml").streams) == ["*", "battery/*"]
+    assert list(load_config(tmp_path / "all.toml").streams) == ["*", "battery/*", "office"]
 
 
 def test_settings_in_the_file_lie_under_configure_and_never_discard_unasked(tmp_path):

@@ -89,7 +89,7 @@ def test_the_variables_of_a_stream_with_terms(client):
     client.add("s", 3, 4, time=T)
     [(*_, state)] = page.read_export(client.export())
     assert (state.shape, state.timed) == (5 * 256 + 1, 1)
-    assert state.rows == [Row(T * SECOND, (3, 4, -3, 9), 0.25, 1)]
+    assert state.rows == [Row(T * SECOND, (3, 4, 9, -3), 0.25, 1)]
 
 
 def test_the_states_and_the_log_hold_each_sample_once(records):

@@ -79,6 +79,7 @@ def test_history_that_is_too_coarse_is_counted(client):
     client.add("a", y=np.sin(times), time=times)
     fit = client.relate("a", "a", every="1h")
     assert fit.n + fit.omitted == fit.n + fit.pairing["unresolved"] == len(times) > 2 * fit.n
+    assert f"{fit.omitted:,} earlier intervals left out" in str(fit)
     assert client.relate("a", "a", every="1h", last=50).omitted == 0
     assert client.relate("a", "a", every="1d").omitted == 0
 
@@ -110,12 +111,24 @@ def test_the_hour_that_autumn_repeats_is_two_intervals(client, zone):
     assert (fit.n, fit.pairing["start"] % 3600) == (72, 1800 * (zone == "Asia/Kolkata"))
 
 
+def test_the_idle_days_of_a_meter_that_reports_only_changes_count(client):
+    times = hourly("2024-01-01", "2024-02-01")
+    client.configure("meter", tz="Europe/Berlin")
+    local = pd.to_datetime(times, unit="s", utc=True).tz_convert("Europe/Berlin")
+    is_open = (local.weekday < 5) & (local.hour >= 8) & (local.hour < 18)
+    steps = np.where(local.hour == 8, 0.01, 1.0)
+    client.add("meter", y=np.cumsum(steps[is_open]), time=times[is_open])
+    client.add("other", y=np.sin(times), time=times)
+    fit = client.relate("meter", "other", every="1d", increase=True, terms=["weekend"])
+    assert fit.n == 29 and fit.coef == pytest.approx({"intercept": 9, "weekend": -9}, abs=0.01)
+
+
 def test_resets_dropouts_and_gaps_of_a_meter(client):
     times = hourly("2024-01-01", "2024-01-31")
     rate = np.random.default_rng(0).uniform(1, 2, 30).repeat(24)
     reading = 500 + np.cumsum(rate) - rate
     reading[200:] -= reading[199]
-    reading[[100, 300, 301]] = 0
+    reading[[100, 300, 301, 302, 303, 610]] = 0, 0, 0, 0.1, 0, 99_999
     kept = np.r_[:400, 460 : len(times)]
     client.add("meter", y=reading[kept], time=times[kept])
     client.add("rate", y=rate, time=times)

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy.signal import lfilter
 
 import livefit
 import livefitd
@@ -258,3 +259,26 @@ def test_samples_say_how_many_lie_only_in_history(client):
             == client.samples("s", start=TIMES[140]).omitted
             == 0
         )
+
+
+@pytest.mark.parametrize("term", ["time", "time / 86400", "a * time"])
+def test_a_term_of_the_time_leaves_out_an_unset_clock(client, term):
+    client.add("s", X, Y, time=[3, *TIMES[1:]])
+    fit = client.fit("s", terms=[term])
+    assert (fit.unset, fit.coef) == (1, client.fit("s", terms=[term], start=TIMES[1]).coef)
+
+
+def test_a_rare_term_does_not_bring_back_narrow_ranges(client):
+    rng, times, trials = np.random.default_rng(0), T + np.arange(600), 400
+    for at in range(trials):
+        x, y = lfilter([1], [1, -0.9], rng.normal(size=(2, 800)))[:, 200:]
+        client.add(f"s/{at}", x, y, time=times)
+    fits = client.changes(terms=["x", f"time > {times[520]}"]).fits
+    for term in list(fits[0].coef)[1:]:
+        assert np.mean([fit.interval[term][0] < 0 < fit.interval[term][1] for fit in fits]) >= 0.91
+
+
+def test_inputs_of_unequal_length_are_refused(client):
+    client.add("s", X, Y)
+    with pytest.raises(livefit.BadRequest, match="differ in length"):
+        client.fit("s").predict({"a": [1, 2], "b (°C)": [1, 2, 3]})

@@ -40,7 +40,7 @@ class Series(ABC):
 
     def inputs(self) -> Floats:
         """As `floats`, and booleans are 0 and 1."""
-        is_boolean = self._type.lower().startswith(("bool", "object"))
+        is_boolean = self._type.lower().startswith(("bool", "object", "category"))
         return to_inputs(self._array(), self._what) if is_boolean else self.floats()
 
     def times(self, clock: WallClock | None = None, stream: str | None = None) -> Ints:

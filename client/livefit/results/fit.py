@@ -162,6 +162,11 @@ class Fit(Frozen):
         names = {name for code in codes for name in inputs_in(code)}
         inputs = {name: _screened(to_inputs(given[name], name), rules.get(name)) for name in names}
         time = np.asarray(to_times(given["time"]) if any(map(uses_time, codes)) else MISSING)
+        if len(sizes := {each.shape for each in (*inputs.values(), time)} - {()}) > 1:
+            try:
+                np.broadcast_shapes(*sizes)
+            except ValueError:
+                raise BadRequest(f"the inputs differ in length: {sorted(sizes)}") from None
         columns = evaluate(codes, inputs, time, model.get("tz", "UTC"))
         return [
             seconds_after(given["time"], origin)

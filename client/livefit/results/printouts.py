@@ -163,6 +163,11 @@ def _notes(fit: Fields) -> list[str]:
         notes.append(unset_text(fit))
     if pairing := fit["pairing"]:
         notes.append(f"{pairing['paired']:,} intervals paired, {pairing['unpaired']:,} unpaired")
+        if unresolved := pairing.get("unresolved"):
+            notes.append(
+                f"{counted(unresolved, 'earlier interval')} left out, as history is too coarse "
+                "there; give a start to see what would allow them"
+            )
     if fit["status"] == "collinear":
         notes.append(f"collinear: {_ADVICE['collinear']}")
     return notes

@@ -68,8 +68,10 @@ def uses_time(code: Code) -> bool:
 def checked_terms(given: object) -> tuple[str, ...]:
     """The texts of one or more terms that are within the grammar."""
     texts = (given,) if isinstance(given, str) else given
-    if not isinstance(texts, list | tuple) or not texts:
-        raise BadRequest(f"terms must be a list of one or more texts, not {shown(given)}")
+    if not isinstance(texts, list | tuple):
+        raise BadRequest(f"terms must be a list of texts, not {shown(given)}")
+    if not texts:
+        raise BadRequest("terms cannot be empty; None fits the inputs as they are")
     read_terms(texts)
     return tuple(texts)
 

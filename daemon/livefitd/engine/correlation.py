@@ -52,7 +52,7 @@ def count_blocks(
     if resembles and size < rows.size and not on_rows(model):  # blocks read every row anyway
         correlation = residuals.lag_one_of_all(rows, model, solution, address_of(tiles.time))
     if size > 2:
-        result.autocorrelation = correlation
+        result.autocorrelation = round(correlation * 1e9) / 1e9  # the rest is rounding
     if not may or model.trend:
         return BLOCK_COUNT if may else 0
     surprises, groups = 0.0, size // STRETCH if size >= 2 * STRETCH else 0

@@ -139,7 +139,7 @@ def fit_selections(
             if table:
                 used = quantile_errors.refit_without_blocks(tableau_at(table), blocks)
             else:
-                used = jackknife.refit_without_blocks(total, blocks, model, solution, refit)
+                used = jackknife.refit_without_blocks(total, blocks, model, solution, refit, result)
             block_count = BLOCK_COUNT if block_count < BLOCK_COUNT else 0  # smaller ones may do
         if used >= FEWEST_BLOCKS:
             block_errors(blocks, used, inflation, model, solution, result, out)

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from livefit.errors import over_limit
 from livefit.terms.zones import offsets_between
+from livefit.values import limits
 from livefit.values.floats import Floats, Ints
 from livefit.values.times import DAY, EARLIEST, LATEST, SECOND
 from livefitd.engine.face import Engine
@@ -14,6 +16,8 @@ from livefitd.engine.spans import Span
 METER_PIECES = 12
 """A meter's reading at an edge comes from buckets only if an interval is this many times wider."""
 _LONGEST_GAP = 1.5  # intervals; between readings farther apart, the use could lie in either
+_IDLE_SHARE = 0.05  # of the mean increase in an interval: it hardly matters where so little lies
+_LEAP, _LONGEST_GLITCH = 5, 5  # in median changes; in distinct readings
 _HOUR = 3600 * SECOND
 
 
@@ -94,36 +98,42 @@ def means(points: Points, grid: Grid) -> Values:
     return Values(interval[starts], np.add.reduceat(n, starts), mean)
 
 
-def increases(points: Points, grid: Grid) -> Values:
-    """The reading at each interval's end less that at its start, joining readings by lines."""
-    interval, n, _ = means(points, grid)
-    if len(points.y) < 2:
-        return Values(interval, n, np.full(len(n), np.nan))
-    points = Points(*(column[~_dropouts(points.y)] for column in points))
-    time, y, is_wide = (
-        points.first + (points.last - points.first) // 2,
-        points.y,
-        points.last > points.first,
-    )
-    falls, resets = y[1:] < y[:-1], _resets(y)
-    total = y + np.r_[0, np.cumsum(np.where(resets, y[:-1], 0))]
+def increases(points: Points, grid: Grid, first: int, stop: int) -> Values:
+    """For these intervals: the reading at the end less that at the start, joined by lines."""
+    points = Points(*(column[~_glitches(points.y)] for column in points))
+    time, y = points.first + (points.last - points.first) // 2, points.y
+    if len(y) < 2:
+        return Values(time[:0], time[:0], y[:0])
+    total = y + np.r_[0, np.cumsum(np.where(_resets(y), y[:-1], 0))]
+    gaps, rises, home = np.diff(time), np.diff(total), grid.index(time)
+    # A meter that reports only changes is silent while idle.
+    is_idle = np.abs(rises) <= _IDLE_SHARE * np.abs(rises).sum() / (home[-1] - home[0] + 1)
+    interval = _intervals(home.clip(first - 1, stop), is_idle)
+    interval = interval[(first <= interval) & (interval < stop)]
+    n = np.r_[0, np.cumsum(points.n)]
+    n = n[np.searchsorted(home, interval, "right")] - n[np.searchsorted(home, interval)]
     # A bucket's mean does not show how far the meter had come before it was reset.
-    doubts = np.r_[0, np.cumsum(falls & (is_wide[1:] | is_wide[:-1]))]
-    ends = []
+    is_wide = points.last > points.first
+    doubts = np.r_[0, np.cumsum((y[1:] < y[:-1]) & (is_wide[1:] | is_wide[:-1]))]
+    is_near, ends = is_idle | (gaps <= _LONGEST_GAP * grid.every), []
     for edge in (grid.start(interval), grid.start(interval + 1)):
         before = np.clip(np.searchsorted(time, edge, "right") - 1, 0, len(time) - 2)
-        gap, past, rise = (
-            time[before + 1] - time[before],
-            edge - time[before],
-            np.diff(total)[before],
-        )
-        is_near = (gap <= _LONGEST_GAP * grid.every) | (past == 0) | (past == gap) | (rise == 0)
-        is_known = is_near & (past >= 0) & (past <= gap)
+        gap, past = gaps[before], edge - time[before]
+        is_known = (past == 0) | (past == gap) | (is_near[before] & (past > 0) & (past < gap))
         share = np.where(past == gap, 1.0, past / np.maximum(gap, 1))
-        ends.append((before, np.where(is_known, rise * share, np.nan)))
-    (first, opening), (last, closing) = ends
-    value = (total[last] - total[first]) + (closing - opening)
-    return Values(interval, n, np.where(doubts[last + 1] > doubts[first], np.nan, value))
+        ends.append((before, np.where(is_known, rises[before] * share, np.nan)))
+    (opens, opening), (closes, closing) = ends
+    value = (total[closes] - total[opens]) + (closing - opening)
+    return Values(interval, n.clip(1), np.where(doubts[closes + 1] > doubts[opens], np.nan, value))
+
+
+def _intervals(home: Ints, is_idle: Any) -> Ints:
+    """Those that hold readings, and those in the idle gaps between."""
+    counts = np.r_[np.where(is_idle, np.diff(home), np.diff(home) > 0), 1]
+    if counts.sum() > limits.KEEP_ROWS:
+        raise over_limit("the number of intervals", limits.KEEP_ROWS)
+    offsets = np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
+    return np.add(home.repeat(counts), offsets)  # type: ignore[no-any-return]
 
 
 def _resets(y: Floats) -> Any:
@@ -131,9 +141,16 @@ def _resets(y: Floats) -> Any:
     return (y[1:] < y[:-1] / 2) & (y[1:] >= 0)
 
 
-def _dropouts(y: Floats) -> Any:
-    """Readings that look like a reset, but after which the meter goes on where it was."""
+def _glitches(y: Floats) -> Any:
+    """Readings that leap away, up or down, after which the meter goes on where it was."""
     starts = np.flatnonzero(np.diff(y, prepend=np.nan) != 0)
-    levels, is_dropout = y[starts], np.zeros(len(starts), bool)
-    is_dropout[1:-1] = _resets(levels)[:-1] & (levels[2:] >= levels[:-2])
-    return is_dropout.repeat(np.diff(starts, append=len(y)))
+    levels, is_glitch = y[starts], np.zeros(len(starts), bool)
+    steps = np.diff(levels)
+    is_leap = np.abs(steps) > _LEAP * np.median(np.abs(steps)) if len(steps) else steps > 0
+    for length in range(min(_LONGEST_GLITCH, len(steps) - 1), 0, -1):
+        away, back = steps[:-length], steps[length:]
+        net = levels[length + 1 :] - levels[: -length - 1]
+        returns = (away * back < 0) & (net >= 0) & (net < np.minimum(abs(away), abs(back)) / 2)
+        for at in range(1, length + 1):
+            is_glitch[at : at + len(net)] |= is_leap[:-length] & is_leap[length:] & returns
+    return is_glitch.repeat(np.diff(starts, append=len(y)))

@@ -60,20 +60,23 @@ class _Source:
         return Points.of(self.engine, self.slot, self.shift, start, end)
 
     def values(self, grid: Grid, first: int, stop: int) -> Values:
-        margin = 2 * self.is_meter  # for the readings on the far side of each edge
-        edges = (max(first - margin, self.resolved_from(grid, stop)), stop + margin)
-        points = self.points(*(int(grid.start(edge)) for edge in edges))
-        found = increases(points, grid) if self.is_meter else means(points, grid)
-        inside = (first <= found.interval) & (found.interval < stop)
-        return Values(found.interval[inside], found.n[inside], found.value[inside])
+        if not self.is_meter or not self.ends:
+            return means(self.points(int(grid.start(first)), int(grid.start(stop))), grid)
+        # The readings on the far side of an edge may lie any distance away.
+        earliest = max(self.resolved_from(grid, stop), int(grid.index(self.ends[0])))
+        return increases(
+            self.points(int(grid.start(earliest)), self.ends[1] + 1), grid, first, stop
+        )
 
 
 def relate(
     registry: Registry, relation: Relation, span: Span, choices: Choices, now: int
 ) -> dict[str, Any]:
-    engine, zone = registry.engine, choices.tz or "UTC"
+    engine = registry.engine
     inputs = checked_inputs(tuple(member.name for member in relation.members[1:]))
     sources = [_Source(registry, member) for member in relation.members]
+    zones = (engine.blueprints[source.slot].settings.tz for source in sources)
+    zone = choices.tz or next((each for each in zones if each != "UTC"), "UTC")
     ends = [time for source in sources for time in source.ends] or [0]
     extent = min(ends), max(ends)
     grid = Grid(relation.every, zone, *extent)
@@ -87,7 +90,7 @@ def relate(
     y, *x = (each.value[np.searchsorted(each.interval, paired)] for each in values)
     batch = Batch([], None, inputs, x, y, None, grid.start(paired))
     among_pairs = Span(newest=span.newest, run=span.run) if span.newest or span.run else WHOLE
-    with engine.temporary(make_blueprint(inputs, Settings(keep=len(y)))) as slot:
+    with engine.temporary(make_blueprint(inputs, Settings(keep=len(y), tz=zone))) as slot:
         engine.add(Addition.of(batch, slot_array([slot]), OPEN_END), 1)
         fields = fit_one(registry, slot, sources[0].name, among_pairs, choices, now)
     seen, used = np.unique(np.concatenate([each.interval for each in values])), fields["n"]
@@ -153,10 +156,12 @@ def _too_coarse(
         if resolved <= around[0] and longer.first_from(start) < longer.index(end):
             ways.append(asking({"every": duration_text(width)}, "use {}"))
             break
-    widest = grid.every // (METER_PIECES if coarsest.is_meter else 1)
-    step = math.gcd(grid.step, coarsest.shift)
-    narrow = next((each for each in WIDTHS if step % each == 0 and each <= widest), None)
-    ways += finer_since(coarsest.registry, coarsest.slot, start - coarsest.shift, narrow)
+    for source in {each.name: each for each in sources}.values():
+        if source.resolved_from(grid, stop) > asked:
+            widest = grid.every // (METER_PIECES if source.is_meter else 1)
+            step = math.gcd(grid.step, source.shift)
+            narrow = next((each for each in WIDTHS if step % each == 0 and each <= widest), None)
+            ways += finer_since(source.registry, source.slot, start - source.shift, narrow)
     every = duration_text(grid.every)
     return advice(
         f"{shown(coarsest.name)} has history buckets too wide for intervals of {every}", ways

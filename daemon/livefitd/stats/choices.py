@@ -106,7 +106,7 @@ def make_plan(
         raise Refused(
             f"deming fits a straight line of one input, not {had}; ask for {way}", "inputs"
         )
-    is_series = not held.inputs or TIME in codes
+    is_series = not held.inputs or any("time" in code for code in codes)
     model = allocate(_MODEL)
     fields = structs.asdict(choices) | {
         "input_count": len(chosen),

@@ -19,6 +19,9 @@ from livefitd.stats.sums import MAX_BYTES, MAX_COLUMNS, MAX_WORDS, Sums, sums_at
 ENOUGH_SAMPLES = 30
 """From this many samples on, and five for each parameter, block errors can be the default."""
 FEWEST_BLOCKS = 3
+_TRACE = 2.0**-30
+_UNKNOWN_MEMORY = 0.9  # the correlation that is assumed where no rows show it
+_DILUTION = BLOCK_COUNT / (BLOCK_COUNT - 1)  # of one refit's displacement, in the spread of all
 
 
 class Blocks:
@@ -43,9 +46,9 @@ def block(blocks: Blocks, at: int) -> Sums:
 
 @kernel
 def refit_without_blocks(
-    total: Sums, blocks: Blocks, model: Model, solution: Solution, refit: Solution
+    total: Sums, blocks: Blocks, model: Model, solution: Solution, refit: Solution, result: Result
 ) -> int:
-    """Returns how many refits there are, or 0 if some block alone determines a coefficient."""
+    """Returns how many refits there are, or 0 if one fails."""
     whole, rest = sums_at(address_of(blocks.whole)), sums_at(address_of(blocks.rest))
     sums.copy(whole, total)
     sums.scale(whole, 0.0)
@@ -60,6 +63,8 @@ def refit_without_blocks(
             sums.copy(rest, whole)
             sums.add_products(rest, block(blocks, at), -1.0)
             solve(rest, model, refit)
+            if refit.rank < solution.rank and model.method != DEMING:
+                _refit_with_a_trace(rest, block(blocks, at), model, solution, refit, result)
             if refit.rank != solution.rank or refit.raw != solution.raw:
                 return 0
             if model.method == DEMING and not deming.tilt(model, refit):
@@ -69,6 +74,35 @@ def refit_without_blocks(
             copy_bytes(row_of(blocks.refits, used), address_of(refit.coef), size)
             used += 1
     return used
+
+
+@kernel
+def _refit_with_a_trace(
+    rest: Sums, lone: Sums, model: Model, solution: Solution, refit: Solution, result: Result
+) -> None:
+    """For a block that alone determines some terms, such as a rare event.
+
+    A trace of it settles those terms and moves no other. No refit can show their own noise, so
+    they are displaced by their classic error, widened as for a mean of correlated samples.
+    """
+    sums.scale(rest, 1 / _TRACE)
+    sums.add_products(rest, lone, 1.0)
+    sums.scale(rest, _TRACE)
+    solve(rest, model, refit)
+    memory = min(max(result.autocorrelation, 0.0), 0.999)
+    memory = _UNKNOWN_MEMORY if math.isnan(result.autocorrelation) else memory
+    variance = solution.sse / result.dof * (1 + memory) / (1 - memory)
+    coef = address_of(refit.coef)
+    for term in range(refit.parameters):
+        pivot = get(address_of(refit.pivot), term)[0]
+        if refit.kept[term] and pivot < 1e3 * _TRACE * get(address_of(solution.pivot), term)[0]:
+            length = _DILUTION * math.sqrt(variance * _TRACE / pivot), 0.0
+            for at in range(term + 1):
+                put(
+                    coef,
+                    at,
+                    dd.add_product(get(coef, at), length, get(row_of(refit.inverse, term), at)),
+                )
 
 
 @kernel

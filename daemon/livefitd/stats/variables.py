@@ -96,6 +96,7 @@ def make_variables(inputs: Inputs, formula: Formula) -> Variables:
     given, wanted = list(map(input_code, inputs)), {term.code for term in terms}
     # Sorted, so that the same terms in another order have the same sums.
     derived = sorted(wanted - {*given, TIME}, key=repr)
-    timed = not inputs or TIME in wanted
+    # With the time at hand, a fit can leave out the samples of an unset clock.
+    timed = not inputs or any("time" in code for code in wanted)
     codes = (*given, *[_READING] * (formula.target != "y"), *derived, *[TIME] * timed)
     return Variables(inputs, formula, terms, codes)

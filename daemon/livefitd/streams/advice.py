@@ -91,12 +91,13 @@ def _configuring(
     registry: Registry, slot: int, keep: int, otherwise: dict[str, str] | None = None
 ) -> list[Way]:
     """Nothing, if the settings are enough by now or none could be."""
+    name = registry.name_of[slot]
     is_larger = registry.engine.blueprints[slot].settings.keep < keep <= limits.KEEP_ROWS
     options: list[Any] = [{"keep": keep} if is_larger else None, otherwise]
     return [
         Way(
-            f"configure {_assignments(settings)} to allow such spans in future",
-            {"configure": settings, "stream": registry.name_of[slot]},
+            f"configure {_assignments(settings)} for {shown(name)} to allow such spans in future",
+            {"configure": settings, "stream": name},
         )
         for settings in filter(None, options)
     ]

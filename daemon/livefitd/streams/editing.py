@@ -8,7 +8,7 @@ from livefitd.engine.face import Engine, slot_array
 from livefitd.engine.spans import Span
 from livefitd.engine.state import is_sound
 from livefitd.stats.sums import size_bytes
-from livefitd.streams.advice import advice, asking, edges
+from livefitd.streams.advice import Way, advice, asking, edges
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import Patterns
 
@@ -69,7 +69,7 @@ def apply_patterns(registry: Registry, patterns: Patterns, scopes: list[str], fo
             changes[slot] = make_blueprint(old.inputs, settings)
             if not _leaves_as_is(changes[slot], old):
                 for member in registry.with_parts(slot):
-                    _check_settings(engine, member, changes[slot], force)
+                    _check_settings(registry, member, changes[slot], force)
         except Refused as error:
             message = f"the settings were not changed: {shown(name)}: {error}"
             raise Refused(message, error.code, error.ways) from None
@@ -145,30 +145,27 @@ def _change_settings(engine: Engine, slot: int, blueprint: Blueprint) -> None:
     engine.adjust(slot, blueprint)
 
 
-def _check_settings(engine: Engine, slot: int, blueprint: Blueprint, force: bool) -> None:
+def _folded_otherwise(cause: str, code: str, name: str) -> Refused:
+    text = "configure keep=all, so that settings can change; then drop it and feed it again"
+    return advice(cause, [Way(text, {"configure": {"keep": "all"}, "stream": name})], code)
+
+
+def _check_settings(registry: Registry, slot: int, blueprint: Blueprint, force: bool) -> None:
+    engine, name = registry.engine, registry.name_of[slot]
     present, before = engine.blueprints[slot], engine.inventory(slot)
     old, new = present.settings, blueprint.settings
     has_history = before.buckets > 0
     undefined = 0
     if _derives_anew(blueprint, present):
         if has_history:
-            raise Refused(
-                f"its history was summed as {old.formula}; drop it and feed it again, with "
-                "keep=all if you will try other terms",
-                "terms",
-            )
+            raise _folded_otherwise(f"its history was summed as {old.formula}", "terms", name)
         with engine.temporary(_without_rules(blueprint)) as trial:
             undefined = _copy_rows(engine, slot, trial)
     if has_history and new.degree > old.degree:
-        raise Refused(
-            f"its history holds powers only up to degree {old.degree}; drop it, or use a new name",
-            "degree",
-        )
+        cause = f"its history holds powers only up to degree {old.degree}"
+        raise _folded_otherwise(cause, "degree", name)
     if has_history and new.half_life and new.half_life != old.half_life:
-        raise Refused(
-            "its history was not summed with that half_life; drop it, or use a new name",
-            "half_life",
-        )
+        raise _folded_otherwise("its history was not summed with that half_life", "half_life", name)
     is_higher = new.degree > old.degree and not _derives_anew(blueprint, present)
     if is_higher and not is_sound(engine.state(slot), new.degree):
         raise Refused(f"at degree {new.degree} it has a term that is too large", "degree")

@@ -95,7 +95,7 @@ def _check_compatible(part: Part, blueprint: Blueprint, now: int) -> None:
     if part.inputs != blueprint.inputs:
         raise differ("inputs", inputs_text(blueprint.inputs), inputs_text(part.inputs))
     if make_variables(part.inputs, part.formula).content != blueprint.variables.content:
-        raise differ("terms", settings.formula, part.formula)
+        raise differ("terms", f"for {settings.formula}", f"for {part.formula}")
     if header.shape != blueprint.shape:
         raise differ("degree", settings.degree, degree_of(header.shape))
     if header.half_life != settings.half_life:
