@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test integration lint bench clean
+.PHONY: demo test slow integration lint bench clean
 
 demo: $(VENV)/.run
 	$(BIN)/livefit demo
@@ -10,6 +10,9 @@ demo: $(VENV)/.run
 # The debug allocator catches a kernel that writes past its memory.
 test: $(VENV)/.dev
 	PYTHONMALLOC=debug $(BIN)/pytest -q --numprocesses 2 --dist worksteal
+
+slow: $(VENV)/.dev
+	PYTHONMALLOC=debug $(BIN)/pytest -q --numprocesses 2 --dist worksteal -m slow
 
 integration: $(VENV)/.integration
 	$(BIN)/pytest -q -rs -m integration

@@ -155,6 +155,7 @@ def test_exit_and_close_report_what_is_unconfirmed(away):
         client.add("s", y=[1, 2, 3])
 
 
+@pytest.mark.slow
 def test_it_buffers_then_blocks_then_raises_and_loses_nothing(away, monkeypatch):
     monkeypatch.setattr(limits, "CLIENT_BUFFER_BYTES", 1_000_000)
     x = np.arange(10_000.0)
@@ -171,6 +172,7 @@ def test_it_buffers_then_blocks_then_raises_and_loses_nothing(away, monkeypatch)
         assert client.flush().added == 50_000 == client.fit("s").n
 
 
+@pytest.mark.slow
 def test_it_carries_on_across_a_restart_and_a_replaced_store(away, tmp_path):
     away.start()
     with away.client(timeout=60) as client:

@@ -40,6 +40,7 @@ def times_out(client, call, *args, match="memory_limit"):
     client._connection.timeout = 10
 
 
+@pytest.mark.slow
 def test_held_samples_stop_nothing_else_and_arrive_once_in_order(client):
     for y in range(3):
         client.add(["new", "old"], [0, 0], [y, y], time=T)
@@ -86,6 +87,7 @@ def test_held_samples_fill_the_buffer_but_a_drop_still_passes(client, monkeypatc
     assert client.flush().added == len(x) == client.fit("new").n
 
 
+@pytest.mark.slow
 def test_a_once_add_is_held_whole(client, other):
     client.add("new", [1, 2], [1, 2], once="job")
     times_out(client, client.flush)

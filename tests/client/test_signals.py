@@ -36,6 +36,7 @@ class Interruption:
 
 
 @pytest.mark.parametrize("call", ["flush", "add", "query", "close"])
+@pytest.mark.slow
 def test_a_handler_may_use_the_client_at_any_place(client, monkeypatch, call):
     def add(y, **options):
         used.add(name, 0.0, y, **options)
@@ -159,6 +160,7 @@ def run_script(folder, text, *args):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.slow
 def test_a_pool_delivers_every_sample(client, tmp_path, method):
     run_script(tmp_path, POOL, client.endpoint, method)
     assert client.streams()["n"].tolist() == [200] * (7 if method == "fork" else 4)

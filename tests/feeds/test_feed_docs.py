@@ -31,6 +31,7 @@ def shell(script, client, folder):
 
 
 @pytest.mark.parametrize("title", [title for title in RECIPES if title not in LIVE])
+@pytest.mark.slow
 def test_recipe(feed, tmp_path, title):
     parts = chunks(RECIPES[title])
     script, expected = parts.pop("sh"), parts.pop("text output")

@@ -31,6 +31,7 @@ def test_a_broker_with_a_queue_waits_for_the_disk_at_most_once(monkeypatch, allo
     assert waits <= 1 and (len(settled) == commits if allowed == 20 else len(settled) >= commits)
 
 
+@pytest.mark.slow
 def test_samples_that_waited_for_memory_are_counted_once(tmp_path):
     rows = [f"{at},{at},{y}\n" for y in ("1", "oops", "1e200") for at in range(5000)]
     mapping, stop, tally = Mapping("s/{k}", ("y",), ("x",)), threading.Event(), Tally()

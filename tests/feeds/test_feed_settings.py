@@ -83,6 +83,7 @@ def test_booleans_are_inputs(feed, content):
     assert (summary["skipped"], summary["fit"]["slope"]) == (0, 4)
 
 
+@pytest.mark.slow
 def test_a_key_that_may_only_write(tmp_path):
     generate(tmp_path / "keys", "w", "write", tmp_path / "w")
     with Daemon(tmp_path, "--keys", tmp_path / "keys") as daemon:

@@ -191,6 +191,7 @@ def test_a_pickled_client_is_a_new_client_of_the_same_kind(client, daemon):
     assert (type(copy), copy.endpoint) == (type(original), daemon.endpoint)
 
 
+@pytest.mark.slow
 def test_samples_outlast_a_timeout_and_count_once(connect, tmp_path):
     late = Daemon(tmp_path, endpoint=f"tcp://127.0.0.1:{free_port()}")
     client = connect(late.endpoint, timeout=0.05)

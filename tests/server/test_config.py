@@ -90,6 +90,7 @@ def test_the_shipped_file_and_its_examples_are_valid(tmp_path):
     assert list(load_config(tmp_path / "all.toml").streams) == ["*", "battery/*", "office"]
 
 
+@pytest.mark.slow
 def test_settings_in_the_file_lie_under_configure_and_never_discard_unasked(tmp_path):
     file = tmp_path / "livefit.toml"
     file.write_text('[streams."*"]\nkeep = 50\ndegree = 2\n[streams."a*"]\nkeep = 60\n')

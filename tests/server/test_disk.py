@@ -137,6 +137,7 @@ def test_the_store_and_its_backup_shrink(tmp_path, remove, monkeypatch):
             assert whole_state(client) == before
 
 
+@pytest.mark.slow
 def test_a_daemon_starts_on_a_full_disk_and_can_be_backed_up(tmp_path):
     with livefitd.embedded(tmp_path / "data") as client:
         add_streams(client, 1)
@@ -152,6 +153,7 @@ def test_a_daemon_starts_on_a_full_disk_and_can_be_backed_up(tmp_path):
             assert client.fit("s/0").n == count
 
 
+@pytest.mark.slow
 def test_refusals_name_their_cause_and_a_read_only_store_is_backed_up(tmp_path):
     data, copy = tmp_path / "data", tmp_path / "livefit.db"
     with livefitd.embedded(tmp_path / "running") as client:
@@ -294,6 +296,7 @@ def test_an_old_store_is_backed_up_and_upgraded(old_store, tmp_path):
     check_opens(data, state)
 
 
+@pytest.mark.slow
 def test_an_old_store_is_served_untouched_until_there_is_room(old_store, tmp_path):
     data, state = old_store
     before = contents(data)

@@ -50,6 +50,7 @@ def fill(client):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_a_restart_gives_the_same_answers(tmp_path, how):
     with Daemon(tmp_path) as daemon, daemon.client() as client:
         export = fill(client)
@@ -85,6 +86,7 @@ def test_one_fast_stream_costs_almost_no_disk(tmp_path):
     assert (tmp_path / "livefit.db").stat().st_size < 1_000_000
 
 
+@pytest.mark.slow
 def test_four_producers_while_the_daemon_is_killed(tmp_path):
     assert run_kill_trial(tmp_path, kills=4) > 0
 
@@ -156,6 +158,7 @@ def test_a_backup_under_load_restores(daemon, tmp_path):
         assert client.fit("s").n % 1000 == 0 and client.fit("s").slope == 2
 
 
+@pytest.mark.slow
 def test_a_full_disk_acknowledges_nothing_and_loses_nothing(tmp_path):
     x = np.arange(1000.0)
     with (

@@ -22,6 +22,7 @@ def cap_address_space(pid, spare_bytes):
     resource.prlimit(pid, resource.RLIMIT_AS, (used + spare_bytes,) * 2)
 
 
+@pytest.mark.slow
 def test_an_add_that_runs_out_of_memory_is_counted_once_after_a_restart(tmp_path):
     with Daemon(tmp_path) as daemon, daemon.client() as client:
         client.configure("s", keep=10_000_000)

@@ -102,6 +102,7 @@ def test_many_such_peers_share_a_bound_and_free_it_by_leaving(stocked, monkeypat
         eventually(lambda: wire.send(LARGE) or wire.socket.poll(100))
 
 
+@pytest.mark.slow
 def test_a_large_reply_still_arrives_while_python_exits():
     script = """
 import atexit, contextlib
@@ -122,6 +123,7 @@ def is_idle(pid):
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "ipc"])
+@pytest.mark.slow
 def test_at_the_open_file_limit_new_clients_wait_and_the_others_go_on(tmp_path, scheme):
     def few_files():
         resource.setrlimit(resource.RLIMIT_NOFILE, (64, 100))

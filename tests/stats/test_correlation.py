@@ -20,11 +20,13 @@ from fit_trials import noise
         (300, 20_000, {"keep": 1000, "step": 0}),  # one bucket holds nearly all
     ],
 )
+@pytest.mark.slow
 def test_ranges_hold_on_correlated_noise(client, runs, count, options):
     assert trials.relation_coverage(client, runs, count, 0.9, **options)[0] >= 0.91
 
 
 @pytest.mark.parametrize(("count", "options"), [(40, {}), (3000, {}), (1000, {"keep": 0})])
+@pytest.mark.slow
 def test_independent_noise_keeps_classic_errors(client, count, options):
     assert trials.relation_coverage(client, 800, count, 0, **options)[1] >= 0.98
 

@@ -87,6 +87,7 @@ def test_a_quantile_fit_claims_only_what_it_knows(client):
 
 @pytest.mark.parametrize("correlation", [0, 0.9])
 @pytest.mark.parametrize("method", [{"quantile": 0.5}, {"quantile": 0.9}, {"deming": 2.0}])
+@pytest.mark.slow
 def test_their_ranges_hold(client, method, correlation):
     assert 0.91 <= trials.relation_coverage(client, 500, 1000, correlation, **method)[0] <= 0.98
 

@@ -46,6 +46,7 @@ def random_span(rng):
 
 @pytest.mark.parametrize("call", ["fit", "robust", "terms", "relate"])
 @pytest.mark.parametrize("settings", [{"keep": 0}, {"keep": 1000, "retain": "1d"}])
+@pytest.mark.slow
 def test_each_way_out_of_a_refused_span_works(client, call, settings):
     def ask(name, options):
         return (
@@ -101,6 +102,7 @@ def test_a_keep_that_is_already_enough_is_not_advised(client):
     assert "keep=" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_a_refused_command_prints_commands_that_work(client):
     name = fed(client, keep=100)
     client.flush()

@@ -8,10 +8,12 @@ from exact import T
 
 
 @pytest.mark.parametrize(("correlation", "least"), [(0, 0.93), (0.9, 0.93), (0.99, 0.87)])
+@pytest.mark.slow
 def test_ranges_hold_on_correlated_noise(client, correlation, least):
     assert min(trials.coverage(client, 3000, 1000, correlation)[:2]) >= least
 
 
+@pytest.mark.slow
 def test_ranges_hold_when_most_samples_lie_in_buckets(client):
     assert min(trials.coverage(client, 300, 100_000, 0.99)[:2]) >= 0.87
 
@@ -20,6 +22,7 @@ def test_classic_ranges_fail_on_correlated_noise(client):
     assert trials.coverage(client, 300, 1000, 0.9, errors="classic")[0] < 0.5
 
 
+@pytest.mark.slow
 def test_ranges_hold_on_a_stream_that_forgets(client):
     assert 0.93 <= trials.forgetting_coverage(client, 2000, 20) <= 0.97
     client.configure("trial/*", half_life="200s")
@@ -49,6 +52,7 @@ def test_blocks_are_the_default_for_trends_with_enough_samples(client):
 
 @pytest.mark.parametrize("correlation", [0, 0.9])
 @pytest.mark.parametrize("periods", [(40, 400), (1100, 2000), (2000, 20_000)])
+@pytest.mark.slow
 def test_the_run_starts_at_the_last_refill(client, periods, correlation):
     assert trials.refills_found(client, 400, *periods, correlation) >= 0.99
 

@@ -24,12 +24,14 @@ def test_forecasts_of_real_logs(client, reference_data):
 
 
 @pytest.mark.parametrize("kind", trials.KINDS)
+@pytest.mark.slow
 def test_the_range_holds(client, kind):
     holds, width = trials.coverage(client, kind, 500)
     assert holds >= 0.92
     assert width <= 0.1 or "line" not in kind
 
 
+@pytest.mark.slow
 def test_level_series_seldom_raise_an_alarm(client):
     assert trials.false_alarms(client, 1000) <= 0.01
 
@@ -131,6 +133,7 @@ def test_a_few_minutes_say_nothing_of_next_week(client):
 @pytest.mark.parametrize("scale", [1e-90, 1, 1e90])
 @pytest.mark.parametrize("spacing", [0, 1e-6, 1, 3e7])
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 4, 5, 7, 50])
+@pytest.mark.slow
 def test_any_series_has_a_forecast_that_json_can_hold(client, count, spacing, scale):
     rng = np.random.default_rng(count)
     shapes = [

@@ -38,6 +38,7 @@ def test_it_stops_by_itself_and_ignores_the_users_daemon_and_key():
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_the_tour_works_when_piped_and_leaves_nothing(stop, tmp_path):
     with subprocess.Popen(
         [*LIVEFIT, "demo"],
