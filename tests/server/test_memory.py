@@ -124,6 +124,14 @@ def test_a_smaller_keep_is_refused_if_its_buckets_would_not_fit(daemon):
     assert daemon.ask("configure", pattern="burst/*", **smaller)["changed"] == 60
 
 
+def test_deleting_old_samples_makes_room(daemon):
+    daemon.ask("configure", pattern="long", settings={"keep": "all"})
+    daemon.add("long", T + np.arange(60_000))
+    daemon.fill()
+    assert daemon.ask("delete", stream="long", end=T + 50_000)["deleted"] == 50_000
+    assert daemon.status["healthy"] and daemon.add("new", np.full(20_000, T))["ok"]
+
+
 def test_a_whole_add_that_waits_is_unhealthy_even_if_a_part_would_fit(daemon):
     daemon.add("one", [T])
     assert code_of(daemon.add([*map(str, range(100))] * 2000, np.full(200_000, T))) == "memory"

@@ -87,14 +87,9 @@ class ChangeHandlers:
         return {"added": rows, "skipped": skipped, "skips": skips}
 
     def configure(self, request: requests.ConfigureRequest, now: int) -> Message:
-        registry, settings, given = (
-            self._registry,
-            parse_settings(request.settings),
-            request.pattern,
-        )
-        scopes = [
-            check_text(each, "pattern") for each in ([given] if isinstance(given, str) else given)
-        ]
+        registry, settings = self._registry, parse_settings(request.settings)
+        given = [request.pattern] if isinstance(request.pattern, str) else request.pattern
+        scopes = [check_text(each, "pattern") for each in given]
         if request.until_dropped:
             patterns = registry.patterns.with_adopted(scopes, settings)
         else:

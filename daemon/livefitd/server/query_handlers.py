@@ -58,14 +58,8 @@ class QueryHandlers:
     def relate(self, request: requests.RelateRequest, now: int) -> Message:
         y, names = request.y, (request.x,) if isinstance(request.x, str) else request.x
         by_name = request.shift if type(request.shift) is dict else {y: request.shift}
-        meters = request.increase
-        meters = (
-            (meters,)
-            if isinstance(meters, str)
-            else (y,) * meters
-            if isinstance(meters, bool)
-            else meters
-        )
+        increase = y if request.increase is True else request.increase or ()
+        meters = (increase,) if isinstance(increase, str) else increase
         for option, named in (("shift", by_name), ("increase", meters)):
             if strangers := [name for name in named if name != y and name not in names]:
                 raise BadRequest(

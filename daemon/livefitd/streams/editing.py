@@ -38,6 +38,8 @@ def delete(registry: Registry, name: str, span: Span) -> int:
         )
     for slot, found in selections.items():
         engine.remove(slot, found)
+        if found.stop_row - found.first_row > engine.inventory(slot).rows:
+            _renew(engine, slot, engine.blueprints[slot])  # which frees the room that they took
     if deleted := before - engine.inventory(members[0]).n:
         engine.revision[members[0]] = registry.number
         registry.mark_rewritten(members)
@@ -138,10 +140,16 @@ def _without_rules(blueprint: Blueprint) -> Blueprint:
 
 
 def _change_settings(engine: Engine, slot: int, blueprint: Blueprint) -> None:
-    if not _leaves_as_is(blueprint, engine.blueprints[slot]):
-        (target,) = engine.open(_without_rules(blueprint))
-        _rebuild(engine, slot, target)
-        engine.replace(slot, target)
+    if _leaves_as_is(blueprint, engine.blueprints[slot]):
+        engine.adjust(slot, blueprint)
+    else:
+        _renew(engine, slot, blueprint)
+
+
+def _renew(engine: Engine, slot: int, blueprint: Blueprint) -> None:
+    (target,) = engine.open(_without_rules(blueprint))
+    _rebuild(engine, slot, target)
+    engine.replace(slot, target)
     engine.adjust(slot, blueprint)
 
 
