@@ -51,8 +51,12 @@ def assert_same_streams(client):
             fit, expected = client.fit(name, **span), client.fit(reference, **span)
             for field in ("status", "n", "skipped", "omitted", "start", "end"):
                 assert getattr(fit, field) == getattr(expected, field), field
-            for field in ("coef", "stderr", "sse"):
-                assert getattr(fit, field) == pytest.approx(getattr(expected, field), rel=1e-12)
+            assert list(fit.coef) == list(expected.coef)
+            ours, theirs = (
+                np.array([*each.coef.values(), *each.stderr.values(), each.sse], float)
+                for each in (fit, expected)
+            )
+            assert ours == pytest.approx(theirs, rel=1e-12, nan_ok=True)
         np.testing.assert_equal(
             *(client.samples(each, partial=True).columns for each in (name, reference))
         )

@@ -17,7 +17,7 @@ from livefitd.streams import exchange
 
 pytestmark = pytest.mark.integration
 
-RESULT_LIMIT_BYTES = 1 << 20
+RESULT_LIMIT_BYTES = 4 << 20
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,7 @@ def test_a_job_that_fails_adds_nothing(client, frame_of, tmp_path):
 
 
 def test_only_the_kept_rows_reach_the_driver(client, spark, monkeypatch):
-    rows = 2_000_000
+    rows = 6_000_000
     frame = spark.range(rows, numPartitions=8).selectExpr(
         "id % 2 as key", "rand(1) as x", "3 * x as y", f"{T} + id / 10 as ts"
     )
@@ -108,7 +108,7 @@ def test_only_the_kept_rows_reach_the_driver(client, spark, monkeypatch):
 
     monkeypatch.setattr(client, "merge", spy)
     assert feed.add_frame(client, frame, "{key}", x="x", y="y", time="ts").added == rows
-    assert [header_of(part.state).rows for part in parts] == [1024, 1024]
+    assert [header_of(part.state).rows for part in parts] == [10_000, 10_000]
     assert client.fits()["n"].tolist() == [rows // 2] * 2
     assert client.fits()["slope"] == pytest.approx([3, 3], rel=1e-14)
 

@@ -92,7 +92,7 @@ def test_a_meters_use_in_each_local_day_against_terms(client, zone, keep):
     local = pd.to_datetime(times, unit="s", utc=True).tz_convert(zone)
     day, names = pd.factorize(local.date)
     temperature = np.random.default_rng(0).uniform(0, 30, len(names))[day]
-    use = 5 + 2 * np.maximum(15 - temperature, 0) - 3 * (local.weekday >= 5)
+    use = 5 + 2 * np.maximum(15 - temperature, 0) - 3 * (local.day_of_week >= 5)
     step = use / np.bincount(day)[day]
     client.add("out/t", y=temperature, time=times)
     client.add("meter", y=1e4 + np.cumsum(step) - step, time=times)
@@ -115,7 +115,7 @@ def test_the_idle_days_of_a_meter_that_reports_only_changes_count(client):
     times = hourly("2024-01-01", "2024-02-01")
     client.configure("meter", tz="Europe/Berlin")
     local = pd.to_datetime(times, unit="s", utc=True).tz_convert("Europe/Berlin")
-    is_open = (local.weekday < 5) & (local.hour >= 8) & (local.hour < 18)
+    is_open = (local.day_of_week < 5) & (local.hour >= 8) & (local.hour < 18)
     steps = np.where(local.hour == 8, 0.01, 1.0)
     client.add("meter", y=np.cumsum(steps[is_open]), time=times[is_open])
     client.add("other", y=np.sin(times), time=times)
