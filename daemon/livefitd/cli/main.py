@@ -14,7 +14,7 @@ from livefitd.cli.ways import commands_for
 _MODULE_OF = {
     "demo": "demo",
     "serve": "serve",
-    "feed": "feed",
+    "feed": "feeding.feed",
     "add": "changes",
     "fit": "fits",
     "forecast": "forecast",

@@ -15,8 +15,8 @@ from typing import Any
 import click
 
 from livefit import Client
-from livefitd.cli import feed_report
 from livefitd.cli.common import with_client
+from livefitd.cli.feeding import report
 from livefitd.cli.settings import settings_from
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter, Samples
@@ -128,7 +128,7 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
             for samples in source.live(converter, stop, client.endpoint, feeder.pace(stop)):
                 feeder.send(samples)
             feeder.settle(patient_until=stop)
-        feed_report.summarise(client, converter, feeder.tally, as_json)
+        report.summarise(client, converter, feeder.tally, as_json)
 
     # The feed reports skips itself, with their lines, so the client's warnings are muted.
     client_log = logging.getLogger("livefit")
@@ -137,7 +137,7 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
         client_log.setLevel(logging.ERROR)
         if dry_run:
             batches = file_samples(file, converter) if file else source.live(converter, stop, None)
-            feed_report.preview(batches, converter, setup, as_json)
+            report.preview(batches, converter, setup, as_json)
         else:
             feed(**connection)
 

@@ -87,6 +87,6 @@ def feed(valid: tuple[str, ...], **options: Any) -> None:
     livefit feed 'mqtt://localhost/home/#' --stream '{topic}' --y value
     livefit feed --sub tcp://127.0.0.1:5556 --stream 'rig/{id}' --x load --y strain
     """
-    from livefitd.cli.feed_run import run  # Polars is slow to import
+    from livefitd.cli.feeding.run import run  # Polars is slow to import
 
     run(valid=parse_valid(valid), **options)
