@@ -9,6 +9,7 @@ from livefit.errors import BadRequest, Denied, Error, Refused, Timeout, UnknownS
 from livefit.results.crossing import Crossing
 from livefit.results.fit import Fit
 from livefit.results.forecast import Forecast
+from livefit.results.score import Score
 from livefit.results.table import Table
 
 # Pickles from 0.1.0 name the modules that these classes were in then.
@@ -27,6 +28,7 @@ __all__ = [
     "Forecast",
     "Receipt",
     "Refused",
+    "Score",
     "Table",
     "Timeout",
     "UnknownStream",

@@ -150,6 +150,7 @@ class AsyncClient(Calls):
                 yield fit
             await asyncio.sleep(seconds)
 
+    breaks = _awaited(Calls._breaks)
     changes = _awaited(Calls._changes)
     close = _awaited(Calls._close)
     configure = _awaited(Calls._configure)
@@ -165,7 +166,9 @@ class AsyncClient(Calls):
     history = _awaited(Calls._history)
     merge = _awaited(Calls._merge)
     relate = _awaited(Calls._relate)
+    rolling = _awaited(Calls._rolling)
     samples = _awaited(Calls._samples)
+    score = _awaited(Calls._score)
     settings = _awaited(Calls._settings)
     settings_of = _awaited(Calls._settings_of)
     status = _awaited(Calls._status)

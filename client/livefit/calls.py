@@ -19,10 +19,12 @@ from livefit.errors import BadRequest, shown
 from livefit.results.fit import Fit
 from livefit.results.forecast import Forecast
 from livefit.results.outlook import Side
+from livefit.results.predictions import add_predictions
+from livefit.results.score import Score
 from livefit.results.table import Table
 from livefit.values.batch import Batch
 from livefit.values.names import check_text
-from livefit.values.options import FitOptions, Message, SpanOptions, plain, to_request
+from livefit.values.options import FitOptions, Message, ScoreOptions, SpanOptions, plain, to_request
 from livefit.values.times import Duration, Time
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:7470"
@@ -39,6 +41,12 @@ def _checked(op: str, allowed: type, options: Mapping[str, Any], **fields: Any) 
 
 
 _request = partial(_checked, allowed=SpanOptions, options={})  # for a call with no options
+
+
+def _checked_fit(fit: object) -> Fit:
+    if not isinstance(fit, Fit):
+        raise BadRequest(f"fit must be a Fit, as from Fit.from_json, not a {type(fit).__name__}")
+    return fit
 
 
 class Cursor(NamedTuple):
@@ -197,17 +205,55 @@ class Calls:
         reply = yield from self._outbox.query(_checked("relate", FitOptions, options, **fields))
         return Fit.from_dict(reply["fit"])
 
-    def _samples(
-        self, stream: str, *, partial: bool = False, **span: Unpack[SpanOptions]
+    def _score(
+        self, stream: str, fit: Fit | None = None, **options: Unpack[ScoreOptions]
+    ) -> Steps[Any]:
+        """How a fit does on a span: a `Score`, or for a pattern a `Table` with a row for each.
+
+        In place of a fit, `baseline=(start, end)` fits each stream there, with the other options.
+        The span is then all that follows the baseline, unless one is given.
+        """
+        request = _checked("score", ScoreOptions, options, stream=stream)
+        if fit is not None:
+            request = {"level": _checked_fit(fit).level, **request, "fit": vars(fit)}
+        table = yield from self._table(request)
+        return table if "*" in stream else Score.from_row(next(iter(table)))
+
+    def _rolling(
+        self,
+        stream: str,
+        window: int | Duration | None = None,
+        every: int | Duration | None = None,
+        **options: Unpack[FitOptions],
     ) -> Steps[Table]:
-        """The kept rows in a span, oldest first.
+        """The fit of a `window` that moves by `every`: counts or durations. With none, it expands.
+
+        In history a window takes whole buckets, and its `start` and `end` say which.
+        """
+        fields = {"stream": stream, "window": window, "every": every}
+        return self._table(_checked("rolling", FitOptions, options, **fields))
+
+    def _breaks(self, stream: str, **options: Unpack[FitOptions]) -> Steps[Table]:
+        """The fit of each steady stretch. Each `start` but the first is when something changed."""
+        return self._table(_checked("breaks", FitOptions, options, stream=stream))
+
+    def _samples(
+        self,
+        stream: str,
+        *,
+        fit: Fit | None = None,
+        partial: bool = False,
+        **span: Unpack[SpanOptions],
+    ) -> Steps[Table]:
+        """The kept rows in a span, oldest first, with the predictions and residuals of any `fit`.
 
         The table's `omitted` counts the samples that lie only in history. Unless `partial` says
         that this is expected, there is a warning too.
         """
         reply = yield from self._outbox.query(_checked("samples", SpanOptions, span, stream=stream))
-        table = Table.from_wire(reply["columns"])
-        table.omitted = reply["omitted"]
+        table = Table.from_wire(reply["columns"], reply["omitted"])
+        if fit is not None:
+            add_predictions(table, _checked_fit(fit))
         if table.omitted and not partial:
             warnings.warn(
                 f"{table.omitted:,} older samples of {shown(stream)} are summed in its history, "
@@ -299,4 +345,5 @@ class Calls:
         return int((yield from self._outbox.change(request)).get("merged", 0))
 
     def _table(self, request: Message) -> Steps[Table]:
-        return Table.from_wire((yield from self._outbox.query(request))["columns"])
+        reply = yield from self._outbox.query(request)
+        return Table.from_wire(reply["columns"], reply.get("omitted", 0))

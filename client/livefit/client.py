@@ -91,6 +91,7 @@ class Client(Calls):
             yield from fits
             sleep(max(0.0, due - monotonic()))
 
+    breaks = _blocking(Calls._breaks)
     changes = _blocking(Calls._changes)
     close = _blocking(Calls._close)
     configure = _blocking(Calls._configure)
@@ -106,7 +107,9 @@ class Client(Calls):
     history = _blocking(Calls._history)
     merge = _blocking(Calls._merge)
     relate = _blocking(Calls._relate)
+    rolling = _blocking(Calls._rolling)
     samples = _blocking(Calls._samples)
+    score = _blocking(Calls._score)
     settings = _blocking(Calls._settings)
     settings_of = _blocking(Calls._settings_of)
     status = _blocking(Calls._status)

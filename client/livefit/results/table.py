@@ -20,7 +20,7 @@ class Table:
     """
 
     omitted = 0
-    """From `samples`: how many samples of the span are only in buckets, and so not here."""
+    """How many samples of the span are left out: for `samples`, those that are only in buckets."""
 
     def __init__(self, columns: dict[str, Column], omitted: int = 0) -> None:
         self.columns, self.omitted = columns, omitted

@@ -45,6 +45,11 @@ class FitOptions(SpanOptions, SumsOptions, total=False):
     quantile: float | None
 
 
+class ScoreOptions(FitOptions, total=False):
+    baseline: Sequence[Time | None] | None
+    """(start, end): the span whose fit is scored, where no fit is given."""
+
+
 def to_request(op: str, allowed: type, options: Mapping[str, Any], **fields: Any) -> Message:
     request = {"op": op}
     for name, value in {**fields, **options}.items():

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from livefit.errors import Error
 from livefit.values.floats import Floats, Ints
-from livefitd.engine import solving, state, tracing, upkeep
+from livefitd.engine import solving, state, summing, tracing, upkeep
 from livefitd.engine.additions import Addition as Addition
 from livefitd.engine.additions import Slots as Slots
 from livefitd.engine.blueprint import ADJUSTABLE, STREAM, Blueprint
@@ -276,6 +276,19 @@ class Engine:
             self.blueprints[slot], self._columns(slot, found.first_row, found.stop_row)
         )
 
+    def times(self, slot: int, found: Selection) -> Ints:
+        """Of the selected rows."""
+        out = allocate(np.int64, found.stop_row - found.first_row)
+        upkeep.read_times(self._address, slot, found.first_row, found.stop_row, out.address)
+        return out.array
+
+    def cells(self, slots: Slots, selections: NDArray[Any], shares: Floats) -> Floats:
+        """For streams of one shape: the `Sums` of cells that end at these shares of the samples."""
+        words = sums.size_bytes(self.blueprints[int(slots[0])].shape) // WORD
+        out = allocate(np.float64, (len(slots), len(shares), words))
+        summing.sum_cells(self._address, slots, selections.ctypes.data, shares, out.address)
+        return out.array
+
     def _columns(self, slot: int, first: int, stop: int) -> Floats:
         variables = self.blueprints[slot].variables
         out = allocate(np.float64, (len(variables.codes) - variables.timed + 3, stop - first))
@@ -313,13 +326,20 @@ class Engine:
 
     def fit_many(self, slots: Slots, span: Span, plan: Plan) -> Fitted:
         """Fit streams that all have the shape for which `plan` was made."""
-        selections, results = allocate(_SELECTION, len(slots)), allocate(_RESULT, len(slots))
-        details = allocate(np.float64, (len(slots), plan.detail_rows, len(plan.terms)))
+        selections = allocate(_SELECTION, len(slots))
         self._select(slots, span, selections, plan.timed)
-        out = selections.address, results.address, details.address
-        arguments = self._address, slots, span.whole, plan.model.address, *out
+        return self.fit_selections(slots, selections.array, plan, span.whole)
+
+    def fit_selections(
+        self, slots: Slots, selections: NDArray[Any], plan: Plan, whole: bool = False
+    ) -> Fitted:
+        """No stream may have changed since the selections were made."""
+        results = allocate(_RESULT, len(slots))
+        details = allocate(np.float64, (len(slots), plan.detail_rows, len(plan.terms)))
+        out = selections.ctypes.data, results.address, details.address
+        arguments = self._address, slots, whole, plan.model.address, *out
         solving.fit_selections(*arguments, plan.detail_rows * len(plan.terms) * WORD, 0)
-        return Fitted(selections.array, results.array, details.array)
+        return Fitted(selections, results.array, details.array)
 
     def forecast(self, slots: Slots, span: Span, z: float) -> tuple[NDArray[Any], NDArray[Any]]:
         """A `Selection` and a `Projection` for each, with paths `z` standard deviations apart."""

@@ -1,10 +1,22 @@
-"""Sums a selection of buckets and rows, whole or as contiguous blocks."""
+"""Sums a selection of buckets and rows: whole, as contiguous blocks, or as cells."""
 
 import math
 
-from livefitd.engine.layout import Pool, Stream, bucket, faded_total
-from livefitd.engine.spans import Selection
-from livefitd.native.jit import kernel
+import numpy as np
+from numpy.typing import NDArray
+
+from livefit.values.floats import Floats
+from livefitd.engine.layout import (
+    Pool,
+    Stream,
+    bucket,
+    faded_total,
+    pool_at,
+    rows_between,
+    stream_in,
+)
+from livefitd.engine.spans import ANSWERED, SELECTION_BYTES, Selection, omit_ties, selection_at
+from livefitd.native.jit import entry, kernel
 from livefitd.native.memory import WORD, address_of, floats_at
 from livefitd.stats import fading, sums
 from livefitd.stats.accumulate import CHUNK_ROWS, Tiles, add_rows, tiles_at
@@ -31,6 +43,34 @@ def selected_count(stream: Stream, found: Selection) -> int:
     for at in range(found.first_bucket, found.stop_bucket):
         count += bucket(stream, at).count
     return count
+
+
+@entry
+def sum_cells(
+    pool_address: int, slots: NDArray[np.int32], selections: int, shares: Floats, out: int
+) -> None:
+    """Cut each selection into cells that end at these shares of its samples.
+
+    A bucket goes to the cell that holds its middle, so a cell may be empty.
+    """
+    pool = pool_at(pool_address)
+    for at in range(len(slots)):
+        stream, found = stream_in(pool, slots[at]), selection_at(selections + at * SELECTION_BYTES)
+        omit_ties(stream, found)
+        count = selected_count(stream, found) if found.refusal == ANSWERED else 0
+        done, next_bucket, row = 0, found.first_bucket, found.first_row
+        for share in shares:
+            cell, out, end = sums_at(out), out + sums.size_bytes(stream.shape), round(share * count)
+            sums.clear(cell, stream.shape)
+            while next_bucket < found.stop_bucket:
+                stored = bucket(stream, next_bucket)
+                if done + stored.count // 2 >= end:
+                    break
+                add_stored(pool, cell, stored, 1.0)
+                done, next_bucket = done + stored.count, next_bucket + 1
+            if next_bucket >= found.stop_bucket and end > done:
+                add_rows(cell, rows_between(stream, row, row + end - done), tiles_at(pool.tiles))
+                row, done = row + end - done, end
 
 
 @kernel

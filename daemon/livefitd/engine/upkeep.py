@@ -128,6 +128,12 @@ def read_rows(pool_address: int, slot: int, first: int, stop: int, out: int) -> 
 
 
 @entry
+def read_times(pool_address: int, slot: int, first: int, stop: int, out: int) -> None:
+    rows = rows_between(stream_in(pool_at(pool_address), slot), first, stop)
+    copy_bytes(out, rows.time, rows.size * WORD)
+
+
+@entry
 def read_buckets(pool_address: int, slot: int, first: int, stop: int, out: int) -> None:
     """Write columns end to end: count, first, last, weight, and the mean of each input and y."""
     stream, size = stream_in(pool_at(pool_address), slot), stop - first

@@ -29,7 +29,7 @@ log = logging.getLogger("livefitd")
 COMPILED_SOURCES = (
     *(
         Path(__file__).parents[1] / name
-        for name in ("native", "stats", "trends", "engine", "decoding.py")
+        for name in ("native", "stats", "trends", "cells", "engine", "decoding.py")
     ),
     Path(limits.__file__).parent,
 )

@@ -83,7 +83,7 @@ def fit_by_kind(
     With `trends_do`, any trend counts as an answer.
     """
     engine, first_refusal, answered = registry.engine, None, False
-    for positions in _groups(engine.kind[slots]):
+    for positions in groups_of(engine.kind[slots]):
         first = int(slots[positions[0]])
         blueprint = engine.blueprints[first]
         try:
@@ -108,7 +108,7 @@ def fit_by_kind(
         raise first_refusal
 
 
-def _groups(keys: NDArray[np.int64]) -> Iterator[NDArray[np.intp]]:
+def groups_of(keys: NDArray[np.int64]) -> Iterator[NDArray[np.intp]]:
     """The positions of equal keys, few enough at a time that their results stay in cache."""
     order = np.argsort(keys, kind="stable")
     for same in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):

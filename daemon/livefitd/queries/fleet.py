@@ -1,6 +1,6 @@
 """The fits of many streams as columns, with crossings, sorting and a limit."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,39 +9,24 @@ from livefit.errors import BadRequest, shown
 from livefit.results.crossing import crossings
 from livefit.results.outlook import APPROACHING, STATES, Side
 from livefit.terms.evaluation import SCALES
-from livefit.terms.grammar import TIME
 from livefit.values.floats import Floats
 from livefit.values.times import to_seconds
 from livefitd.engine.face import Fitted
 from livefitd.engine.spans import Span
+from livefitd.queries.columns import FIGURES, Labelled, WireColumn, critical_of, fit_figures
 from livefitd.queries.fit import fit_by_kind
 from livefitd.queries.forecast import forecast_columns
 from livefitd.stats.choices import ERRORS, Choices, Plan
 from livefitd.stats.estimate import (
     CENTRED,
-    COEF,
     FACTOR,
     ORIGIN,
     REFUSED,
     STATUSES,
-    STDERR,
-    T_RATIO,
 )
-from livefitd.stats.inference import critical_values, t_test
 from livefitd.streams.registry import Matches, Registry
 from livefitd.trends.projection import HEADINGS
 
-
-class Labelled(NamedTuple):
-    """A column of few distinct texts."""
-
-    codes: NDArray[Any]
-    labels: tuple[str | None, ...]
-
-
-WireColumn = NDArray[Any] | Labelled | list[Any]
-
-_FIGURES = ("r", "r2", "adj_r2", "f", "sse", "mse", "sigma", "autocorrelation")
 _FLOATS = (
     "start",
     "end",
@@ -52,7 +37,7 @@ _FLOATS = (
     "low",
     "high",
     "pvalue",
-    *_FIGURES,
+    *FIGURES,
 )
 _CROSSING_FLOATS = ("crossing", "crossing_low", "crossing_high", "remaining", "crossed")
 _FORECAST_FLOATS = ("value", "rate", "reading", "doubted", "since")
@@ -109,37 +94,20 @@ def fit_columns(
 
 def _columns_of(plan: Plan, fitted: Fitted, level: float | None, now: int) -> dict[str, Any]:
     selections, results, details = fitted
-    details[np.flatnonzero(np.isnan(results["sse"]))] = np.nan  # the kernel wrote nothing there
-    columns: dict[str, Any] = {name: results[name] for name in ("status", "n", "errors", *_FIGURES)}
+    columns = fit_figures(plan, results, details)
     columns["omitted"] = selections["omitted"] + selections["unset"]
     columns["skipped"] = selections["skipped"]
     columns |= {"discounted": selections["discounted"]} if plan.choices.robust else {}
-    columns["start"], columns["end"] = to_seconds(results["first"]), to_seconds(results["last"])
     columns["age"] = now / 1e9 - to_seconds(selections["newest"])
-    columns["intercept"], columns["trend"] = details[:, COEF, 0], plan.trend
-    columns["timed"] = any(term.code == TIME for term in plan.chosen)
-    if len(plan.terms) > 2:
-        return columns | {
-            f"coef.{term}": details[:, COEF, at] for at, term in enumerate(plan.terms) if at
-        }
-    slope, error, ratio = (details[:, row, 1].copy() for row in (COEF, STDERR, T_RATIO))
-    dof = results["error_dof"].copy()  # the copies are read often, and contiguous
-    distinct = np.unique(dof)  # few, and each quantile is slow
-    critical = critical_values(distinct, plan.choices.level)[np.searchsorted(distinct, dof)]
-    with np.errstate(all="ignore"):
-        low, high, pvalue = t_test(slope, error, ratio, dof, critical)
-    columns |= {"slope": slope, "stderr": error, "low": low, "high": high, "pvalue": pvalue}
-    if level is not None and len(plan.chosen[0].code) == 1:
+    if level is not None and len(plan.terms) == 2 and len(plan.chosen[0].code) == 1:
         with np.errstate(all="ignore"):
             level = float(SCALES[plan.target].there(level))
-        columns |= _crossing_columns(plan, fitted, level, critical, columns["end"])
+        columns |= _crossing_columns(plan, fitted, level, columns["end"])
     return columns
 
 
-def _crossing_columns(
-    plan: Plan, fitted: Fitted, level: float, critical: Floats, end: Floats
-) -> dict[str, Any]:
-    details = fitted.details
+def _crossing_columns(plan: Plan, fitted: Fitted, level: float, end: Floats) -> dict[str, Any]:
+    details, critical = fitted.details, critical_of(fitted.results["error_dof"], plan.choices.level)
     written = np.arange(plan.detail_rows - FACTOR) < fitted.results["factor_rows"][:, None]
     factor = np.where(written[..., None], details[:, FACTOR:], 0.0)
     at, low, high = crossings(level, details[:, ORIGIN, 0], details[:, CENTRED], factor, critical)
@@ -186,14 +154,3 @@ def _take(column: WireColumn, order: NDArray[np.intp]) -> WireColumn:
     if isinstance(column, Labelled):
         return Labelled(column.codes[order], column.labels)
     return [column[at] for at in order.tolist()] if isinstance(column, list) else column[order]
-
-
-def columns_to_wire(columns: dict[str, Any]) -> dict[str, Any]:
-    def encode(column: WireColumn) -> Any:
-        if isinstance(column, Labelled):
-            return {**encode(column.codes), "labels": column.labels}
-        if isinstance(column, list):
-            return column
-        return {"type": column.dtype.str, "data": np.ascontiguousarray(column).data}
-
-    return {name: encode(column) for name, column in columns.items()}

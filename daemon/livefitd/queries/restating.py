@@ -79,13 +79,18 @@ def restated(engine: Engine, slots: Slots, span: Span, blueprint: Blueprint) -> 
         engine.close(copies)
 
 
+def in_batches(engine: Engine, slots: Slots) -> list[NDArray[np.intp]]:
+    """The positions of streams that can be copied together."""
+    shares = np.cumsum(engine.inventories(slots)["rows"] + _ROWS_OF_A_STREAM) // _ROWS_AT_ONCE
+    return np.split(np.arange(len(slots)), np.flatnonzero(np.diff(shares)) + 1)
+
+
 def fit_restated(
     engine: Engine, slots: Slots, span: Span, plan: Plan, blueprint: Blueprint
 ) -> Fitted:
-    shares = np.cumsum(engine.inventories(slots)["rows"] + _ROWS_OF_A_STREAM) // _ROWS_AT_ONCE
     each = []
-    for some in np.split(slots, np.flatnonzero(np.diff(shares)) + 1):
-        with restated(engine, some, span, blueprint) as copies:
+    for some in in_batches(engine, slots):
+        with restated(engine, slots[some], span, blueprint) as copies:
             selections, results, details = engine.fit_many(copies.slots, copies.span, plan)
         selections = copies.as_originals(selections)
         results["status"][selections["refusal"] != ANSWERED] = REFUSED

@@ -7,15 +7,24 @@ from livefit.errors import BadRequest, shown
 from livefit.values.names import checked_names
 from livefit.values.options import Message
 from livefit.values.times import to_duration
+from livefitd.engine.spans import AFTER_NEWEST, Span
 from livefitd.queries import contents, fleet
+from livefitd.queries.breaks import break_columns
 from livefitd.queries.changed_fits import changed_since, each_fit
+from livefitd.queries.columns import columns_to_wire
 from livefitd.queries.fit import fit_one
 from livefitd.queries.forecast import forecast_one
 from livefitd.queries.relate import Member, Relation, relate
+from livefitd.queries.rolling import rolling_columns
+from livefitd.queries.score import Scoring, score_columns
+from livefitd.queries.selected import selected
+from livefitd.queries.windows import to_length
 from livefitd.server import requests
 from livefitd.server.cursors import Cursors
+from livefitd.stats.choices import Choices
 from livefitd.streams import exchange
 from livefitd.streams.registry import Registry
+from livefitd.streams.spans import to_span
 
 
 class QueryHandlers:
@@ -74,6 +83,21 @@ class QueryHandlers:
         relation = Relation(members, to_duration(request.every, "every"), request.min_samples)
         return {"fit": relate(self._registry, relation, request.span(now), request.choices(), now)}
 
+    def score(self, request: requests.ScoreRequest, now: int) -> Message:
+        if "*" not in request.stream:
+            self._registry.find(request.stream)
+        matches = self._registry.match(request.stream)
+        return _table(score_columns(self._registry, matches, _scoring(request, now)))
+
+    def rolling(self, request: requests.RollingRequest, now: int) -> Message:
+        window, every = to_length(request.window, "window"), to_length(request.every, "every")
+        with selected(self._registry, request.stream, request.span(now), request.choices()) as held:
+            return {**_table(rolling_columns(held, window, every)), "omitted": held.omitted}
+
+    def breaks(self, request: requests.BreaksRequest, now: int) -> Message:
+        with selected(self._registry, request.stream, request.span(now), request.choices()) as held:
+            return {**_table(break_columns(held)), "omitted": held.omitted}
+
     def samples(self, request: requests.SamplesRequest, now: int) -> Message:
         slot = self._registry.find(request.stream)
         columns, omitted = contents.sample_columns(self._registry, slot, request.span(now))
@@ -99,5 +123,19 @@ class QueryHandlers:
         return {"value": value, "dropped": dropped}
 
 
+def _scoring(request: requests.ScoreRequest, now: int) -> Scoring:
+    span, choices = request.span(now), request.choices()
+    if request.fit and not request.baseline:
+        if choices != Choices(level=choices.level):
+            raise BadRequest("a given fit brings its own model; only a baseline takes options")
+        return Scoring(request.fit, span, request.fit.choices(choices.level))
+    if request.fit or not request.baseline:
+        raise BadRequest("score needs either a fit, or a baseline (start, end) to fit")
+    baseline = to_span(None, *request.baseline, now)
+    if baseline.end >= AFTER_NEWEST:
+        raise BadRequest("a baseline needs an end")
+    return Scoring(baseline, Span(start=baseline.end) if span.whole else span, choices)
+
+
 def _table(columns: dict[str, Any]) -> Message:
-    return {"columns": fleet.columns_to_wire(columns)}
+    return {"columns": columns_to_wire(columns)}

@@ -12,11 +12,13 @@ from livefit.errors import BadRequest, shown
 from livefit.results.outlook import Side
 from livefitd import decoding
 from livefitd.engine.spans import Span
+from livefitd.queries.references import GivenFit
 from livefitd.server.roles import ADMIN, READ, WRITE
 from livefitd.stats.choices import Choices, Level
 from livefitd.streams.spans import to_span
 
 _LAST = Meta(description='a count above 0, a duration such as "15m", or "run"')
+_LENGTH = Meta(description='a count, or a duration such as "7d"')
 _FINITE = Meta(ge=-sys.float_info.max, le=sys.float_info.max, description="a finite number")
 
 
@@ -106,6 +108,22 @@ class RelateRequest(Fitting):
     shift: Any = 0
     increase: Annotated[bool | str | tuple[str, ...], Meta(description="true, or names")] = False
     min_samples: Annotated[int, Meta(ge=1, description="a whole number of at least 1")] = 1
+
+
+class ScoreRequest(Fitting):
+    stream: str
+    fit: GivenFit | None = None
+    baseline: Annotated[tuple[Any, Any], Meta(description="a start and an end")] | None = None
+
+
+class RollingRequest(Fitting):
+    stream: str
+    window: Annotated[int | str, _LENGTH] | None = None
+    every: Annotated[int | str, _LENGTH] | None = None
+
+
+class BreaksRequest(Fitting):
+    stream: str
 
 
 class SamplesRequest(Spanning):

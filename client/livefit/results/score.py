@@ -1,0 +1,92 @@
+"""How a fit did on a span. It holds plain values only."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from livefit.results.display import (
+    cell,
+    counted,
+    date_text,
+    height_text,
+    percent_text,
+    printable,
+    table_html,
+)
+from livefit.results.frozen import Frozen
+
+
+@dataclass(frozen=True, repr=False)
+class Score(Frozen):
+    """A residual is actual − predicted, in the fit's `target`. What is undetermined is None."""
+
+    stream: str
+    status: Literal["ok", "empty", "no_baseline"]
+    n: int
+    omitted: int
+    baseline_n: int
+    """The samples behind the fit."""
+    start: float | None
+    end: float | None
+    bias: float | None
+    """The mean residual."""
+    bias_interval: list[float] | None
+    """If this holds 0, noise and the fit's own error can explain the bias."""
+    rmse: float | None
+    r2: float | None
+    total: float | None
+    """The sum of the residuals, each times its weight."""
+    total_interval: list[float] | None
+    expected: float | None
+    """The same sum of the predictions."""
+    target: str
+    level: float
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Self:
+        for name in ("bias", "total"):
+            ends = [row.pop(f"{name}_low"), row.pop(f"{name}_high")]
+            row[f"{name}_interval"] = None if None in ends else ends
+        return cls.from_dict(row)
+
+    @property
+    def changed(self) -> bool | None:
+        """Whether the bias is beyond what noise and the fit's own error explain."""
+        return self.bias_interval and not self.bias_interval[0] <= 0 <= self.bias_interval[1]  # type: ignore[return-value]
+
+    def __repr__(self) -> str:
+        return "\n".join(map(printable, self._lines()))
+
+    def _repr_html_(self) -> str:
+        return table_html([[line] for line in self._lines()], "score")
+
+    def _lines(self) -> list[str]:
+        if self.status == "no_baseline":
+            return [
+                f"{self.stream}: the baseline's {counted(self.baseline_n, 'sample')} give no fit"
+            ]
+        if self.bias is None or self.total is None:
+            return [f"{self.stream}: no samples in that span"]
+        verdict = {
+            True: f"{self.target} is {'above' if self.bias > 0 else 'below'} the fit",
+            False: f"{self.target} agrees with the fit on average",
+            None: "the fit has no errors, so there is no range",
+        }[self.changed]
+        total = self._ranged(self.total, self.total_interval)
+        if self.target == "y" and self.expected and self.expected > abs(self.total):
+            total += (
+                f", {self.total / self.expected:+.1%} of the expected {height_text(self.expected)}"
+            )
+        counts = f"n {self.n:,}" + (f", omitted {self.omitted:,}" if self.omitted else "")
+        return [
+            f"{self.stream}: {verdict}",
+            f"bias {self._ranged(self.bias, self.bias_interval)}",
+            f"total {total}",
+            f"{counts}, rmse {cell(self.rmse)}, R² {cell(self.r2)}",
+            f"from {date_text(self.start)} to {date_text(self.end)}",
+        ]
+
+    def _ranged(self, value: float, ends: list[float] | None) -> str:
+        if ends is None:
+            return height_text(value)
+        low, high = (height_text(end, 4) for end in ends)
+        return f"{height_text(value)} ({percent_text(self.level)} range {low} to {high})"
