@@ -21,7 +21,8 @@ _VISIBLE_POINTS = 500
 """A chart shows about so many, and more samples make no break easier to see."""
 # A short series must also beat one fit with correlated noise, by the first as a likelihood ratio,
 # or by the second in long-run variances at the longest memory. Set for 5% false breaks.
-_LIKELIHOOD_RATIO, _BEYOND_ANY_MEMORY = 19.5, 12
+_LIKELIHOOD_RATIO, _BEYOND_ANY_MEMORY = 17, 12
+_RATIO_PER_MEMORY = 16  # times its square, as chance gives higher ratios near a random walk
 _SUMS_ROUNDING, _VALUE_ROUNDING = 1e-12, 1e-30
 
 
@@ -87,7 +88,8 @@ def _noise(best: Partitions, series: Series) -> _Noise:
     unexplained = squares * (1 - seen.clip(0, 1) ** 2)
     ratio = freedom * np.log(unexplained[0] / unexplained)
     worst = (best.totals[0] - best.totals) / long_run(_LONGEST_MEMORY, _LONGEST_MEMORY)
-    is_better = (ratio > _LIKELIHOOD_RATIO * (breaks + 1) / 2) | (
+    needed = _LIKELIHOOD_RATIO + _RATIO_PER_MEMORY * seen[0].clip(0, 1) ** 2
+    is_better = (ratio > needed * (breaks + 1) / 2) | (
         worst > _BEYOND_ANY_MEMORY * breaks
     )
     usual = long_run(seen.clip(0, _LONGEST_MEMORY), memory.clip(max=_LONGEST_MEMORY))

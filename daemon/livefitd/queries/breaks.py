@@ -44,17 +44,17 @@ def _edges(samples: Selected) -> Ints:
     even, step = samples.snapped(np.arange(count + 1) * n // count), -(-n // count)
     # A change matters most when it is new, so the newest cell is halved again and again.
     fixed = np.concatenate([even, n - (step >> np.arange(1, step.bit_length()))])
-    cuts = samples.snapped(fixed)
+    cuts, most = samples.snapped(fixed), max(min(len(even), _MOST_CELLS) // _CELLS_PER_STRETCH, 3)
     while True:
-        edges = _partition(samples, plan, cuts, even)
+        edges = _partition(samples, plan, cuts, even, most)
         if step == 1 or len(edges) == 2:
             return edges
-        step = -(-step // _ZOOM)
+        step, most = -(-step // _ZOOM), min(most, 2 * len(edges) + 2)
         around = edges[1:-1, None] + step * np.arange(-_ZOOM, _ZOOM + 1)
         cuts = samples.snapped(np.concatenate([fixed, around.reshape(-1)]))
 
 
-def _partition(samples: Selected, plan: Plan, cuts: Ints, even: Ints) -> Ints:
+def _partition(samples: Selected, plan: Plan, cuts: Ints, even: Ints, most: int) -> Ints:
     """The places that part the stretches, among `cuts`, with the first and the last."""
     cells, counts = samples.cells(cuts[1:]), np.diff(cuts)
     fewest = 2 * len(plan.terms)
@@ -62,7 +62,6 @@ def _partition(samples: Selected, plan: Plan, cuts: Ints, even: Ints) -> Ints:
         return cuts[[0, -1]]
     found, level, is_kept = cleaned
     products, counts = found.products * is_kept[:, None, None], counts * is_kept
-    most = max(min(len(even), _MOST_CELLS) // _CELLS_PER_STRETCH, 3)
     best = partitions(products, counts, plan.choices.intercept, fewest, most)
     weights = products[:, 0, 0]
     offsets = found.height - found.height @ weights / weights.sum()

@@ -10,11 +10,12 @@ from livefit.values.floats import Floats
 from livefitd.queries.references import References
 
 CELLS = 12
-_CLEAR_CORRELATION = 2.6  # standard errors
+_CLEAR_CORRELATION = 1.7  # standard errors
 _HIGHEST_CORRELATION = 0.999
 _CLEARLY_LOUDER = 2.5  # times the variance, which chance passes once in fifty
 _FEWEST_STEPS = 5
-_OWN_DOF = 5
+_OWN_DOF, _FEWEST_DOF = 5, 2
+_SPENT_ON_MEMORY = 4  # degrees of freedom
 
 
 def bias_error(
@@ -38,6 +39,9 @@ def bias_error(
     is_louder = own > _CLEARLY_LOUDER * noise
     of_fit = np.where(is_louder & fits.is_unordered & (noise > 0), of_fit * own / noise, of_fit)
     dof = np.where(is_louder, np.minimum(fits.dof, _OWN_DOF), fits.dof)
+    # A baseline that is short beside the noise's memory has seen little of that noise.
+    few = np.maximum(fits.n / _inflation(memory, fits.n) - _SPENT_ON_MEMORY, _FEWEST_DOF)
+    dof = np.where(memory > 0, np.minimum(dof, np.floor(few)), dof)
     return np.sqrt(of_fit + np.where(is_louder, own, noise)), dof
 
 
