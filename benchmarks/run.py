@@ -22,6 +22,7 @@ USUAL = [
     "forecasts",
     "frames",
     "feed_csv",
+    "predict",
     "views",
 ]
 LONG = ["soak", "faults"]

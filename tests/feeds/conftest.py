@@ -1,5 +1,6 @@
 import pytest
 from feeding import Feed
+from predicting import Predict
 
 import livefitd
 from livefitd.feeds.formats import chunks
@@ -15,6 +16,11 @@ def feed_client():
 def feed(feed_client, tmp_path):
     feed_client.drop("*")
     return Feed(feed_client, tmp_path)
+
+
+@pytest.fixture
+def predict(feed):
+    return Predict(feed)
 
 
 @pytest.fixture

@@ -64,9 +64,11 @@ def count(client, stream):
 class Live:
     """A feed in a process of its own."""
 
+    command = "feed"
+
     def __init__(self, client, folder, *args, **popen):
-        self._log = folder / "feed.log"
-        command = [*LIVEFIT, "feed", *map(str, args), "--endpoint", client.endpoint, "--json"]
+        self._log = folder / f"{self.command}.log"
+        command = [*LIVEFIT, self.command, *map(str, args), "--endpoint", client.endpoint, "--json"]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, **popen

@@ -11,7 +11,8 @@ from brokers import Mosquitto, program
 from feeding import Live, count, skips
 
 from daemons import Daemon, eventually
-from livefitd.feeds.sources.mqtt import Subscription, parse_broker
+from livefitd.feeds.broker import parse_broker
+from livefitd.feeds.sources.mqtt import Subscription
 from livefitd.feeds.sources.pace import Pace
 
 pytestmark = pytest.mark.integration

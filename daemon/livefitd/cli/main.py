@@ -15,6 +15,7 @@ _MODULE_OF = {
     "demo": "demo",
     "serve": "serve",
     "feed": "feeding.feed",
+    "predict": "feeding.predict",
     "add": "changes",
     "fit": "fits",
     "forecast": "forecast",

@@ -18,7 +18,7 @@ from livefit.values.batch import Batch, make_batch
 from livefit.values.floats import Ints
 from livefit.values.times import MISSING
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.raw import Fault, Faults
+from livefitd.feeds.raw import Fault
 from livefitd.feeds.samples import Output, Samples
 from livefitd.feeds.sources.pace import Pace
 from livefitd.feeds.tally import LISTED_LINES, Tally
@@ -116,7 +116,7 @@ class Feeder:
         faults = None if output.faults is None else output.faults[part]
         good = slice(None) if faults is None else faults == 0
         if faults is not None:
-            self._count_faults(samples, output, faults, part.start)
+            count_faults(tally, samples, output, mapping, part)
         values = {name: samples.numbers[name].values[part] for name in mapping.used_by(output.y)}
         times = samples.time.values[part].astype(np.int64, copy=False) if samples.time else None
         if len(lines[good]):
@@ -143,14 +143,6 @@ class Feeder:
         if not kept.any():
             return None
         return batch.take(kept), lines[kept], np.flatnonzero(faults[kept])
-
-    def _count_faults(self, samples: Samples, output: Output, faults: Faults, start: int) -> None:
-        for code in np.flatnonzero(np.bincount(faults)[1:]).tolist():
-            fault = Fault(code + 1)
-            rows = np.flatnonzero(faults == fault) + start
-            message = explain(samples, output, int(rows[0]), self._mapping)
-            lines = samples.rows.lines[rows[:LISTED_LINES]].tolist()
-            self.tally.skip(fault.name.lower(), len(rows), lines, message)
 
     def _collect(self) -> None:
         while self._sent and self._sent[0].change.done:
@@ -183,11 +175,27 @@ class Feeder:
         self._counted, self._late_bytes = Counter(), 0
 
 
+def count_faults(
+    tally: Tally, samples: Samples, output: Output, mapping: Mapping, part: slice
+) -> None:
+    if output.faults is None:
+        return
+    faults = output.faults[part]
+    for code in np.flatnonzero(np.bincount(faults)[1:]).tolist():
+        fault = Fault(code + 1)
+        rows = np.flatnonzero(faults == fault) + part.start
+        message = explain(samples, output, int(rows[0]), mapping)
+        lines = samples.rows.lines[rows[:LISTED_LINES]].tolist()
+        tally.skip(fault.name.lower(), len(rows), lines, message)
+
+
 def explain(samples: Samples, output: Output, row: int, mapping: Mapping) -> str:
     """Why a row is skipped, with the cell at fault."""
     fault = Fault(0 if output.faults is None else output.faults[row])
     suspects = [(mapping.time, samples.time)]
-    suspects += [((name,), samples.numbers[name]) for name in mapping.used_by(output.y)]
+    suspects += [
+        ((name,), samples.numbers[name]) for name in mapping.used_by(*filter(None, [output.y]))
+    ]
     for names, column in suspects:
         if column and column.faults is not None and column.faults[row] == fault:
             if fault == Fault.AMBIGUOUS and column.doubt:

@@ -11,6 +11,8 @@ from livefitd.stats.rules import TIME, ColumnRule, column_rules, parse_missing
 
 TOPIC = "{topic}"
 """The column that holds a message's topic. The braces keep it apart from the message's fields."""
+BARE = "value"
+"""The column of a message that is only a number."""
 FORMATS = ("csv", "tsv", "pairs", "jsonl", "json", "parquet")
 TIME_UNITS = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1, "excel": 86_400 * 10**9}
 
@@ -36,6 +38,8 @@ class Mapping:
     encoding: str | None = None
     format: str | None = None
     has_topics: bool = False
+    whole: bool = False
+    """Whether readers also keep each row whole, to be passed on. `y` may then be empty."""
 
     def __post_init__(self) -> None:
         if self.x:
@@ -63,6 +67,16 @@ class Mapping:
     @cached_property
     def numeric(self) -> tuple[str, ...]:
         return self.used_by(*self.y)
+
+    @cached_property
+    def telltales(self) -> tuple[str, ...]:
+        """The columns whose values tell a row from other text. Rows to be predicted may lack y."""
+        return (self.x or self.time) if self.whole else self.y
+
+    @cached_property
+    def bare(self) -> str:
+        """The column that a bare number fills. In a row to be predicted, it is the one input."""
+        return self.x[0] if self.whole and len(self.x) == 1 and BARE not in self.y else BARE
 
     @property
     def rules(self) -> dict[str, ColumnRule]:

@@ -14,6 +14,8 @@ from livefitd.stats.rules import SKIP_REASONS
 
 Faults = NDArray[np.uint8]
 """A `Fault` for each row, or 0."""
+PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+][0-9]{1,2})?"
+"""Text that JSON can hold as a number. 007, 12e3 and a long run of digits may be labels."""
 
 
 class FeedError(Error):
@@ -43,6 +45,21 @@ class Fault(IntEnum):
     RAGGED = 9, "the line has too few or too many fields"
     MALFORMED = 10, "the record cannot be decoded"
     RETAINED = 11, "the broker retained the message, so it is old or was seen before"
+    NO_FIT = 12, "the row's stream has no fit yet, or one with inputs that are not being read"
+    UNDEFINED = 13, "the fit takes an input as missing or invalid, or a term is undefined for it"
+
+
+class Cells(NamedTuple):
+    """Whole rows of a table. `names` are apart, since they may be empty or repeat."""
+
+    names: Sequence[str]
+    table: pl.DataFrame
+    typed: bool = False
+    """Whether the source knows its types. If not, every cell is text."""
+
+
+Whole = Cells | pl.Series
+"""Rows with all that they came with: cells, or the text of one JSON object for each."""
 
 
 class RawRows(NamedTuple):
@@ -61,6 +78,8 @@ class RawRows(NamedTuple):
     """Whether the source is of a kind that often has decimal commas."""
     time_heading: str = ""
     """The source's own name for the first --time column, which may state a unit."""
+    whole: Whole | None = None
+    """If the mapping asks for it."""
 
 
 class Parsed(NamedTuple):

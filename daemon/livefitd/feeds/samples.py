@@ -35,6 +35,10 @@ class Converter:
     """Holds what has been learnt about how one source writes its numbers and times."""
 
     def __init__(self, mapping: Mapping) -> None:
+        self.remap(mapping)
+
+    def remap(self, mapping: Mapping) -> None:
+        """Start afresh with other columns. Among sources, only messages can follow that."""
         self.mapping = mapping
         self._numbers = Numbers(mapping)
         self._times = Timestamps(mapping) if mapping.time else None
@@ -60,7 +64,7 @@ class Converter:
         numbers = self._numbers.read(rows)
         time = _screened(self._times.read(rows, names), mapping.time_rule) if self._times else None
         inputs = (numbers[name].faults for name in mapping.used_by())
-        shared = _first(rows.faults, time.faults if time else None, *inputs)
+        shared = first_faults(rows.faults, time.faults if time else None, *inputs)
         outputs = []
         for y in mapping.y:
             streams = naming.stream_names(mapping, y, names)
@@ -68,7 +72,7 @@ class Converter:
             if "" in streams:
                 by_key = np.array([0 if name else Fault.BAD_NAME for name in streams], np.uint8)
                 unnamed = by_key[names.places(len(rows.lines))]
-            outputs.append(Output(y, streams, _first(shared, numbers[y].faults, unnamed)))
+            outputs.append(Output(y, streams, first_faults(shared, numbers[y].faults, unnamed)))
         doubts = (
             f"{rows.lines[np.argmax(column.faults == Fault.AMBIGUOUS)]}: {column.doubt}"
             for column in (time, *numbers.values())
@@ -83,10 +87,10 @@ def _screened(time: Parsed, rule: ColumnRule) -> Parsed:
     seconds = time.values / 1e9
     broken = [np.isin(seconds, rule.numbers()), (seconds < rule.low) | (seconds > rule.high)]
     faults = np.select(broken, [Fault.MISSING, Fault.INVALID]).astype(np.uint8)
-    return time._replace(faults=_first(time.faults, faults))
+    return time._replace(faults=first_faults(time.faults, faults))
 
 
-def _first(*layers: Faults | None) -> Faults | None:
+def first_faults(*layers: Faults | None) -> Faults | None:
     """Each row's first fault, or None if no row has one."""
     merged = None
     for faults in layers:

@@ -30,6 +30,8 @@ class Lines:
 class Tally:
     unit: str = "line"
     live: bool = False
+    verb: str = "skipped"
+    """What the log of a live source says of a row that was of no use."""
     read: int = 0
     added: int = 0
     """`added` and `skips` count samples: a row gives one for each --y."""
@@ -50,7 +52,7 @@ class Tally:
     def skip(self, reason: str, count: int, lines: Sequence[int], message: str) -> None:
         if reason not in self.skips and self.live:
             place = f"{self.unit} {lines[0]}" if lines else "a sample"
-            log.warning("skipped %s (%s): %s", place, reason, printable(message))
+            log.warning("%s %s (%s): %s", self.verb, place, reason, printable(message))
         self.skips.setdefault(reason, Lines(message=message)).add(count, lines)
 
     def ignore(self, kind: str, line: int) -> None:

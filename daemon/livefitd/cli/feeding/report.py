@@ -53,7 +53,10 @@ def summarise(client: Client, converter: Converter, tally: Tally, as_json: bool)
     }
 
     def text() -> str:
-        account = "\n".join(map(printable, [*_count_lines(tally), *notes]))
+        counts = (
+            f"read {counted(tally.read, 'row')}, added {tally.added:,}, skipped {tally.skipped:,}"
+        )
+        account = "\n".join(map(printable, [counts, *reason_lines(tally), *notes]))
         parts = [account, _range_table(tally, mapping)]
         if fit or fits:
             parts.append(
@@ -75,13 +78,12 @@ def summarise(client: Client, converter: Converter, tally: Tally, as_json: bool)
         raise click.ClickException("the file holds no rows")
 
 
-def _count_lines(tally: Tally) -> Iterator[str]:
+def reason_lines(tally: Tally) -> Iterator[str]:
     def where(found: Lines) -> str:
         more = ", …" if found.count > len(found.lines) else ""
         numbers = ", ".join(map(str, found.lines)) + more
         return f"{tally.unit}{'s' * (found.count > 1)} {numbers}"
 
-    yield f"read {counted(tally.read, 'row')}, added {tally.added:,}, skipped {tally.skipped:,}"
     for reason, found in tally.skips.items():
         yield f"  {found.count:,} {reason} ({where(found)}): {found.message}"
     for kind, found in tally.ignored.items():

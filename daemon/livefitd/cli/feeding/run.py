@@ -1,118 +1,34 @@
 """Carries out `livefit feed`: opens the source, and runs it to its end or to a signal."""
 
-import atexit
-import dataclasses
-import gc
 import logging
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from typing import Any
-
-import click
 
 from livefit import Client
 from livefitd.cli.common import with_client
 from livefitd.cli.feeding import report
+from livefitd.cli.feeding.source import Source, prepare_process, stop_on_signal, taken
 from livefitd.cli.settings import settings_from
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.samples import Converter, Samples
+from livefitd.feeds.samples import Converter
 from livefitd.feeds.setup import SettingFeeder, Setup
-from livefitd.feeds.sources import sockets
-from livefitd.feeds.sources.disk import File
 from livefitd.feeds.sources.files import feed_file, file_samples
-from livefitd.feeds.sources.pace import UNPACED, Pace
-from livefitd.feeds.sources.packets import packet_samples
-from livefitd.feeds.sources.pipes import pipe_samples
 from livefitd.feeds.tally import Tally
-from livefitd.views.stopping import on_stop
 
-_MQTT = ("mqtt://", "mqtts://")
 _BAR_AFTER_SECONDS = 0.5
 
 
-@dataclasses.dataclass(frozen=True)
-class Source:
-    source: str
-    sub: bool
-    pull: bool
-    bind: bool
-    topics: tuple[str, ...]
-    client_id: str | None
-    tls_ca: str | None
-    tls_cert: str | None
-    tls_key: str | None
-
-    def __post_init__(self) -> None:
-        is_socket = self.source.startswith(("tcp://", "ipc://"))
-        if self.sub + self.pull != is_socket or (self.bind and not is_socket):
-            raise click.UsageError("a tcp:// or ipc:// source goes with one of --sub and --pull")
-        if self.topics and not self.sub:
-            raise click.UsageError("--topic needs --sub")
-        for_mqtt = self.client_id or self.tls_ca or self.tls_cert or self.tls_key
-        if for_mqtt and not self.source.startswith(_MQTT):
-            raise click.UsageError("--client-id and the --tls options are for MQTT")
-
-    @property
-    def has_messages(self) -> bool:
-        return self.sub or self.pull or self.source.startswith(_MQTT)
-
-    def file(self, mapping: Mapping) -> File | None:
-        """The file that SOURCE names, or None for a live source."""
-        path = Path(self.source)
-        if self.has_messages or self.source == "-" or path.is_fifo() or path.is_char_device():
-            if mapping.format == "parquet":
-                raise click.UsageError("Parquet must come from a file")
-            return None
-        if "://" in self.source and not path.exists():
-            schemes = "mqtt://, mqtts://, tcp:// or ipc://"
-            raise click.UsageError(f"a URL must be {schemes}; pipe others in")
-        if not mapping.x and not mapping.time:
-            raise click.UsageError("a file needs --x, or --time for a trend against time")
-        return File(path, mapping)
-
-    def live(
-        self, converter: Converter, stop: threading.Event, daemon: str | None, pace: Pace = UNPACED
-    ) -> Iterator[Samples]:
-        """Samples as they arrive. With no `daemon` to feed, a broker keeps no session."""
-        mapping = converter.mapping
-        if not self.has_messages:
-            with click.open_file(self.source, "rb") as pipe:
-                yield from pipe_samples(pipe, converter, stop, pace)
-            return
-        if self.sub or self.pull:
-            batches = sockets.receive(
-                self.source,
-                subscribe=self.sub,
-                topics=self.topics,
-                bind=self.bind,
-                stop=stop,
-                pace=pace,
-            )
-        else:
-            from livefitd.feeds.sources import mqtt  # ssl is slow to import
-
-            broker = mqtt.parse_broker(self.source, self.tls_ca, self.tls_cert, self.tls_key)
-            identity = (daemon, broker.topic, mapping.stream, mapping.y)
-            session = daemon and (self.client_id or mqtt.session_name(*identity))
-            batches = mqtt.Subscription(broker, session, bool(mapping.time)).receive(stop, pace)
-        with closing(batches):
-            yield from packet_samples(batches, converter)
-
-
 def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
-    source = Source(**{each.name: options.pop(each.name) for each in dataclasses.fields(Source)})
+    source = Source(**taken(Source, options))
     connection = {name: options.pop(name) for name in ("endpoint", "key", "timeout")}
-    mapped = {f.name: options.pop(f.name) for f in dataclasses.fields(Mapping) if f.name in options}
-    converter = Converter(Mapping(**mapped, has_topics=source.has_messages))
+    converter = Converter(Mapping(**taken(Mapping, options), has_topics=source.has_messages))
     settings = settings_from(options)
     setup = Setup(converter.mapping, settings)
     file = source.file(converter.mapping)
-    atexit.register(gc.freeze)  # or the exit spends 50 ms collecting Polars' modules
-    logging.getLogger("livefitd.feeds").setLevel(logging.INFO)
+    prepare_process()
 
     @with_client
     def feed(client: Client) -> None:
@@ -132,7 +48,7 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
 
     # The feed reports skips itself, with their lines, so the client's warnings are muted.
     client_log = logging.getLogger("livefit")
-    with _stop_on_signal() as stop, ExitStack() as restore:
+    with stop_on_signal() as stop, ExitStack() as restore:
         restore.callback(client_log.setLevel, client_log.level)
         client_log.setLevel(logging.ERROR)
         if dry_run:
@@ -140,20 +56,6 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
             report.preview(batches, converter, setup, as_json)
         else:
             feed(**connection)
-
-
-@contextmanager
-def _stop_on_signal() -> Iterator[threading.Event]:
-    """The first SIGINT or SIGTERM ends the feed in good order, and a second ends it at once."""
-    stop = threading.Event()
-    with ExitStack() as handlers:
-
-        def handle(*_: object) -> None:
-            stop.set()
-            handlers.close()
-
-        handlers.enter_context(on_stop(handle))
-        yield stop
 
 
 @contextmanager

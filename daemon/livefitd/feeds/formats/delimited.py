@@ -13,20 +13,21 @@ from numpy.typing import NDArray
 
 from livefit.errors import shown
 from livefitd.feeds.formats.chunks import Chunk, Then
-from livefitd.feeds.formats.fields import QUOTED_LINES, split_at
+from livefitd.feeds.formats.fields import QUOTED_LINES, filled, split_at
 from livefitd.feeds.formats.headings import squeezed
 from livefitd.feeds.formats.layout import HEAD_LINES, Layout, find_layout, named_columns
 from livefitd.feeds.formats.oddities import Kind, Oddities
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.raw import Fault, FeedError, RawRows, mask, numbered, text_cells
+from livefitd.feeds.raw import Cells, Fault, FeedError, RawRows, mask, numbered, text_cells
 from livefitd.feeds.values.numbers import EXACT_INTEGERS
 
 Types = dict[int, type[pl.DataType]]
 
 
 class _Judged(NamedTuple):
-    rows: dict[int, list[str] | None]
-    """The fields at each index of a line, or None for a ragged one."""
+    rows: dict[int, list[str]]
+    """The fields at each index of a line."""
+    ragged: set[int]
     ignored: list[tuple[str, int]]
     end: int
     """The index of the first line that is left for later."""
@@ -104,7 +105,11 @@ class Delimited:
         ):
             return None
         lines = numbered(chunk.after, chunk.count)
-        return RawRows(self._select(table), lines, chunk.after + chunk.count)
+        rows = RawRows(self._select(table), lines, chunk.after + chunk.count)
+        if not self._mapping.whole:
+            return rows
+        texts = self._parse(chunk.data, separator, {}) if self._types else table
+        return rows._replace(whole=self._whole(texts))
 
     def _parse_typed(self, data: bytes) -> pl.DataFrame | None:
         """Parse numeric columns as numbers until that fails once, and as text from then on."""
@@ -129,8 +134,23 @@ class Delimited:
     def _select(self, table: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame({name: table.to_series(at) for name, at in self._layout.places.items()})
 
+    def _whole(self, texts: pl.DataFrame) -> Cells:
+        header = self._layout.header or self._mapping.names
+        return Cells([*header, *[""] * texts.width][: texts.width], texts)
+
+    def _fitted(self, fields: list[str], width: int) -> list[str | None]:
+        """Exactly `width` cells. The last takes any surplus, so that nothing is lost."""
+        if filled(fields) > width:
+            fields = [
+                *fields[: width - 1],
+                self._layout.dialect.separator.join(fields[width - 1 :]),
+            ]
+        return [*(field or None for field in fields), *[None] * width][:width]
+
     def _read_mixed(self, chunk: Chunk) -> RawRows:
-        layout, columns, lines = self._layout, self._mapping.columns, chunk.lines
+        layout, lines = self._layout, chunk.lines
+        width = max(layout.width, layout.widths.stop - 1)
+        names = [f"{at}" for at in range(width)]
         separator = "\t" if layout.dialect.field else layout.dialect.separator
         if layout.dialect.field:
             lines = lines.str.extract_all(layout.dialect.field).list.join(separator)
@@ -138,28 +158,32 @@ class Delimited:
         field = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
         row = f"^{field}(?:{mark}{field}){{{layout.width - 1}}}$"
         plain = mask(lines.str.contains(row) & (lines != "")).copy()
-        cells, places = text_cells(columns, []), np.flatnonzero(plain)
+        table, places = text_cells(names, []), np.flatnonzero(plain)
         if len(places):
             table = self._parse(lines.filter(plain).str.join("\n").item().encode(), separator, {})
             plain[places] = ~self._oddities.suspects(table)
-            cells = self._select(table)
+            table = table.with_columns(
+                pl.lit(None, pl.String).alias(n) for n in names[layout.width :]
+            )
         judged = self._judge(chunk, plain)
-        cells, places = cells.filter(plain[places]), np.flatnonzero(plain)
+        table, places = table.filter(plain[places]), np.flatnonzero(plain)
         faults = np.zeros(len(places), np.uint8)
         if judged.rows:
-            used = [layout.places[name] for name in columns]
-            picked = [[row[at] if row else None for at in used] for row in judged.rows.values()]
-            ragged = [0 if row else Fault.RAGGED for row in judged.rows.values()]
+            fitted = [self._fitted(row, width) for row in judged.rows.values()]
+            ragged = [Fault.RAGGED if at in judged.ragged else 0 for at in judged.rows]
             order = np.argsort(places := np.append(places, list(judged.rows)), kind="stable")
-            cells = pl.concat([cells, text_cells(columns, picked)])[order]
+            table = pl.concat([table, text_cells(names, fitted)])[order]
             places, faults = places[order], np.append(faults, np.array(ragged, np.uint8))[order]
-        end = chunk.after + judged.end
-        return RawRows(cells, places + chunk.after + 1, end, faults, judged.ignored)
+        cells, end = self._select(table), chunk.after + judged.end
+        if judged.ragged:  # whose cells may lie under the wrong names
+            cells = pl.DataFrame([each.set(pl.Series(faults != 0), None) for each in cells])
+        whole = self._whole(table) if self._mapping.whole else None
+        return RawRows(cells, places + chunk.after + 1, end, faults, judged.ignored, whole=whole)
 
     def _judge(self, chunk: Chunk, plain: NDArray[np.bool_]) -> _Judged:
         """Takes the lines that are not plain, and clears those that prove not to be."""
         texts = [] if plain.all() else chunk.lines.to_list()
-        judged, free = _Judged({}, [], chunk.count), 0
+        judged, free = _Judged({}, set(), [], chunk.count), 0
         more = chunk.then is not Then.END
         for at in np.flatnonzero(~plain).tolist():
             if at < free:
@@ -171,7 +195,9 @@ class Delimited:
                 plain[at:] = False
                 return judged._replace(end=at)
             if kind in (Kind.ROW, Kind.RAGGED):
-                judged.rows[at] = split.fields if kind is Kind.ROW else None
+                judged.rows[at] = split.fields or [texts[at]]
+                if kind is Kind.RAGGED:
+                    judged.ragged.add(at)
             else:
                 judged.ignored.append((kind, line))
             if kind in (Kind.ROW, Kind.HEADER):

@@ -9,7 +9,14 @@ import numpy as np
 import polars as pl
 
 from livefitd.feeds.formats.chunks import LONGEST_LINE_BYTES, Chunk, Then
-from livefitd.feeds.formats.objects import absent_note, from_json, path_to, to_cells
+from livefitd.feeds.formats.objects import (
+    absent_note,
+    as_object,
+    from_json,
+    json_texts,
+    path_to,
+    to_cells,
+)
 from livefitd.feeds.mapping import Mapping, position
 from livefitd.feeds.raw import FeedError, RawRows, mask, numbered, text_cells
 
@@ -19,7 +26,7 @@ _RECORDS_AT_ONCE = 50_000
 
 class JsonLines:
     def __init__(self, mapping: Mapping) -> None:
-        self._columns = mapping.columns
+        self._mapping, self._columns = mapping, mapping.columns
         self._notes: list[str] | None = None
 
     def read(self, chunk: Chunk) -> Iterator[tuple[RawRows, Chunk]]:
@@ -31,17 +38,22 @@ class JsonLines:
         faults, used = np.zeros(chunk.count, np.uint8), np.ones(chunk.count, np.bool_)
         if cells is None:
             cells = text_cells(self._columns, []).clear(chunk.count)
+        whole = chunk.lines.str.strip_chars() if self._mapping.whole else None
         # A null may be a field that is spelt or nested differently in this record.
         has_null = cells.select(null=pl.any_horizontal(pl.all().is_null())).to_series()
         if len(unread := np.flatnonzero(mask(has_null))):
             texts = chunk.lines.gather(unread).str.strip_chars(" \t,\0\x1e\ufeff")
             used[unread] = ~mask(texts.str.contains("^(#|//|```|$)"))
-            picked, faults[unread] = to_cells(list(map(from_json, texts)), self._columns)
+            records = list(map(from_json, texts))
+            picked, faults[unread] = to_cells(records, self._columns, self._mapping.bare)
+            if whole is not None:
+                whole.scatter(unread, _as_objects(records, texts))
             cells = pl.DataFrame([each.scatter(unread, picked[each.name]) for each in cells])
         ignored = [("empty or a comment", line) for line in numbers[~used].tolist()]
         notes = self._notes or ()
         rows = RawRows(cells.filter(used), numbers[used], end, faults[used], ignored, notes)
-        yield rows, chunk.without(chunk.count)
+        whole = None if whole is None else whole.filter(used)
+        yield rows._replace(whole=whole), chunk.without(chunk.count)
 
     def _read_whole(self, chunk: Chunk, first: Any) -> pl.DataFrame | None:
         """The fields as text, where the first record has them, if each line is a record."""
@@ -64,6 +76,13 @@ class JsonLines:
         return cells if table.height == chunk.count and set(cells.dtypes) == {pl.String} else None
 
 
+def _as_objects(records: list[Any], texts: pl.Series) -> pl.Series:
+    """The lines as they are, but for those that are not strictly JSON objects."""
+    is_object = pl.Series([type(record) is dict for record in records])
+    as_is = is_object & ~texts.str.contains("NaN|Infinity")
+    return texts.zip_with(as_is, json_texts(map(as_object, records, texts)))
+
+
 def _type_of(fields: dict[str, Any]) -> pl.DataType:
     return pl.Struct({k: _type_of(v) for k, v in fields.items()}) if fields else pl.String()
 
@@ -79,7 +98,7 @@ class JsonDocument:
     """Reads an array or indented JSON. Rows are numbered by record: all may share a line."""
 
     def __init__(self, mapping: Mapping) -> None:
-        self._columns, self._count = mapping.columns, 0
+        self._mapping, self._columns, self._count = mapping, mapping.columns, 0
         self._notes: list[str] = []
 
     def read(self, chunk: Chunk) -> Iterator[tuple[RawRows, Chunk]]:
@@ -108,6 +127,7 @@ class JsonDocument:
         if records and not self._count:
             absent = absent_note(records[0], self._columns)
             self._notes = ["records are counted in place of lines", *absent]
-        cells, faults = to_cells(records, self._columns)
+        cells, faults = to_cells(records, self._columns, self._mapping.bare)
+        whole = json_texts(map(as_object, records)) if self._mapping.whole else None
         lines, self._count = numbered(self._count, len(records)), self._count + len(records)
-        return RawRows(cells, lines, self._count, faults, notes=self._notes)
+        return RawRows(cells, lines, self._count, faults, notes=self._notes, whole=whole)

@@ -180,7 +180,7 @@ def _try(lines: list[str], top: int, dialect: Dialect, mapping: Mapping) -> Layo
     if usual and max(places.values()) >= width:
         return None
     rows = [fields for fields in body.values() if len(fields) == width]
-    outputs = [fields[places[y]] for y in mapping.y for fields in rows]
+    outputs = [fields[places[y]] for y in mapping.telltales for fields in rows]
     # Almost any line splits at spaces, and with no header almost any way of splitting fits.
     if rows and (dialect.field or top < 0) and not any(re.match(STARTS_NUMBER, y) for y in outputs):
         return None
@@ -276,5 +276,6 @@ def _not_found(lines: list[str], after: int, mapping: Mapping) -> str:
     ]
     top, fields = max(options, key=merit, default=(0, ()))
     if not (absent := [name for name in named if not closest(name, fields)]):
-        return f"the rows below line {after + top + 1} have no numbers under {listed(mapping.y)}"
+        under = listed(mapping.telltales)
+        return f"the rows below line {after + top + 1} have no numbers under {under}"
     return f"no header has {listed(absent)}; line {after + top + 1} has {listed(fields)}. {hint}"

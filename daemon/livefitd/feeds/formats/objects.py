@@ -1,24 +1,30 @@
 """Picks the named columns out of JSON or msgpack objects, which may nest or lack a field."""
 
 import json
-from collections.abc import Sequence
+import reprlib
+import sys
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import reduce
 from operator import getitem
 from typing import Any, cast
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from livefit.frames.series import listed
 from livefitd.feeds.formats.headings import closest
-from livefitd.feeds.mapping import position
+from livefitd.feeds.mapping import BARE, position
 from livefitd.feeds.raw import Fault, Faults, text_cells
 
 Path = tuple[str | int, ...]
 
 UNDECODABLE: Any = object()
-BARE = "value"
+UNPARSED = "unparsed"
+"""The field under which a record that cannot be decoded is passed on."""
+_REPR = reprlib.Repr()  # which stops at a depth, unlike `repr`
+_REPR.maxdict = _REPR.maxlist = _REPR.maxstring = _REPR.maxother = sys.maxsize
 
 
 def from_json(text: str | bytes) -> Any:
@@ -54,12 +60,12 @@ def _step(record: Any, name: str) -> str | int | None:
     return keys[found[0]] if len(found) == 1 else None
 
 
-def pick(record: Any, column: str) -> str | None:
+def pick(record: Any, column: str, bare: str) -> str | None:
     """A field as text, so that all sources share one reading of numbers and times."""
     if type(record) is dict and column in record:
         value = record[column]
     elif not isinstance(record, dict | list):
-        value = record if column in (BARE, "@1") and record is not UNDECODABLE else None
+        value = record if column in (bare, "@1") and record is not UNDECODABLE else None
     elif path := path_to(record, column):
         value = reduce(getitem, path, cast(Any, record))
     else:
@@ -71,10 +77,33 @@ def pick(record: Any, column: str) -> str | None:
     return value.isoformat() if isinstance(value, datetime) else f"<{type(value).__name__}>"
 
 
-def to_cells(records: Sequence[Any], columns: Sequence[str]) -> tuple[pl.DataFrame, Faults]:
+def to_cells(
+    records: Sequence[Any], columns: Sequence[str], bare: str
+) -> tuple[pl.DataFrame, Faults]:
     faults = [Fault.MALFORMED if record is UNDECODABLE else 0 for record in records]
-    rows = [[pick(record, column) for column in columns] for record in records]
+    rows = [[pick(record, column, bare) for column in columns] for record in records]
     return text_cells(columns, rows), np.array(faults, np.uint8)
+
+
+def as_object(record: Any, text: str | bytes = "") -> dict[Any, Any]:
+    """A whole record with a name for each part. `text` is what it was decoded from."""
+    if record is UNDECODABLE:
+        return {UNPARSED: text if isinstance(text, str) else text.decode(errors="backslashreplace")}
+    if isinstance(record, list):
+        return {f"column_{at}": value for at, value in enumerate(record, 1)}
+    return record if isinstance(record, dict) else {BARE: record}
+
+
+def json_texts(objects: Iterable[dict[Any, Any]]) -> pl.Series:
+    """Strict JSON: NaN becomes null, and msgpack's bytes and times become text."""
+
+    def text(fields: dict[Any, Any]) -> str:
+        try:
+            return msgspec.json.encode(fields).decode()
+        except (TypeError, ValueError, RecursionError):  # such as half of a surrogate pair
+            return json.dumps({UNPARSED: _REPR.repr(fields)})
+
+    return pl.Series(list(map(text, objects)), dtype=pl.String)
 
 
 def field_names(record: Any, depth: int = 4) -> list[str]:

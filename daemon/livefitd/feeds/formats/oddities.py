@@ -34,7 +34,7 @@ class Kind(StrEnum):
 class Oddities:
     def __init__(self, mapping: Mapping, layout: Layout, after: int) -> None:
         self._layout, self._named = layout, named_columns(mapping)
-        self._y = layout.places[mapping.y[0]]
+        self._y = layout.places[mapping.telltales[0]]
         self._header_end = after + layout.start
         self._has_totals = all(layout.places[key] for key in mapping.keys)
         self._times = [layout.places[name] for name in mapping.time]

@@ -11,7 +11,7 @@ from livefit.frames.series import listed
 from livefitd.feeds.formats.json_text import nested
 from livefitd.feeds.formats.objects import field_names, path_to
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.raw import FeedError, RawRows, numbered
+from livefitd.feeds.raw import Cells, FeedError, RawRows, numbered
 
 MAGIC = b"PAR1"
 _SLICE_CELLS = 3_000_000
@@ -27,15 +27,17 @@ def read_parquet(path: Path, mapping: Mapping) -> Iterator[tuple[RawRows, float]
             present = listed(field_names(outline))
             raise FeedError(f"there is no column {shown(column)}, only {present}")
         paths[column] = list(map(str, keys))
-    tops = {keys[0] for keys in paths.values()}
+    tops = set(outline) if mapping.whole else {keys[0] for keys in paths.values()}
     scan = scan.select(pl.nth([at for at, name in enumerate(outline) if name in tops]))
     heading = paths[mapping.time[0]][-1] if mapping.time else ""
-    size = _SLICE_CELLS // len(paths)
+    size = _SLICE_CELLS // max(len(paths), len(tops))
     for after in range(0, total, size):
         table = _collect(scan.slice(after, size))
         cells = pl.DataFrame({name: _plain(nested(table, keys)) for name, keys in paths.items()})
         end = after + table.height
-        yield RawRows(cells, numbered(after, table.height), end, time_heading=heading), end / total
+        whole = Cells(table.columns, table, typed=True) if mapping.whole else None
+        lines = numbered(after, table.height)
+        yield RawRows(cells, lines, end, time_heading=heading, whole=whole), end / total
 
 
 def _collect(query: pl.LazyFrame) -> pl.DataFrame:

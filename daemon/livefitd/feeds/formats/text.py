@@ -8,9 +8,9 @@ from livefitd.feeds.formats.chunks import LONGEST_LINE_BYTES, Chunk, Then
 from livefitd.feeds.formats.delimited import Delimited
 from livefitd.feeds.formats.json_text import JsonDocument, JsonLines
 from livefitd.feeds.formats.layout import HEAD_LINES, find_layout
-from livefitd.feeds.formats.objects import BARE, from_json
+from livefitd.feeds.formats.objects import from_json
 from livefitd.feeds.formats.pairs import Pairs, has_pairs
-from livefitd.feeds.mapping import Mapping
+from livefitd.feeds.mapping import BARE, Mapping
 from livefitd.feeds.naming import UNDECODED
 from livefitd.feeds.raw import FeedError, RawRows
 
@@ -75,7 +75,9 @@ def _choose(chunk: Chunk, mapping: Mapping, final: bool) -> Reader:
         layout = find_layout(lines, chunk.after, mapping, final=final)
         return Delimited(mapping, layout, chunk.after)
     except FeedError:
-        kinds = (dict, int, float) if mapping.columns == (BARE,) else (dict,)
+        # Numbers under some other heading must not be taken for the input.
+        is_bare = mapping.bare == BARE or any(type(from_json(n)) in (int, float) for n in lines[:1])
+        kinds = (dict, int, float) if is_bare and mapping.columns == (mapping.bare,) else (dict,)
         if form is None and any(type(from_json(line)) in kinds for line in lines):
             return JsonLines(mapping)
         if form is None and has_pairs(lines, mapping):

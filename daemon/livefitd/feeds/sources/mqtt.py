@@ -7,70 +7,27 @@ was not. A broker lets only a few go unacknowledged, so a commit is hurried when
 import hashlib
 import logging
 import math
-import os
 import queue
 import socket
-import ssl
 import time
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from threading import Event
-from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from typing import Any
 
-from livefit.errors import BadRequest, shown
+from livefit.errors import shown
+from livefitd.feeds.broker import ANSWER_SECONDS, Broker
 from livefitd.feeds.raw import FeedError
 from livefitd.feeds.sources.pace import UNPACED, Pace
 from livefitd.feeds.sources.packets import AT_ONCE, POLL_SECONDS, Packet, from_text
 
 log = logging.getLogger("livefitd.feeds")
 
-PASSWORD_VARIABLE = "LIVEFIT_MQTT_PASSWORD"
-_PORTS = {"mqtt": 1883, "mqtts": 8883}
-_ANSWER_SECONDS = 10
 _MOST_UNACKNOWLEDGED = 10
 """Half of what brokers usually allow, so that the other half arrives during the commit."""
 _PROMPT_SECONDS = 0.05
 """A message that follows an acknowledgement this soon was probably waiting for it."""
-
-
-class Broker(NamedTuple):
-    host: str
-    port: int
-    topic: str
-    user: str | None
-    password: str | None
-    tls: ssl.SSLContext | None
-
-    def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
-
-
-def parse_broker(url: str, ca: str | None, cert: str | None, key: str | None) -> Broker:
-    """The broker in a URL. Errors never repeat the URL, which may hold a password."""
-    scheme, _, rest = url.partition("://")
-    address, _, topic = rest.partition("/")  # by hand, since # and ? belong to the topic
-    try:
-        parts = urlsplit(f"//{address}")
-        host, port = parts.hostname, parts.port or _PORTS[scheme]
-    except ValueError:
-        host = None
-    if not host or not topic:
-        raise BadRequest(
-            "an MQTT source is mqtt://[USER[:PASSWORD]@]HOST[:PORT]/TOPIC; "
-            "percent-encode any / # or ? in the password"
-        )
-    tls = None
-    if scheme == "mqtts":
-        tls = ssl.create_default_context(cafile=ca)
-        if cert:
-            tls.load_cert_chain(cert, key)
-    elif ca or cert or key:
-        raise BadRequest("--tls-ca, --tls-cert and --tls-key need mqtts://")
-    password = unquote(parts.password) if parts.password else os.environ.get(PASSWORD_VARIABLE)
-    user = parts.username and unquote(parts.username)
-    return Broker(host, port, unquote(topic), user, password, tls)
 
 
 def session_name(*identity: object) -> str:
@@ -117,34 +74,18 @@ class Subscription:
     """With no `session`, the broker forgets this client when it leaves."""
 
     def __init__(self, broker: Broker, session: str | None, timed: bool) -> None:
-        try:
-            from paho.mqtt.client import Client
-            from paho.mqtt.enums import CallbackAPIVersion
-        except ImportError:
-            raise FeedError("MQTT needs an extra package: pip install paho-mqtt") from None
         self._broker, self._timed = broker, timed
         self._resumed = self._subscribed = False
         self._arrivals: queue.Queue[Any] = queue.Queue(2 * AT_ONCE)
         self._recent: deque[tuple[int, str, bytes]] = deque(maxlen=2 * _MOST_UNACKNOWLEDGED)
         self._closing = Event()
-        self._client = client = Client(
-            CallbackAPIVersion.VERSION2, session or "", clean_session=not session, manual_ack=True
-        )
-        if broker.user:
-            client.username_pw_set(broker.user, broker.password)
-        if broker.tls:
-            client.tls_set_context(broker.tls)
-        client.reconnect_delay_set(1, 10)
+        self._client = client = broker.client(session)
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_message, client.on_disconnect = self._on_message, self._on_disconnect
 
     def receive(self, stop: Event, pace: Pace = UNPACED) -> Generator[list[Packet], None, None]:
         client, broker = self._client, self._broker
-        try:
-            client.connect(broker.host, broker.port)
-        except (OSError, ValueError) as error:
-            raise FeedError(f"cannot reach the broker at {broker}: {error}") from None
-        client.loop_start()
+        broker.connect(client)
         try:
             idle, acknowledger = 0.0, Acknowledger(client.ack, pace)
             while not stop.is_set():
@@ -153,8 +94,8 @@ class Subscription:
                     if packets := [packet for packet, _, _ in arrivals if packet]:
                         yield packets
                     acknowledger.add([(mid, qos) for _, mid, qos in arrivals if qos], arrived)
-                elif not self._subscribed and (idle := idle + POLL_SECONDS) > _ANSWER_SECONDS:
-                    raise FeedError(f"{broker} does not answer as an MQTT broker")
+                elif not self._subscribed and (idle := idle + POLL_SECONDS) > ANSWER_SECONDS:
+                    raise broker.silence()
                 acknowledger.poll()
             acknowledger.settle()
         finally:
@@ -181,8 +122,7 @@ class Subscription:
     def _on_connect(self, client: Any, _: Any, flags: Any, reason: Any, __: Any) -> None:
         if reason.is_failure:
             if not self._subscribed or reason != "Server unavailable":
-                hint = f"see the user in the URL and {PASSWORD_VARIABLE}"
-                self._put(FeedError(f"the broker at {self._broker} refused: {reason}; {hint}"))
+                self._put(self._broker.refusal(reason))
             return
         self._resumed = flags.session_present or self._subscribed
         try:
@@ -205,11 +145,11 @@ class Subscription:
         self._recent.append(identity)
         # Every subscription brings the retained messages again, so only the first can use them.
         stale = bool(packet.retain) and (self._resumed or not self._timed)
-        self._put((Packet(packet.topic, from_text(packet.payload), stale), packet.mid, packet.qos))
+        decoded = Packet(packet.topic, from_text(packet.payload), packet.payload, stale)
+        self._put((decoded, packet.mid, packet.qos))
 
     def _on_disconnect(self, _: Any, __: Any, ___: Any, reason: Any, ____: Any) -> None:
         if not self._subscribed:
-            hint = "it may need mqtts:// or a client certificate"
-            self._put(FeedError(f"the broker at {self._broker} closed the connection; {hint}"))
+            self._put(self._broker.hang_up())
         elif not self._closing.is_set():
             log.warning("lost the broker at %s (%s); reconnecting", self._broker, reason)

@@ -7,7 +7,14 @@ import numpy as np
 import polars as pl
 import webencodings
 
-from livefitd.feeds.formats.objects import UNDECODABLE, absent_note, from_json, to_cells
+from livefitd.feeds.formats.objects import (
+    UNDECODABLE,
+    absent_note,
+    as_object,
+    from_json,
+    json_texts,
+    to_cells,
+)
 from livefitd.feeds.mapping import TOPIC
 from livefitd.feeds.raw import Fault, RawRows
 from livefitd.feeds.samples import Converter, Samples
@@ -22,6 +29,7 @@ class Packet(NamedTuple):
 
     topic: str
     record: Any
+    payload: bytes
     stale: bool = False  # retained by the broker
 
 
@@ -40,9 +48,10 @@ def from_text(payload: bytes) -> Any:
 
 def packet_samples(batches: Iterable[list[Packet]], converter: Converter) -> Iterator[Samples]:
     """A message that holds a list of objects gives a row for each."""
-    columns = [name for name in converter.mapping.columns if name != TOPIC]
     count = 0
     for packets in batches:
+        mapping = converter.mapping
+        columns = [name for name in mapping.columns if name != TOPIC]
         parts = [
             (number, packet, record)
             for number, packet in enumerate(packets, count + 1)
@@ -50,11 +59,14 @@ def packet_samples(batches: Iterable[list[Packet]], converter: Converter) -> Ite
         ]
         notes = [] if count else absent_note(parts[0][2], columns)
         count += len(packets)
-        cells, faults = to_cells([record for _, _, record in parts], columns)
+        cells, faults = to_cells([record for _, _, record in parts], columns, mapping.bare)
         topics = pl.Series(TOPIC, [packet.topic for _, packet, _ in parts], pl.String)
         faults[[packet.stale for _, packet, _ in parts]] = Fault.RETAINED
         numbers = np.array([number for number, _, _ in parts], np.int64)
         rows = RawRows(cells.with_columns(topics), numbers, count, faults, notes=notes)
+        if mapping.whole:
+            objects = (as_object(record, packet.payload) for _, packet, record in parts)
+            rows = rows._replace(whole=json_texts(objects))
         yield converter.convert(rows)
 
 

@@ -33,20 +33,11 @@ def receive(
     pace: Pace = UNPACED,
 ) -> Generator[list[Packet], None, None]:
     with zmq.Context() as context, context.socket(zmq.SUB if subscribe else zmq.PULL) as socket:
-        socket.linger = 0
-        socket.ipv6 = "[" in endpoint
         # Above the limit on a message, so that a large one is counted and not just disconnected.
         socket.maxmsgsize = 16 * LARGEST_BYTES
-        socket.zap_domain = b"livefit"  # or an HTTP request would arrive as messages
-        keep_alive(socket)
         for topic in (topics or [""]) if subscribe else ():
             socket.subscribe(topic)
-        if bind and endpoint.startswith("ipc://") and os.path.isfile(endpoint[6:]):
-            raise FeedError(f"binding {shown(endpoint)} would delete the file that is there")
-        try:
-            (socket.bind if bind else socket.connect)(endpoint)
-        except zmq.ZMQError as error:
-            raise FeedError(f"cannot use {shown(endpoint)}: {error.strerror}") from None
+        attach(socket, endpoint, bind=bind)
         log.info("%s %s", "listening on" if bind else "receiving from", endpoint)
         while not stop.is_set():
             pace.poll()
@@ -65,12 +56,27 @@ def receive(
                 socket.poll(int(POLL_SECONDS * 1000))
 
 
+def attach(socket: zmq.Socket[bytes], endpoint: str, *, bind: bool) -> None:
+    socket.linger = 0
+    socket.ipv6 = "[" in endpoint
+    socket.zap_domain = b"livefit"  # or an HTTP request would arrive as messages
+    keep_alive(socket)
+    if endpoint.startswith("tcp://") and "@" in endpoint:  # not shown, as it may be a password
+        raise FeedError("a tcp:// address takes no user or password")
+    if bind and endpoint.startswith("ipc://") and os.path.isfile(endpoint[6:]):
+        raise FeedError(f"binding {shown(endpoint)} would delete the file that is there")
+    try:
+        (socket.bind if bind else socket.connect)(endpoint)
+    except zmq.ZMQError as error:
+        raise FeedError(f"cannot use {shown(endpoint)}: {error.strerror}") from None
+
+
 def _decode(frames: list[bytes]) -> Packet:
     """The topic is a frame of its own, or the word before a space."""
     topic, body = frames[0] if len(frames) > 1 else b"", frames[-1]
     if not topic and (both := _TOPIC_THEN_BODY.fullmatch(body)):
         topic, body = both.groups()
-    return Packet(topic.decode(errors="replace"), _from_bytes(body))
+    return Packet(topic.decode(errors="replace"), _from_bytes(body), body)
 
 
 def _from_bytes(body: bytes) -> Any:
