@@ -25,7 +25,8 @@ import json, sys, polars as pl
 model, source, target = json.load(open(sys.argv[1]))["model"], *sys.argv[2:]
 u = pl.col("x") - model["origin"][0]
 fitted, (a, b, c, d) = model["coef"][0] + model["coef"][1] * u, model["factor"]
-reach = (model["critical"] ** 2 * ((a + b * u) ** 2 + (c + d * u) ** 2) + model["scatter"] ** 2).sqrt()
+band = model["critical"] ** 2 * ((a + b * u) ** 2 + (c + d * u) ** 2)
+reach = (band + model["scatter"] ** 2).sqrt()
 table = (pl.read_csv if source.endswith(".csv") else pl.read_ndjson)(source).with_columns(
     predicted=fitted, low=fitted - reach, high=fitted + reach, residual=pl.col("y") - fitted
 )

@@ -33,6 +33,11 @@ def test_no_row_is_lost_or_moved(predict, request, chunks):
     assert rounded(rows) == [3, None, None, None, None, 7] * 20
 
 
+def test_a_first_row_with_no_reading_is_not_taken_for_units(predict):
+    rows = predict("id,raw\n,mV\na,unavailable\nb,oops\nc,2\n")
+    assert [row["id"] for row in rows] == ["a", "b", "c"]
+
+
 def test_text_stays_text(predict):
     rows = predict("id,code,raw\n007,12e3,1\n123,89014103211118510720,2\n")
     assert own(rows) == [

@@ -2,7 +2,7 @@
 
 import json
 import queue
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import msgpack
 import pytest
@@ -121,6 +121,23 @@ def test_a_raw_reading_comes_back_corrected_also_across_a_restart(predict, tmp_p
                 assert [row["value"] for row in receive(300)] == list(range(300))
             predict.run("raw\n" + "1\n" * 500, "--to", f"{url}/out")
             assert rounded(receive(500)) == [3] * 500
+
+
+@pytest.mark.integration
+def test_rows_outlast_an_outage_of_the_broker(predict, tmp_path):
+    broker = Mosquitto(tmp_path)
+    url = f"mqtt://127.0.0.1:{broker.port}/out"
+    with ExitStack() as stack:
+        with broker:
+            args = [predict.path, "-", "--to", url]
+            live = stack.enter_context(LivePredict(predict.client, tmp_path, *args))
+            live.logs("publishing")
+        live.logs("lost the broker")
+        live.write("raw\n1\n2\n")
+        live.process.stdin.close()
+        with broker:
+            assert live.process.wait(30) == 0
+            assert broker.log.count("Received PUBLISH") == 2
 
 
 @pytest.mark.integration

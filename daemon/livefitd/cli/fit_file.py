@@ -33,7 +33,7 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
     if not isinstance(values, dict) or "coef" not in values:
         raise refusal("it is the JSON of something else")
     try:
-        fit = msgspec.convert(values, Fit)
+        fit = msgspec.convert(values, Fit, strict=False)  # some tools write 50 as 50.0
     except msgspec.ValidationError as error:
         raise refusal(str(error)) from None
     if fit.model is None:

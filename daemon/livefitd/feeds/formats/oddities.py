@@ -12,7 +12,7 @@ from livefitd.feeds.formats.headings import closest
 from livefitd.feeds.formats.layout import Layout, named_columns
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.raw import mask
-from livefitd.feeds.values.numbers import NO_READING
+from livefitd.feeds.values.numbers import NO_READING, is_unit
 
 _TOTAL = r"(?i)^ *((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|(min|max)(imum)?):? *$"
 _MOMENT = r"\d[-/. ]\w+[-/. ]\d|\d{8}"
@@ -35,6 +35,7 @@ class Oddities:
     def __init__(self, mapping: Mapping, layout: Layout, after: int) -> None:
         self._layout, self._named = layout, named_columns(mapping)
         self._y = layout.places[mapping.telltales[0]]
+        self._inputs = [layout.places[name] for name in mapping.numeric] if mapping.whole else []
         self._header_end = after + layout.start
         self._has_totals = all(layout.places[key] for key in mapping.keys)
         self._times = [layout.places[name] for name in mapping.time]
@@ -94,7 +95,10 @@ class Oddities:
             "-" in fields or not all(map(_is_absent, fields))
         )
         if worded and not self._seen_rows and line <= self._header_end + _UNIT_LINES:
-            return Kind.UNITS
+            # It may be a first row with no reading, which must not be lost if rows are passed on.
+            cells = (fields[at].strip() for at in self._inputs if at < len(fields))
+            if not self._inputs or any(map(is_unit, cells)):
+                return Kind.UNITS
         return Kind.ROW if layout.holds(fields) else Kind.RAGGED
 
     def _is_total(self, fields: list[str]) -> bool:

@@ -3,7 +3,9 @@
 import json
 import logging
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from itertools import chain
+from typing import IO, Any
 
 import polars as pl
 
@@ -16,6 +18,9 @@ log = logging.getLogger("livefitd.feeds")
 
 _FORMULA = r"^(\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])"
 _SIGNED_NUMBER = r"^ *[-+][.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)? *$"
+_TYPES = {str: pl.String, float: pl.Float64, int: pl.Int64}
+_DEEPEST = 8
+"""An object that is nested deeper stays JSON."""
 
 
 class CsvRows:
@@ -25,8 +30,7 @@ class CsvRows:
         self._header: dict[tuple[str, bool], str] = {}
         """The heading of each column, by its name and whether it is an added one."""
 
-    def tables(self, whole: Whole, added: Added) -> Iterator[pl.DataFrame]:
-        """The header, if it is new, and the rows."""
+    def write(self, whole: Whole, added: Added, file: IO[bytes]) -> None:
         own = named_columns(whole) if isinstance(whole, Cells) else _flattened(whole)
         columns = {(name, False): _as_text(cells) for name, cells in own.items()}
         columns |= {(name, True): cells for name, cells in added.items()}
@@ -38,9 +42,10 @@ class CsvRows:
                 [self._header[key]] = free_names([key[0]], taken)
                 taken.add(self._header[key])
             headings = _as_text(pl.Series(list(self._header.values()), dtype=pl.String))
-            yield headings.to_frame().transpose()
-        absent = next(iter(added.values())).clear(len(next(iter(added.values()))))
-        yield pl.DataFrame({f"{at}": columns.get(k, absent) for at, k in enumerate(self._header)})
+            headings.to_frame().transpose().write_csv(file, include_header=False)
+        absent = added["predicted"].clear(len(added["predicted"]))
+        table = pl.DataFrame({f"{at}": columns.get(k, absent) for at, k in enumerate(self._header)})
+        table.write_csv(file, include_header=False)
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
@@ -50,32 +55,48 @@ def _as_text(cells: pl.Series) -> pl.Series:
     elif cells.dtype.is_numeric() or cells.dtype.is_temporal():
         return cells
     cells = cells.cast(pl.String)
-    if not (risky := cells.str.contains(_FORMULA)).any():
+    first, last = cells.min(), cells.max()
+    if first is None or (str(first) >= "0" and str(last) < ":"):  # all start with a digit
         return cells
-    risky &= ~cells.str.contains(_SIGNED_NUMBER)
+    risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_NUMBER)
     return ("'" + cells).zip_with(risky.fill_null(False), cells) if risky.any() else cells
 
 
 def _flattened(objects: pl.Series) -> dict[str, pl.Series]:
     """A column for each dotted path, as `feed` names them. A list stays JSON."""
-    columns: dict[str, list[str | None]] = {}
-    for row, text in enumerate(objects):
-        for name, cell in _cells(json.loads(text), ""):
-            column = columns.get(name) or columns.setdefault(name, [None] * len(objects))
-            while column[row] is not None:  # as when "a.b" lies beside {"a": {"b": …}}
-                name += "_2"
-                column = columns.setdefault(name, [None] * len(objects))
-            column[row] = cell
-    return {name: pl.Series(cells, dtype=pl.String) for name, cells in columns.items()}
+    columns: dict[str, pl.Series] = {}
+    for path, values in _fields(json.loads(f"[{objects.str.join(',').item()}]"), ()):
+        [name] = free_names([_sound(".".join(path))], columns)
+        columns[name] = _cells(values)
+    return columns
 
 
-def _cells(fields: dict[str, Any], prefix: str) -> Iterator[tuple[str, str | None]]:
-    for key, value in fields.items():
-        if value is None or type(value) is str:
-            yield prefix + key, value
-        elif type(value) is dict and value:
-            yield from _cells(value, f"{prefix}{key}.")
-        elif type(value) is float or type(value) is int:
-            yield prefix + key, repr(value)
-        else:
-            yield prefix + key, json.dumps(value, ensure_ascii=False)
+def _fields(
+    records: list[dict[str, Any]], path: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    for key in dict.fromkeys(chain.from_iterable(records)):
+        values = [record.get(key) for record in records]
+        if dict not in set(map(type, values)) or len(path) == _DEEPEST:
+            yield (*path, key), values
+            continue
+        others = [None if type(each) is dict and each else each for each in values]
+        if others.count(None) < len(others):
+            yield (*path, key), others
+        yield from _fields([each if type(each) is dict else {} for each in values], (*path, key))
+
+
+def _cells(values: list[Any]) -> pl.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) == 1 and (kind := _TYPES.get(kinds.pop())):
+        with suppress(TypeError, OverflowError, UnicodeError):
+            return pl.Series(values, dtype=kind)
+    texts = [
+        each if each is None or type(each) is str else json.dumps(each, ensure_ascii=False)
+        for each in values
+    ]
+    return pl.Series([each and _sound(each) for each in texts], dtype=pl.String)
+
+
+def _sound(text: str) -> str:
+    """JSON may hold half of a surrogate pair, which UTF-8 cannot."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,8 +1,8 @@
 """Where rows go: a file or standard output, or a ZeroMQ socket."""
 
+import io
 import logging
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from threading import Event
 from typing import IO
@@ -47,18 +47,13 @@ class Text(Outlet):
     def send(self, whole: Whole, added: Added) -> None:
         if self._file is None:
             self._file = self.enter_context(open(str(self._path), self._mode))  # noqa: SIM115
-        for text in self._texts(whole, added):
-            if self._file.isatty():
-                text = "\n".join(map(printable, text.split("\n")))
-            self._file.write(text.encode())
+        # Polars would turn a closed pipe into an error that click does not know to keep quiet.
+        self._rows.write(whole, added, buffer := io.BytesIO())
+        if self._file.isatty():
+            lines = buffer.getvalue().decode().split("\n")
+            buffer = io.BytesIO("\n".join(map(printable, lines)).encode())
+        self._file.write(buffer.getbuffer())
         self._file.flush()
-
-    def _texts(self, whole: Whole, added: Added) -> Iterator[str]:
-        if isinstance(self._rows, CsvRows):
-            return (
-                each.write_csv(include_header=False) for each in self._rows.tables(whole, added)
-            )
-        return iter([self._rows.text(whole, added)])
 
 
 class Socket(Outlet):

@@ -32,6 +32,13 @@ def _written_with(mark: str) -> str:
     return rf"^[-+]?({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?$"
 
 
+def is_unit(text: str) -> bool:
+    """Whether this is a common unit, or anything in brackets."""
+    return (
+        re.fullmatch(r"[(\[].*[)\]]", text) is not None or re.match(_UNIT, f"1{text}") is not None
+    )
+
+
 def shows_decimal_comma(text: str) -> bool:
     """Whether this is a number whose comma cannot be a thousands separator."""
     text = text.strip()
