@@ -163,7 +163,7 @@ def test_wrong_fits(predict):
         ("raw\n2", "not JSON"),
         ([fit], "a list"),
         ({"value": 1}, "something else"),
-        (fit | {"degree": "1"}, "degree"),
+        (fit | {"degree": "one"}, "degree"),
         (fit | {"model": None, "status": "too_few"}, "too_few"),
         (fit | {"model": fit["model"] | {"coef": [1]}}, "damaged"),
     ]:
