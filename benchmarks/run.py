@@ -19,6 +19,7 @@ USUAL = [
     "ranges",
     "solvers",
     "terms",
+    "walk",
     "forecasts",
     "frames",
     "feed_csv",

@@ -1,19 +1,21 @@
 """`Summary`: the daemon's statistics, with no daemon."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 import numpy as np
 
 from livefit.errors import BadRequest, Refused
 from livefit.results.fit import Fit
-from livefit.terms.evaluation import Target, checked_target
+from livefit.results.frozen import unwrapped
+from livefit.terms.evaluation import SCALES, Target, checked_target
 from livefit.terms.grammar import Formula, checked_terms, inputs_in, read_terms, uses_time
 from livefit.terms.zones import zone_named
 from livefit.values import limits
 from livefit.values.batch import make_batch
-from livefit.values.floats import Floats, Ints
+from livefit.values.floats import Floats, Ints, to_floats
 from livefit.values.names import PLAIN, Inputs, inputs_text
 from livefit.values.options import SumsOptions, to_request
 from livefit.values.times import LATEST, to_times
@@ -22,20 +24,23 @@ from livefitd.native.jit import compile_entries, entry
 from livefitd.native.memory import WORD, address_of, allocate, dtype_of, floats_at
 from livefitd.stats import screen, sums
 from livefitd.stats.accumulate import Tiles, add_rows, tiles_at
-from livefitd.stats.choices import Choices, make_plan
+from livefitd.stats.choices import Choices, Plan, make_plan
 from livefitd.stats.estimate import Result, classic_errors, estimate, result_at
 from livefitd.stats.inference import describe
 from livefitd.stats.rows import part, rows_of
 from livefitd.stats.solve import Solution, model_at, solution_at
-from livefitd.stats.sums import NO_TIME, sums_at
+from livefitd.stats.sums import NO_TIME, Sums, sums_at
 from livefitd.stats.variables import make_variables
+
+Columns = tuple[Ints, Floats, Floats, Floats]
+"""The time, the variables end to end, the target and the weight. What is absent is empty."""
 
 # Kernels hold the GIL and leave nothing in these, so all threads can share them.
 _TILES = allocate(dtype_of(Tiles), aligned=True)
 _SOLUTION = allocate(dtype_of(Solution))
 _TRANSPOSED_ROWS = 128
 _PLAIN = Formula()
-_NO_FLOATS, _NO_TIMES = np.empty(0), np.empty(0, np.int64)
+NO_FLOATS, NO_TIMES = np.empty(0), np.empty(0, np.int64)
 
 
 class Summary:
@@ -67,7 +72,7 @@ class Summary:
         vars(self)["degree"] = degree
         self.skipped = 0
         self._inputs: Inputs | None = None
-        self._sums = _NO_FLOATS
+        self._sums = NO_FLOATS
 
     @property
     def degree(self) -> int:
@@ -76,20 +81,33 @@ class Summary:
 
     def add(self, x: Any = None, y: Any = None, weight: Any = None, *, time: Any = None) -> None:
         """Add one sample or many, as `Client.add` does. With no `x`, `time` is the input."""
-        if x is None and time is None:
-            raise BadRequest("add needs x, or time for a trend")
-        batch = make_batch("-", x, y, weight, NO_TIME if time is None else to_times(time))
-        batch = batch.with_inputs(self._adopt(batch.inputs))
-        times = _NO_TIMES if time is None else batch.flat_times()
-        if isinstance(batch.x, np.ndarray) and batch.x.T.flags.c_contiguous:
-            batch = batch._replace(x=_by_column(batch.x))
-        x, y, weight = batch.flat_values()
-        if self._formula != _PLAIN:
-            variables = make_variables(batch.inputs, self._formula)
-            if time is None and any(map(uses_time, variables.codes)):
-                raise BadRequest("these terms need the time of each sample")
-            x, y = variables.derive(times, x, y)
-        self.skipped += _add(self._sums, _TILES.address, times, x, y, weight)
+        self._learn(self._columns(x, y, weight, time))
+
+    def walk(
+        self,
+        x: Any = None,
+        y: Any = None,
+        weight: Any = None,
+        *,
+        time: Any = None,
+        intercept: bool = True,
+        ridge: float = 0.0,
+    ) -> Any:
+        """`add`, which also returns each sample's prediction from all the samples before it.
+
+        That is NaN while they determine no fit. A skipped sample, such as one whose y is unknown,
+        still gets a prediction. One sample gives a float, and many an array.
+
+        >>> Summary().walk([0, 1, 2, 3], [1, 3, None, 8])
+        array([nan, nan,  5.,  7.])
+        """
+        choices = checked_choices("walk", {"intercept": intercept, "ridge": ridge})
+        y = to_floats(y, "y")
+        columns = self._columns(x, y, weight, time)
+        fitted = self._predictions(self._plan(choices), columns)
+        self._learn(columns)
+        with np.errstate(all="ignore"):
+            return unwrapped(SCALES[self._formula.target].back(fitted).reshape(y.shape))
 
     def merge(self, other: "Summary") -> Self:
         """Add the samples of `other`, which stays as it is."""
@@ -106,13 +124,10 @@ class Summary:
 
     def fit(self, **options: Unpack[SumsOptions]) -> Fit:
         """The options are those of `Client.fit` that need only the sums."""
-        given = to_request("fit", SumsOptions, options)
-        choices = to_struct(given, Choices, given.pop("op"))
-        names = self._likely_inputs() if self._inputs is None else self._inputs
-        plan = make_plan(choices, make_variables(names, self._formula), self.degree)
+        plan = self._plan(checked_choices("fit", options))
         result = allocate(dtype_of(Result))
         details = allocate(np.float64, plan.detail_rows * len(plan.terms)).array
-        total = self._empty_sums(names) if self._inputs is None else self._sums
+        total = self._empty_sums(self._likely_inputs()) if self._inputs is None else self._sums
         _fit(total, plan.model.address, _SOLUTION.address, result.address, details)
         fields = describe(plan, Result(*result.array.item()), details.tolist())
         return Fit(stream=None, omitted=0, skipped=self.skipped, age=None, queried=None, **fields)
@@ -123,6 +138,52 @@ class Summary:
     def __setstate__(self, state: dict[str, Any]) -> None:
         compile_entries()
         self.__dict__.update(state)
+
+    def _columns(self, x: Any, y: Any, weight: Any, time: Any) -> Columns:
+        if x is None and time is None:
+            raise BadRequest("a sample needs x, or time for a trend")
+        batch = make_batch("-", x, y, weight, NO_TIME if time is None else to_times(time))
+        batch = batch.with_inputs(self._adopt(batch.inputs))
+        times = NO_TIMES if time is None else batch.flat_times()
+        if isinstance(batch.x, np.ndarray) and batch.x.T.flags.c_contiguous:
+            batch = batch._replace(x=_by_column(batch.x))
+        x, y, weight = batch.flat_values()
+        if self._formula != _PLAIN:
+            variables = make_variables(batch.inputs, self._formula)
+            if time is None and any(map(uses_time, variables.codes)):
+                raise BadRequest("these terms need the time of each sample")
+            x, y = variables.derive(times, x, y)
+        return times, x, y, weight
+
+    def _learn(self, columns: Columns) -> None:
+        self.skipped += _add(self._sums, _TILES.address, *columns)
+
+    def _predictions(self, plan: Plan, columns: Columns) -> Floats:
+        addresses = plan.model.address, _SOLUTION.address, _TILES.address
+        return _walker()(self._sums, *addresses, columns)
+
+    def _plan(self, choices: Choices) -> Plan:
+        names = self._likely_inputs() if self._inputs is None else self._inputs
+        return make_plan(choices, make_variables(names, self._formula), self.degree)
+
+    def _mean_target(self) -> float:
+        """What the regressors predict while there is no fit. It is 0 before the first sample."""
+        total = _viewed(self._sums)
+        return float(sums.mean(total, sums.inputs_of(total.shape))) if total.count else 0.0
+
+    def _widen(self, inputs: Inputs) -> None:
+        """Append inputs that have been 0 in every sample. The summary must have no terms."""
+        wider = self._empty_sums(inputs)
+        if self._inputs is not None:
+            old, new = _viewed(self._sums), _viewed(wider)
+            wider[: sums.HEADER_WORDS - 1] = self._sums[: sums.HEADER_WORDS - 1]  # all but `shape`
+            for at, moved in enumerate([*range(len(self._inputs)), len(inputs)]):
+                sums.set_origin(new, moved, sums.origin(old, at))
+            places = [*range(sums.columns_of(old.shape) - 1), sums.columns_of(new.shape) - 1]
+            for i, row in enumerate(places):
+                for j, column in enumerate(places[: i + 1]):
+                    sums.set_product(new, row, column, sums.product(old, i, j))
+        self._sums, self._inputs = wider, inputs
 
     def _adopt(self, inputs: Inputs) -> Inputs:
         if self._inputs is None:
@@ -144,6 +205,29 @@ class Summary:
         empty = allocate(np.float64, sums.size_bytes(shape) // WORD).array
         _clear(empty, shape)
         return empty
+
+
+def checked_choices(call: str, options: Mapping[str, Any]) -> Choices:
+    given = to_request(call, SumsOptions, options)
+    return to_struct(given, Choices, given.pop("op"))
+
+
+@functools.cache
+def _walker() -> Callable[[Floats, int, int, int, Columns], Floats]:
+    """Importing it compiles it, which a summary that never walks must not wait for."""
+    from livefitd.stats.walk import predictions
+
+    return predictions
+
+
+def _viewed(words: Floats) -> Sums:
+    """The sums as kernels see them, for those that are rare enough to run uncompiled."""
+    view = Sums()
+    view.count, view.first, view.last, view.shape = (
+        words[: sums.HEADER_WORDS].view(np.int64).tolist()
+    )
+    view.cells = words[sums.HEADER_WORDS :]
+    return view
 
 
 def _by_column(columns: Floats) -> Floats:
