@@ -19,6 +19,8 @@ except ImportError as error:
         "livefitd.sklearn needs scikit-learn 1.7 or newer: pip install -U scikit-learn"
     ) from error
 
+_HARMLESS_CANCELLATION = 100
+
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Exact least squares, which `partial_fit` reaches in any batches and in constant memory.
@@ -48,7 +50,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Forget all samples, and learn these."""
-        vars(self).pop("summary_", None)
+        self.__dict__.pop("summary_", None)
         return self.partial_fit(X, y, sample_weight)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -68,19 +70,20 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.coef_ = np.array(
             [value or 0.0 for value in fit.coef.values()][-X.shape[1] * summary.degree :]
         )
-        flat = {"origin": np.zeros(X.shape[1]), "coef": [self.intercept_, *self.coef_]}
-        self._origin, self._centred = (np.array((fit.model or flat)[key]) for key in flat)
+        self._centred = fit.model if _cancels(fit) else None
         return self
 
     def predict(self, X: Any) -> Floats:
-        """From the centred form, which keeps its digits where the features are far from 0."""
         check_is_fitted(self)
-        offsets = validate_data(self, X, reset=False, dtype=np.float64) - self._origin
-        first, *higher = self._centred[1:].reshape(len(self._origin), -1).T
-        fitted: Floats = offsets @ first
-        for power, coef in enumerate(higher, 2):
-            fitted += offsets**power @ coef
-        fitted += self._centred[0]
+        X = validate_data(self, X, reset=False, dtype=np.float64)
+        level, coef = self.intercept_, self.coef_
+        if (model := self._centred) is not None:
+            X, level, coef = X - model["origin"], model["coef"][0], np.array(model["coef"][1:])
+        first, *higher = coef.reshape(X.shape[1], -1).T
+        fitted: Floats = X @ first
+        for power, factors in enumerate(higher, 2):
+            fitted += X**power @ factors
+        fitted += level
         return fitted
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -109,3 +112,11 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             summary = copy.copy(summary).merge(summary)
             fit = summary.fit(intercept=intercept, ridge=self.ridge, lasso=self.lasso)
         return fit
+
+
+def _cancels(fit: Fit) -> bool:
+    """Whether `coef_` would lose digits that the centred form, which is slower, keeps."""
+    if fit.model is None:
+        return False
+    level, *coef = np.abs(fit.model["coef"])
+    return fit.degree > 1 or np.abs(fit.model["origin"]) @ coef > _HARMLESS_CANCELLATION * level

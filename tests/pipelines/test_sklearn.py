@@ -56,10 +56,11 @@ def test_a_grid_search_over_a_pipeline():
     assert search.best_params_ == {"regressor__degree": 2, "regressor__ridge": 0}
 
 
-def test_a_cubic_in_unix_time():
+@pytest.mark.parametrize("degree", [1, 3])
+def test_unix_times_keep_their_digits(degree):
     x = T + np.arange(100.0)[:, None]
-    y = (x[:, 0] - T - 40) ** 3
-    assert Regressor(degree=3).fit(x, y).predict(x) == pytest.approx(y, abs=1e-9)
+    y = (x[:, 0] - T - 40) ** degree / 3
+    assert Regressor(degree=degree).fit(x, y).predict(x) == pytest.approx(y, abs=1e-9)
 
 
 def test_samples_that_determine_no_fit_still_give_one():

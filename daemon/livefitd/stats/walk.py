@@ -157,11 +157,13 @@ def _follow(
 ) -> int:
     """Predict the rows of one leg, and return how many they are."""
     _begin(leg, model, solution)
-    size = solution.parameters
+    size = 0  # no term needs correcting before a row is learnt
     for start in range(0, rows.size, LANES):
         some = part(rows, start, LANES)
+        for lane in range(some.size):
+            size = solution.parameters if weights[start + lane] > 0 else size
         _form_terms(leg, model, basis_of(solution), some)
-        _restate(leg, solution, some)
+        _restate(leg, solution, some, size)
         for lane in range(some.size):
             weight, change, squares, fits = weights[start + lane], 0.0, 0.0, True
             for term in range(size):
@@ -233,9 +235,10 @@ def _form_terms(leg: Leg, model: Model, basis: Sums, rows: Rows) -> None:
 
 
 @kernel
-def _restate(leg: Leg, solution: Solution, rows: Rows) -> None:
+def _restate(leg: Leg, solution: Solution, rows: Rows, size: int) -> None:
+    """Fill in `fitted`, `residual` and the first `size` rows of `left`."""
     zero, basis = lanes.spread(0.0), basis_of(solution)
-    for term in range(solution.parameters):
+    for term in range(size):
         left = _combined(leg, _term(leg, term), row_of(solution.inverse, term), term)
         lanes.store(address_of(leg.left) + term * LANES * WORD, left[0])
     height = lanes.spread(sums.origin(basis, sums.inputs_of(basis.shape))), zero
