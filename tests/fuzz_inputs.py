@@ -24,6 +24,11 @@ _ODD = [
     msgpack.Timestamp(T),
     msgpack.ExtType(1, b"x"),
 ]
+_FIT = {
+    **{"inputs": ["x"], "terms": ["x"], "degree": 1, "trend": False, "n_effective": 9.0},
+    **{"sigma": 1.0, "autocorrelation": 0.5, "errors": "blocks"},
+    "model": {"origin": [0.0], "coef": [1.0, 2.0], "factor": [1.0, 0.0] * 3, "codes": [["`x"]]},
+}
 _SPAN = {"start": T + 2, "end": T + 90}
 _REQUESTS = [
     {"op": "add", "stream": "a", "x": 1.0, "y": 2.0, "time": T, "reply": False},
@@ -95,6 +100,12 @@ _REQUESTS = [
         "shift": {"t": "1m"},
         "min_samples": 1,
     },
+    {"op": "score", "stream": "*", "baseline": [None, "2023-11-14T22:20:00Z"], "degree": 1},
+    {"op": "score", "stream": "a", "fit": _FIT, "last": 3},
+    {"op": "rolling", "stream": "t", "window": "1m", "every": "10s", "tz": "Europe/Berlin"},
+    {"op": "rolling", "stream": "a", "window": 3, "every": 1, "robust": True},
+    {"op": "rolling", "stream": "f", "every": "1s", **_SPAN},
+    {"op": "breaks", "stream": "t", "intercept": True, **_SPAN},
     {"op": "samples", "stream": "b", **_SPAN},
     {"op": "history", "stream": "t", **_SPAN},
     {"op": "delete", "stream": "a", **_SPAN},

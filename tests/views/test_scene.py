@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from livefit.results.units import Unit
 from livefitd.views.points import MOST_FETCHED_ROWS, fetch_evidence
 from livefitd.views.prospect import look_ahead
 from livefitd.views.scene import MOST_DRAWN_ROWS, compose
-from livefitd.views.slopes import part_fits
+from livefitd.views.slopes import slopes_over_time
 from livefitd.views.threshold import Threshold
 
 T = 1_700_000_000.123456
@@ -95,11 +96,11 @@ def test_a_trend_goes_on_as_its_forecast_and_not_as_its_line(client):
         assert np.array_equal([y, *band], [forecast.predict(x), *forecast.predict_interval(x)])
 
 
-def test_parts_cover_the_history_once_and_show_a_turn(client):
+def test_parts_reach_into_the_history_and_show_a_turn(client):
     seconds = np.arange(20_000) * 7.3
     client.add("s", y=abs(seconds - seconds.mean()), time=T + seconds)
     fit = client.fit("s")
-    parts = part_fits(client, "s", fit, fetch_evidence(client, "s", fit, False).edges)
-    assert sum(part.n for part in parts) == fit.n and len(parts) == 24
-    assert [parts[0].slope, parts[-1].slope] == pytest.approx([-1, 1])
+    [parts] = slopes_over_time(client, "s", fit, Unit())
+    assert len(parts["time"]) == 24 and parts["time"] == sorted(parts["time"])
+    assert [parts["slope"][0], parts["slope"][-1]] == pytest.approx([-1, 1])
     assert client.status()["refused"] == {}

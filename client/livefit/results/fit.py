@@ -111,6 +111,10 @@ class Fit(Frozen):
             ]
         return tuple(map(unwrapped, ends))
 
+    def screened(self, y: Any) -> Floats:
+        """Readings of y, with NaN for those that the stream's `missing` and `valid` would skip."""
+        return _screened(to_floats(y, "y"), (self.model or {}).get("y_rule"))
+
     def crossing(self, y: float) -> Crossing | None:
         """Where the line reaches `y`. None if it is flat, or if there is no line."""
         with np.errstate(all="ignore"):

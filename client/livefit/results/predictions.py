@@ -21,5 +21,5 @@ def add_predictions(samples: Table, fit: Fit) -> None:
         raise BadRequest(f"that fit needs the input {shown(absent[0])}, which the stream lacks")
     predicted = fit.predict(inputs)
     low, high = fit.predict_interval(inputs) or np.full((2, len(samples)), np.nan)
-    added = predicted, low, high, columns["y"] - predicted
+    added = predicted, low, high, fit.screened(columns["y"]) - predicted
     samples.columns = columns | dict(zip(_ADDED, added, strict=True))

@@ -51,7 +51,8 @@ class Score(Frozen):
     @property
     def changed(self) -> bool | None:
         """Whether the bias is beyond what noise and the fit's own error explain."""
-        return self.bias_interval and not self.bias_interval[0] <= 0 <= self.bias_interval[1]  # type: ignore[return-value]
+        ends = self.bias_interval
+        return None if ends is None else not ends[0] <= 0 <= ends[1]
 
     def __repr__(self) -> str:
         return "\n".join(map(printable, self._lines()))
@@ -72,7 +73,7 @@ class Score(Frozen):
             None: "the fit has no errors, so there is no range",
         }[self.changed]
         total = self._ranged(self.total, self.total_interval)
-        if self.target == "y" and self.expected and self.expected > abs(self.total):
+        if self.target == "y" and self.expected and self.expected > 2 * abs(self.total):
             total += (
                 f", {self.total / self.expected:+.1%} of the expected {height_text(self.expected)}"
             )

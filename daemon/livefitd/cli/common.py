@@ -33,8 +33,16 @@ class TimeType(click.ParamType):  # type: ignore[type-arg, unused-ignore]
             return value
 
 
-def _count_or_text(ctx: click.Context, param: click.Parameter, value: str | None) -> Any:
+def count_or_text(ctx: click.Context, param: click.Parameter, value: str | None) -> Any:
     return int(value) if value and value.isdecimal() else value
+
+
+def edge_pair(text: str) -> list[Any]:
+    """START..END, where the start may be left out."""
+    start, dots, end = text.partition("..")
+    if not dots or not end:
+        raise ValueError("it must be written START..END, such as 2026-01-01..2026-02-01")
+    return [TimeType().convert(edge.strip(), None, None) if edge else None for edge in (start, end)]
 
 
 def _checked_unit(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
@@ -59,7 +67,7 @@ edge_options = stacked(
 span_options = stacked(
     click.option(
         "--last",
-        callback=_count_or_text,
+        callback=count_or_text,
         metavar="SPAN",
         help="A count (100), a duration (15m), or `run`: since the last jump.",
     ),
@@ -67,6 +75,8 @@ span_options = stacked(
 )
 
 level_option = click.option("--level", default=0.95, help="Confidence level of the ranges [0.95].")
+
+against_option = click.option("--against", metavar="FIT.json", help="From `livefit fit --json`.")
 
 per_option = click.option(
     "--per",

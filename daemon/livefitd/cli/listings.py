@@ -7,7 +7,8 @@ import click
 from livefit import Client
 from livefit.results.display import cell, date_text, omitted_text, printable, span_text, table_text
 from livefit.values.times import time_text
-from livefitd.cli.common import json_option, report, span_options, with_client
+from livefitd.cli.common import against_option, json_option, report, span_options, with_client
+from livefitd.cli.fit_file import read_fit
 
 
 @click.command()
@@ -37,11 +38,12 @@ def streams(client: Client, pattern: str, as_json: bool) -> None:
 @click.command()
 @click.argument("stream")
 @span_options
+@against_option
 @json_option
 @with_client
-def samples(client: Client, stream: str, as_json: bool, **span: Any) -> None:
-    """Show the samples that a stream keeps as rows."""
-    table = client.samples(stream, partial=True, **span)
+def samples(client: Client, stream: str, against: str | None, as_json: bool, **span: Any) -> None:
+    """Show the samples that a stream keeps as rows, and with --against a fit's predictions."""
+    table = client.samples(stream, fit=read_fit(against) if against else None, partial=True, **span)
     rows, names = list(table), [name for name in table.columns if name not in ("time", "time_ns")]
     cells = ([time_text(row["time_ns"]), *(cell(row[name], 15) for name in names)] for row in rows)
     report(as_json, rows, lambda: table_text([["time", *names], *cells]))

@@ -16,7 +16,7 @@ from livefitd.cli.common import (
     with_client,
     with_threshold,
 )
-from livefitd.views.points import fetch_evidence
+from livefitd.views.points import fetch_evidence, span_of_fit
 from livefitd.views.prospect import look_ahead
 from livefitd.views.scene import compose
 from livefitd.views.threshold import Threshold, default_to_run
@@ -37,6 +37,7 @@ _SUFFIXES = (".png", ".svg", ".pdf")
 @fit_options
 @per_option
 @with_threshold
+@click.option("--breaks", is_flag=True, help="Draw when it changed, and each steady stretch.")
 @json_option
 @with_client
 def plot(
@@ -45,13 +46,17 @@ def plot(
     output: Path,
     per: str | None,
     threshold: Threshold | None,
+    breaks: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
     """Draw the samples of STREAM, its fit and residuals, and with --crossing its forecast."""
     if output.suffix.lower() not in _SUFFIXES:
         raise click.UsageError(f"the name of the output must end in {', '.join(_SUFFIXES)}")
+    if breaks and threshold:
+        raise click.UsageError("--breaks and --crossing are different plots; give one of them")
     try:
+        from livefitd.views.breaks_figure import save_breaks
         from livefitd.views.figure import save_figure
     except ModuleNotFoundError as error:
         raise click.ClickException(f"{error}; plots need the extra livefit[plot]") from None
@@ -62,6 +67,11 @@ def plot(
     if fit.n == 0:
         raise click.ClickException(f"{printable(stream)}: {headline(fit, Unit())}")
     evidence = fetch_evidence(client, stream, fit, isinstance(options["last"], int))
-    prospect, forecast = look_ahead(client, fit, threshold, options)
-    save_figure(output, fit, compose(fit, evidence, prospect, forecast), prospect, per)
+    if breaks and fit.model:
+        rows, options["last"] = client.breaks(stream, **options), None
+        stretches = [client.fit(stream, **options | span_of_fit(row)) for row in rows]
+        save_breaks(output, fit, stretches, evidence, per)
+    else:
+        prospect, forecast = look_ahead(client, fit, threshold, options)
+        save_figure(output, fit, compose(fit, evidence, prospect, forecast), prospect, per)
     report(as_json, {"file": str(output), "n": fit.n}, lambda: f"wrote {output}")

@@ -28,7 +28,8 @@ class Blueprint:
     shape: int
     header: Allocation
     """A `Stream` that holds only its settings."""
-    input_rules: tuple[ColumnRule, ...]
+    column_rules: tuple[ColumnRule, ...]
+    """For each input, and then for y."""
     rules: Allocation | None
     """Streams point into this, and keep it alive by holding their blueprint."""
 
@@ -57,7 +58,7 @@ def make_blueprint(inputs: Inputs, settings: Settings) -> Blueprint:
     fields["derivation"] = hash(repr(variables.content)) | 1 if variables.derives else 0
     for name in (*_COPIED, "half_life"):
         fields[name] = getattr(settings, name)
-    return Blueprint(inputs, settings, variables, shape, header, tuple(input_rules), rules)
+    return Blueprint(inputs, settings, variables, shape, header, (*input_rules, y_rule), rules)
 
 
 def _column_rules(inputs: Inputs, settings: Settings) -> list[ColumnRule]:

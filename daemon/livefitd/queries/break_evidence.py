@@ -89,9 +89,7 @@ def _noise(best: Partitions, series: Series) -> _Noise:
     ratio = freedom * np.log(unexplained[0] / unexplained)
     worst = (best.totals[0] - best.totals) / long_run(_LONGEST_MEMORY, _LONGEST_MEMORY)
     needed = _LIKELIHOOD_RATIO + _RATIO_PER_MEMORY * seen[0].clip(0, 1) ** 2
-    is_better = (ratio > needed * (breaks + 1) / 2) | (
-        worst > _BEYOND_ANY_MEMORY * breaks
-    )
+    is_better = (ratio > needed * (breaks + 1) / 2) | (worst > _BEYOND_ANY_MEMORY * breaks)
     usual = long_run(seen.clip(0, _LONGEST_MEMORY), memory.clip(max=_LONGEST_MEMORY))
     return _Noise(
         variance,

@@ -43,7 +43,7 @@ def route_for(blueprint: Blueprint, choices: Choices) -> Route:
         unruled = settings._replace(keep=limits.KEEP_ROWS, degree=degree, missing=(), valid=())
         on_rows = make_blueprint(held.inputs, unruled._replace(**wanted.formula._asdict()))
     summed = on_rows or blueprint
-    plan = make_plan(choices, summed.variables, summed.settings.degree, blueprint.input_rules)
+    plan = make_plan(choices, summed.variables, summed.settings.degree, blueprint.column_rules)
     return Route(plan, on_rows, tuple(needing))
 
 

@@ -89,7 +89,7 @@ def wanted_by(choices: Choices, held: Variables, degree: int) -> tuple[Variables
 def make_plan(
     choices: Choices, held: Variables, degree: int, rules: tuple[ColumnRule, ...] = ()
 ) -> Plan:
-    """Bind choices to sums of these variables and this degree. `rules` are the inputs'."""
+    """Bind choices to sums of these variables and this degree. `rules` end with y's."""
     method = _method(choices)
     wanted, used = wanted_by(choices, held, degree)
     if used > degree:
@@ -188,12 +188,15 @@ def _describe(
     if not is_plain:
         fields["terms"] = names
         model |= {"codes": list(map(list, codes)), "tz": variables.formula.tz}
+    by_input = zip(variables.inputs, rules, strict=False)
     limited = {
-        name: {
-            "missing": list(markers),
-            "valid": [each if math.isfinite(each) else None for each in ends],
-        }
-        for name, (markers, *ends) in zip(variables.inputs, rules, strict=False)
-        if name in inputs and ColumnRule(markers, *ends) != ColumnRule()
+        k: _rule_fields(rule) for k, rule in by_input if k in inputs and rule != ColumnRule()
     }
+    if rules and rules[-1] != ColumnRule():
+        model["y_rule"] = _rule_fields(rules[-1])
     return fields, model | ({"rules": limited} if limited else {})
+
+
+def _rule_fields(rule: ColumnRule) -> dict[str, Any]:
+    markers, *ends = rule
+    return {"missing": list(markers), "valid": [at if math.isfinite(at) else None for at in ends]}

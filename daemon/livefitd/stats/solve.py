@@ -173,19 +173,19 @@ def _factor(model: Model, solution: Solution) -> None:
             put(lower, j, share)
         put(pivots, i, pivot)
         if i < y:
-            kept = model.intercept if i == 0 else _adds_something(model, solution, i, diagonal)
+            kept = model.intercept if i == 0 else pivot[0] > least_pivot(model, solution, i)
             solution.kept[i] = kept
             solution.rank += solution.kept[i]
 
 
 @kernel
-def _adds_something(model: Model, solution: Solution, term: int, diagonal: float) -> bool:
-    """Whether what is left of a term exceeds what rounding, of inputs or of sums, could leave."""
-    pivot: float = get(address_of(solution.pivot), term)[0]
-    rounding = 0.0
+def least_pivot(model: Model, solution: Solution, term: int) -> float:
+    """What rounding, of inputs or of sums, could leave of a term. It is kept if more is left."""
+    column, rounding = solution.column[term], 0.0
     for k in range(term + 1 if model.ridge == 0 else 0):
         rounding += abs(get(row_of(solution.inverse, term), k)[0]) * solution.rounding[k]
-    return pivot > max(PIVOT_FLOOR * diagonal, _UNDERFLOW) and math.sqrt(pivot) > 4 * rounding
+    diagonal: float = sums.product(basis_of(solution), column, column)[0]
+    return max(PIVOT_FLOOR * diagonal, _UNDERFLOW, (4 * rounding) ** 2)
 
 
 @kernel

@@ -35,11 +35,11 @@ from livefitd.stats.dd import Pair
 from livefitd.stats.estimate import NO_VARIATION, Result, detail_rows, estimate, result_at
 from livefitd.stats.rows import Rows, column_of, part, rows_of, split_time
 from livefitd.stats.solve import (
-    PIVOT_FLOOR,
     Model,
     Solution,
     basis_of,
     get,
+    least_pivot,
     model_at,
     row_of,
     solution_at,
@@ -187,7 +187,7 @@ def _follow(
 def _begin(leg: Leg, model: Model, solution: Solution) -> None:
     size, leg.leverage = solution.parameters, _MOST_LEVERAGE
     for term in range(size):
-        pivot, least = get(address_of(solution.pivot), term)[0], _least_pivot(model, solution, term)
+        pivot, least = get(address_of(solution.pivot), term)[0], least_pivot(model, solution, term)
         leg.scale[term] = 1 / math.sqrt(pivot) if solution.kept[term] else 0.0
         leg.room[term] = math.inf
         if term and solution.kept[term]:
@@ -199,16 +199,6 @@ def _begin(leg: Leg, model: Model, solution: Solution) -> None:
             lanes.store(_covariance_row(leg, term) + at, lanes.spread(0.0))
         leg.covariance[term, term] = 1.0
     zero_words(address_of(leg.correction), _WIDTH)
-
-
-@kernel
-def _least_pivot(model: Model, solution: Solution, term: int) -> float:
-    """The pivot above which the solver keeps a term."""
-    column, rounding = solution.column[term], 0.0
-    for k in range(term + 1 if model.ridge == 0 else 0):
-        rounding += abs(get(row_of(solution.inverse, term), k)[0]) * solution.rounding[k]
-    diagonal: float = sums.product(basis_of(solution), column, column)[0]
-    return max(PIVOT_FLOOR * diagonal, 1e-290, (4 * rounding) ** 2)
 
 
 @kernel

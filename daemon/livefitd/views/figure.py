@@ -1,6 +1,8 @@
 """A scene as a matplotlib figure."""
 
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +37,25 @@ _STYLE: Any = {
 }
 
 
+@contextmanager
+def drawing(path: Path, name: str) -> Iterator[Figure]:
+    """A figure with a stream's name on top, which is saved at the end."""
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(9, 6), dpi=130, layout="constrained")
+        title = textwrap.fill(printable(name), 70)
+        figure.suptitle(title, x=0.01, ha="left", fontsize=13, fontweight="bold")
+        yield figure
+        figure.savefig(path)
+
+
+def as_dates(seconds: Any) -> Any:
+    return (np.asarray(seconds) * 1e6).astype("datetime64[us]")
+
+
 def save_figure(
     path: Path, fit: Fit, scene: Scene, prospect: Prospect | None, per: str | None
 ) -> None:
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(9, 6), dpi=130, layout="constrained")
+    with drawing(path, fit.stream or "") as figure:
         ratios = [3, 1] if scene.curve else [1]
         axes = figure.subplots(len(ratios), sharex=True, squeeze=False, height_ratios=ratios)[:, 0]
         _draw_marks(axes[0], scene, "y")
@@ -57,8 +73,6 @@ def save_figure(
         axes[0].set_ylabel(scene.y_label)
         axes[-1].set_xlabel(printable(scene.x_label))
         axes[0].set_title(_caption(fit, prospect, per), loc="left", fontsize=9)
-        name = textwrap.fill(printable(fit.stream or ""), 70)
-        figure.suptitle(name, x=0.01, ha="left", fontsize=13, fontweight="bold")
         handles, labels = axes[0].get_legend_handles_labels()
         figure.legend(
             handles,
@@ -67,7 +81,6 @@ def save_figure(
             ncols=3 if 4 < len(labels) < 7 else 4,
             frameon=False,
         )
-        figure.savefig(path)
 
 
 def _caption(fit: Fit, prospect: Prospect | None, per: str | None) -> str:
@@ -85,7 +98,7 @@ def _caption(fit: Fit, prospect: Prospect | None, per: str | None) -> str:
 
 
 def _placed(scene: Scene, x: Any) -> Any:
-    return (np.asarray(x) * 1e6).astype("datetime64[us]") if scene.x_is_time else x
+    return as_dates(x) if scene.x_is_time else x
 
 
 def _draw_marks(axes: Axes, scene: Scene, height: str) -> None:

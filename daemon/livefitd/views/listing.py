@@ -1,4 +1,4 @@
-"""The cells of tables with a row for each stream, under a heading."""
+"""The cells of tables with a row for each stream or stretch, under a heading."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,8 +21,6 @@ def as_rows(columns: Columns) -> list[Sequence[str]]:
 
 def fit_columns(rows: list[dict[str, Any]], per: str | None, level: float | None) -> Columns:
     """For the rows of `fits`."""
-    of_time = row_unit_for(rows, per)
-    sloped = [(row, slope_unit(is_timed(row), of_time)) for row in rows]
     columns = {
         "stream": [row["stream"] for row in rows],
         "status": [row["status"] for row in rows],
@@ -30,11 +28,7 @@ def fit_columns(rows: list[dict[str, Any]], per: str | None, level: float | None
     }
     if any(row["omitted"] for row in rows):
         columns["omitted"] = [cell(row["omitted"]) for row in rows]
-    several = _term_columns(sloped)
-    if not several or any(row["slope"] is not None for row in rows):
-        columns["slope"] = [unit.text(row["slope"]) for row, unit in sloped]
-        columns["±"] = [cell(u.scaled(half_width(row["low"], row["high"])), 2) for row, u in sloped]
-    columns |= several
+    columns |= _slope_columns(rows, per)
     ages = {"age": [span_text(row["age"]) for row in rows]}
     if level is not None:
         return columns | ages | prospect_columns([Prospect.of_row(row, level) for row in rows])
@@ -43,6 +37,46 @@ def fit_columns(rows: list[dict[str, Any]], per: str | None, level: float | None
     if not all(map(is_timed, rows)):
         columns["intercept"] = [cell(None if is_timed(row) else row["intercept"]) for row in rows]
     return columns | {"R²": [cell(row["r2"], 4) for row in rows]} | ages
+
+
+def stretch_columns(rows: list[dict[str, Any]], per: str | None) -> Columns:
+    """For the rows of `rolling` and `breaks`."""
+    columns = {name: [date_text(row[name]) for row in rows] for name in ("start", "end")}
+    columns |= {"n": [cell(row["n"]) for row in rows]} | _slope_columns(rows, per)
+    if rows[0]["trend"]:
+        columns["level"] = [height_text(_final_level(row)) for row in rows]
+    elif not is_timed(rows[0]):
+        columns["intercept"] = [cell(row["intercept"]) for row in rows]
+    return columns | {"sigma": [cell(row["sigma"], 4) for row in rows]}
+
+
+def score_columns(rows: list[dict[str, Any]]) -> Columns:
+    def verdict(row: dict[str, Any]) -> str:
+        if row["bias_low"] is None:
+            return "no range" if row["status"] == "ok" else str(row["status"]).replace("_", " ")
+        where = "above" if row["bias_low"] > 0 else "below" if row["bias_high"] < 0 else "agrees"
+        return where if row["target"] == "y" else f"{where}, in {row['target']}"
+
+    return {
+        "stream": [row["stream"] for row in rows],
+        "n": [cell(row["n"]) for row in rows],
+        "bias": [height_text(row["bias"], 4) for row in rows],
+        "±": [cell(half_width(row["bias_low"], row["bias_high"]), 2) for row in rows],
+        "total": [height_text(row["total"], 4) for row in rows],
+        "rmse": [cell(row["rmse"], 4) for row in rows],
+        "verdict": list(map(verdict, rows)),
+    }
+
+
+def _slope_columns(rows: list[dict[str, Any]], per: str | None) -> Columns:
+    of_time = row_unit_for(rows, per)
+    sloped = [(row, slope_unit(is_timed(row), of_time)) for row in rows]
+    several = _term_columns(sloped)
+    if several and all(row.get("slope") is None for row in rows):
+        return several
+    reaches = (unit.scaled(half_width(row.get("low"), row.get("high"))) for row, unit in sloped)
+    slopes = [unit.text(row.get("slope")) for row, unit in sloped]
+    return {"slope": slopes, "±": [cell(reach, 2) for reach in reaches], **several}
 
 
 def coefficients_in(row: dict[str, Any]) -> dict[str, float]:
@@ -97,6 +131,6 @@ def _range_cells(prospect: Prospect) -> list[str]:
 
 
 def _final_level(row: dict[str, Any]) -> float | None:
-    if not row["trend"] or row["slope"] is None:
+    if not row["trend"] or row.get("slope") is None:
         return None
     return float((row["intercept"] or 0) + row["slope"] * row["end"])

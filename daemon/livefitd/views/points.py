@@ -7,6 +7,7 @@ import numpy as np
 
 from livefit import Client, Fit, Refused, Table, UnknownStream
 from livefit.errors import shown
+from livefit.results.coefficients import Fields
 from livefit.terms.evaluation import SCALES
 from livefit.values.floats import Floats
 
@@ -36,18 +37,21 @@ class Points(NamedTuple):
 class Evidence(NamedTuple):
     rows: Points
     means: Points
-    edges: Floats
-    """Ascending times at which the span can be cut without splitting a bucket."""
+
+
+def span_of_fit(fit: Fields) -> dict[str, Any]:
+    """The span that holds the samples of a fit, or of a row of fits."""
+    return {"start": fit["start"] - SLACK_SECONDS, "end": fit["end"] + SLACK_SECONDS}
 
 
 def fetch_evidence(client: Client, stream: str, fit: Fit, only_rows: bool) -> Evidence:
     """`only_rows` is for a span that is a count: a bucket may share its time, but not be in it."""
     if fit.start is None or fit.end is None:
         none = Points(np.empty(0), np.empty((0, len(fit.inputs))), np.empty(0), np.empty(0))
-        return Evidence(none, none, np.empty(0))
+        return Evidence(none, none)
     if (held := next(iter(client.streams(stream)), None)) is None:
         raise UnknownStream(f"the stream {shown(stream)} was dropped")
-    start, end = fit.start - SLACK_SECONDS, fit.end + SLACK_SECONDS
+    start, end = span_of_fit(vars(fit)).values()
     buckets = client.history(stream, start=start, end=start if only_rows else end)
     count = fit.n - int(buckets["n"].sum())
     if held["rows"] <= MOST_FETCHED_ROWS or (count <= MOST_FETCHED_ROWS and not only_rows):
@@ -61,8 +65,7 @@ def fetch_evidence(client: Client, stream: str, fit: Fit, only_rows: bool) -> Ev
     inputs = [] if held["trend"] else held["inputs"]
     places = [1 + inputs.index(name) if name in inputs else 0 for name in fit.inputs]
     rows = _defined(fit, _points(table, places)).take(slice(-fit.n, None))
-    edges = np.concatenate([buckets["start"], rows.time]) - SLACK_SECONDS
-    return Evidence(rows, _points(buckets, places), edges)
+    return Evidence(rows, _points(buckets, places))
 
 
 def _defined(fit: Fit, rows: Points) -> Points:

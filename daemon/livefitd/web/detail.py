@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from livefit import Client, Fit
-from livefit.results.coefficients import codes_of, is_wave, names_of
 from livefit.results.display import cell, date_text, printable, span_text
 from livefit.results.printouts import sigma_text, terms, unset_text
 from livefit.results.units import Unit
-from livefit.terms.grammar import TIME
 from livefitd.views.points import fetch_evidence
 from livefitd.views.prospect import Prospect, level_text, look_ahead
 from livefitd.views.scene import compose
-from livefitd.views.slopes import part_fits
+from livefitd.views.slopes import slopes_over_time
 from livefitd.views.threshold import default_to_run
 from livefitd.views.wording import (
     fitting_unit,
@@ -23,7 +21,6 @@ from livefitd.views.wording import (
     has_time_term,
     headline,
     slope_reach,
-    slope_unit,
 )
 from livefitd.web.query import Query, span_of, threshold_of
 
@@ -64,7 +61,7 @@ def stream_detail(client: Client, query: Query) -> dict[str, Any]:
         return detail
     evidence = fetch_evidence(client, stream, fit, isinstance(span.get("last"), int))
     scene = _plain(vars(compose(fit, evidence, prospect, forecast)))
-    slopes = _slopes(part_fits(client, stream, fit, evidence.edges), unit)
+    slopes = slopes_over_time(client, stream, fit, unit)
     level = threshold.level if threshold else None
     return detail | {"charts": {**scene, "level": level, "slopes": slopes}}
 
@@ -114,27 +111,6 @@ def _notes(fit: Fit) -> str:
         fit.status == "collinear" and "Terms with no estimate repeat what others say.",
     ]
     return " ".join(note for note in notes if isinstance(note, str))
-
-
-def _slopes(parts: list[Fit], of_time: Unit) -> list[dict[str, Any]]:
-    """For each term but a cycle's: its coefficient, with its range, in each part of the span."""
-    slopes = []
-    first = vars(parts[0]) if parts else None
-    for term, code in zip(names_of(first), codes_of(first), strict=True) if first else ():
-        if is_wave(code):
-            continue
-        unit = slope_unit(code == TIME, of_time)
-        bounds = [part.interval[term] or (None, None) for part in parts]
-        slopes.append(
-            {
-                "input": term,
-                "label": f"slope{unit.suffix}",
-                "time": [((part.start or 0) + (part.end or 0)) / 2 for part in parts],
-                "slope": [unit.scaled(part.coef[term]) for part in parts],
-                "band": [list(map(unit.scaled, side)) for side in zip(*bounds, strict=True)],
-            }
-        )
-    return slopes
 
 
 def _plain(value: Any) -> Any:

@@ -76,7 +76,7 @@ class Predictor:
         times, time_faults = self._times(samples)
         # A retained message is a reading like any other, unless its age matters.
         damage = None if rows.faults is None else rows.faults * (rows.faults != Fault.RETAINED)
-        results, faults = np.full((3, size), np.nan), np.zeros(size, np.uint8)
+        results, faults = np.full((4, size), np.nan), np.zeros(size, np.uint8)
         for stream, part in _groups(samples, mapping):
             fit = self._fits.get(stream)
             inputs = {name: self._columns.get(name, "") for name in numbers_of(fit)} if fit else {}
@@ -90,18 +90,18 @@ class Predictor:
             with np.errstate(all="ignore"):
                 results[0, part] = fit.predict(x)
                 results[1, part], results[2, part] = fit.predict_interval(x) or (np.nan, np.nan)
+                if mapping.y:
+                    results[3, part] = fit.screened(values[mapping.y[0]][part]) - results[0, part]
             cause = first_faults(*(None if each is None else each[part] for each in causes))
             undefined = ~np.isfinite(results[0, part]) * np.uint8(Fault.UNDEFINED)
             faults[part] = undefined if cause is None else np.where(cause, cause, undefined)
         if (failed := first_faults(damage, faults)) is not None:
             results[:, failed != 0] = np.nan
         _count(tally, samples, failed, mapping)
-        added = dict(zip(("predicted", "low", "high"), results, strict=True))
-        if mapping.y:
-            added["residual"] = values[mapping.y[0]] - results[0]
+        names = ("predicted", "low", "high", *["residual"] * bool(mapping.y))
         return {
             name: pl.Series(each).set(pl.Series(~np.isfinite(each)), None)
-            for name, each in added.items()
+            for name, each in zip(names, results, strict=False)
         }
 
     def _times(self, samples: Samples) -> tuple[Any, Faults]:
