@@ -21,6 +21,7 @@ USUAL = [
     "terms",
     "walk",
     "forecasts",
+    "changes",
     "frames",
     "feed_csv",
     "predict",
