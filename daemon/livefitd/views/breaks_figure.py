@@ -17,6 +17,7 @@ _COLOURS = ("#2563b8", "#d9480f", "#0b8a7d", "#7c3aed", "#a16207")
 _INK = "#1f2933"
 _NAMED_STRETCHES = 5
 _CURVE_POINTS = 200
+_FEWEST_DRAWN = 100
 
 
 def save_breaks(
@@ -31,9 +32,9 @@ def save_breaks(
         over_time, *below = figure.subplots(1 + has_curves, squeeze=False)[:, 0]
         for at, (fit, colour) in enumerate(zip(stretches, cycle(_COLOURS))):
             start, end = span_of_fit(vars(fit)).values()
-            share = max(MOST_DRAWN_ROWS * fit.n // whole.n, _CURVE_POINTS)
-            for points, face in zip(evidence, (colour, "none"), strict=True):
-                points = points.take((start <= points.time) & (points.time < end))
+            for held, face in zip(evidence, (colour, "none"), strict=True):
+                points = held.take((start <= held.time) & (held.time < end))
+                share = max(MOST_DRAWN_ROWS * len(points.y) // max(len(held.y), 1), _FEWEST_DRAWN)
                 y = points.y - (0 if is_trend else reference.predict(points.named(whole)))
                 chosen = thinned(np.nan_to_num(y), share)
                 style = {"color": colour, "markerfacecolor": face, "markersize": 2.5, "alpha": 0.5}
@@ -53,6 +54,7 @@ def save_breaks(
                     below[0], fit, evidence.rows if len(evidence.rows.y) else evidence.means, colour
                 )
         found = counted(len(stretches) - 1, "break") if stretches[1:] else "no break"
+        found += "; rings are the means of older samples" * bool(len(evidence.means.y))
         over_time.set_title(found, loc="left", fontsize=9)
         over_time.set(xlabel="time (UTC)", ylabel="y" if is_trend else "y less the first fit")
         for axes in below:
