@@ -152,6 +152,7 @@ class AsyncClient(Calls):
 
     breaks = _awaited(Calls._breaks)
     changes = _awaited(Calls._changes)
+    check = _awaited(Calls._check)
     close = _awaited(Calls._close)
     configure = _awaited(Calls._configure)
     connect = _awaited(Calls._connect)

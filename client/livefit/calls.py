@@ -16,6 +16,7 @@ from livefit.delivery.ledger import Receipt
 from livefit.delivery.outbox import Outbox
 from livefit.delivery.wall_clock import check_span
 from livefit.errors import BadRequest, shown
+from livefit.results.checks import CheckOptions
 from livefit.results.fit import Fit
 from livefit.results.forecast import Forecast
 from livefit.results.outlook import Side
@@ -236,6 +237,10 @@ class Calls:
     def _breaks(self, stream: str, **options: Unpack[FitOptions]) -> Steps[Table]:
         """The fit of each steady stretch. Each `start` but the first is when something changed."""
         return self._table(_checked("breaks", FitOptions, options, stream=stream))
+
+    def _check(self, pattern: str = "*", **options: Unpack[CheckOptions]) -> Steps[Table]:
+        """Each stream's state under its limits, and the reason, worst first."""
+        return self._table(_checked("check", CheckOptions, options, pattern=pattern))
 
     def _samples(
         self,

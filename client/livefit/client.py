@@ -93,6 +93,7 @@ class Client(Calls):
 
     breaks = _blocking(Calls._breaks)
     changes = _blocking(Calls._changes)
+    check = _blocking(Calls._check)
     close = _blocking(Calls._close)
     configure = _blocking(Calls._configure)
     connect = _blocking(Calls._connect)

@@ -27,6 +27,10 @@ def height_text(y: float | None, digits: int = 6) -> str:
     return cell(y, max(digits, whole) if whole <= 15 else digits)
 
 
+def with_unit(text: str, unit: str | None) -> str:
+    return f"{text} {unit}" if unit else text
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

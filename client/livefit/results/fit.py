@@ -77,6 +77,8 @@ class Fit(Frozen):
     """From a quantile fit: the share of the samples that lie below it."""
     autocorrelation: float | None = None
     """The correlation of each residual with the next, among the kept rows."""
+    unit: str | None = None
+    """Of y, if the stream has that setting."""
 
     def predict(self, x: Any) -> Any:
         """The fitted y: a float for one point, an array for many, None if there is no fit."""

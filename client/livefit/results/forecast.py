@@ -42,6 +42,8 @@ class Forecast(Frozen):
     """The forecast's "now": the end of the span if one was given, or the daemon's clock."""
     model: dict[str, Any] | None
     """The paths that predictions use; see docs/protocol.md."""
+    unit: str | None = None
+    """Of y, if the stream has that setting."""
 
     @property
     def age(self) -> float | None:

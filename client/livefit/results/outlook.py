@@ -43,8 +43,8 @@ class Verdicts(NamedTuple):
     remaining: Floats
 
 
-def judge(outlook: Outlook, y: float, side: Side | None, now: Any) -> Verdicts:
-    """What is undetermined is NaN."""
+def judge(outlook: Outlook, y: Any, side: Side | None, now: Any) -> Verdicts:
+    """`y` is one level, or one for each stream. What is undetermined is NaN."""
     toward = np.sign(y - outlook.reading)
     soonest, wait, latest = _waits(outlook, y, toward).T
     heads_there = ~np.isnan(wait)
@@ -81,9 +81,9 @@ def cycle_at(outlook: Outlook, ahead: Floats) -> Floats:
     return offsets.reshape(ahead.shape)
 
 
-def _waits(outlook: Outlook, y: float, toward: Floats) -> Floats:
+def _waits(outlook: Outlook, y: Any, toward: Floats) -> Floats:
     """Seconds until the fast, middle and slow path first get to y."""
-    gaps = (y - outlook.paths) * toward[:, None, None]
+    gaps = (np.reshape(y, (-1, 1, 1)) - outlook.paths) * toward[:, None, None]
     gaps[toward > 0] = gaps[toward > 0, ::-1]
     # A cycle gets there at its next extreme after the path has come within that extreme of y.
     cycles = np.flatnonzero(outlook.period > 0)

@@ -40,6 +40,8 @@ class Score(Frozen):
     """The same sum of the predictions."""
     target: str
     level: float
+    unit: str | None = None
+    """Of y, if the stream has that setting."""
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Self:

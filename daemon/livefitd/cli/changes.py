@@ -11,7 +11,7 @@ from livefit import Client
 from livefit.delivery.adding import ABSENT
 from livefit.results.display import counted
 from livefitd.cli.common import TimeType, edge_options, json_option, report, with_client
-from livefitd.cli.settings import UNSET, number, setting_options, settings_from
+from livefitd.cli.settings import UNSET, limit_options, number, setting_options, settings_from
 
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 
@@ -51,6 +51,8 @@ def add(
 @click.argument("pattern")
 @setting_options
 @click.option("--tz", metavar="ZONE", help="The zone of `weekend` [UTC].")
+@limit_options
+@click.option("--unit", metavar="TEXT", help="Shown with values, such as kWh.")
 @click.option("--force", is_flag=True, help="Even if it discards detail.")
 @json_option
 @with_client

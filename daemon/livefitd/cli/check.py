@@ -10,7 +10,6 @@ import click
 
 import livefit
 from livefit.errors import shown
-from livefit.values.times import SECOND, to_duration
 from livefitd.cli.common import (
     Command,
     fit_options,
@@ -21,8 +20,9 @@ from livefitd.cli.common import (
     with_client,
     with_threshold,
 )
-from livefitd.views.threshold import Threshold, default_to_run, fits_against
-from livefitd.views.verdict import Finding, Limits, Range, Rules, State, report_text, status_line
+from livefitd.cli.settings import LIMIT_FLAGS, limit_options, settings_from
+from livefitd.views.threshold import Threshold, default_to_run
+from livefitd.views.verdict import State, report_fields, report_text, status_line
 
 
 @contextmanager
@@ -49,12 +49,16 @@ class _Plugin(click.Command):
             return super().invoke(ctx)
 
 
-def _at_most(text: str) -> Range:
-    return Range(high=to_duration(text, "it") / SECOND)
-
-
-def _at_least(text: str) -> Range:
-    return Range(low=to_duration(text, "it") / SECOND)
+def _range(text: str) -> list[Any]:
+    """LOW:HIGH, LOW:, ~:HIGH or :HIGH, or HIGH for 0:HIGH; "@" in front inverts it."""
+    low, colon, high = text.removeprefix("@").rpartition(":")
+    bounds = (
+        0.0 if not colon else -math.inf if low in ("", "~") else float(low),
+        math.inf if colon and not high else float(high),
+    )
+    if not bounds[0] <= bounds[1]:
+        raise ValueError("its low end is above its high end")
+    return [*bounds, text.startswith("@")]
 
 
 def _limit_options(
@@ -69,11 +73,11 @@ def _limit_options(
 # Monitors commonly kill a plugin after 10 seconds.
 @click.command(cls=_Plugin, context_settings={"default_map": {"timeout": 5}})
 @click.argument("pattern")
-@_limit_options("slope", Range.parse, "LOW:HIGH", "the slope is outside this range")
-@per_option
+@limit_options
 @with_threshold
-@_limit_options("within", _at_least, "DURATION", "a trend reaches Y sooner than this")
-@_limit_options("age", _at_most, "DURATION", "the newest sample is older than this")
+@_limit_options("age", str, "DURATION", "the newest sample is older than this")
+@_limit_options("slope", _range, "LOW:HIGH", "the slope, or that of --input, is outside this range")
+@per_option
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing if all is well, for cron.")
 @fit_options
 @json_option
@@ -81,36 +85,30 @@ def _limit_options(
 def check(
     client: livefit.Client,
     pattern: str,
-    per: str | None,
     threshold: Threshold | None,
+    crit_age: str | None,
     quiet: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Judge the streams that match PATTERN, for a monitor.
+    """Judge the streams that match PATTERN by their stored limits, which flags outrank.
 
     Exits with 0 for OK, 1 for WARNING, 2 for CRITICAL and 3 for UNKNOWN.
     """
-    slope, left, age = (
-        Limits(options.pop(f"warn_{name}"), options.pop(f"crit_{name}"))
-        for name in ("slope", "within", "age")
-    )
-    if any(left) != (threshold is not None):
-        raise click.UsageError("a forecast needs --crossing, and --warn-within or --crit-within")
-    if not any(slope + left + age):
-        raise click.UsageError("give a limit, such as --crit-age 10m; see `livefit check --help`")
+    options |= settings_from({name: options.pop(name) for name in LIMIT_FLAGS})
+    options["stale"] = crit_age or options.get("stale")
     if threshold:
-        options = default_to_run(options) | {"sort": "crossing"}
-    fits = fits_against(client, pattern, threshold, **options)
-    if not (findings := Rules(slope, left, age, per, threshold).judge(fits)):
+        options = default_to_run(options) | {"crossing": threshold.level, "side": threshold.side}
+    if not len(table := client.check(pattern, **options)):
         raise click.ClickException(f"no stream matches {shown(pattern)}")
-    state = findings[0].state
+    if not table["limited"].any():
+        raise click.UsageError(
+            "give a limit, such as --stale 10m, or store one with `livefit configure`"
+        )
+    state = State[table["state"][0].upper()]
     if state or not quiet:
-        result = {"state": state.name, "streams": list(map(_plain, findings)) if as_json else []}
-        report(as_json, result, lambda: report_text(findings))
+        has_age = bool(options["stale"] or options["warn_age"])
+        report(
+            as_json, report_fields(table) if as_json else None, lambda: report_text(table, has_age)
+        )
     sys.exit(state.value)
-
-
-def _plain(finding: Finding) -> dict[str, Any]:
-    values = {name: None if value == math.inf else value for name, value in finding.values.items()}
-    return {"stream": finding.stream, "state": finding.state.name, "text": finding.text, **values}

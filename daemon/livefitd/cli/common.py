@@ -41,7 +41,7 @@ def edge_pair(text: str) -> list[Any]:
     """START..END, where the start may be left out."""
     start, dots, end = text.partition("..")
     if not dots or not end:
-        raise ValueError("it must be written START..END, such as 2026-01-01..2026-02-01")
+        raise click.BadParameter("it must be written START..END, such as 2026-01-01..2026-02-01")
     return [TimeType().convert(edge.strip(), None, None) if edge else None for edge in (start, end)]
 
 

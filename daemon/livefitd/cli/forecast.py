@@ -10,6 +10,7 @@ from livefit import Client, Forecast, UnknownStream
 from livefit.results.display import date_text, height_text, percent_text, table_text
 from livefit.results.outlook import STATES
 from livefit.results.printouts import forecast_text
+from livefit.results.prospect import Prospect
 from livefit.results.units import unit_per
 from livefit.values.times import MISSING, SECOND, to_duration, to_time
 from livefitd.cli.common import (
@@ -23,7 +24,6 @@ from livefitd.cli.common import (
     with_threshold,
 )
 from livefitd.views.listing import as_rows, forecast_columns, prospect_columns
-from livefitd.views.prospect import Prospect
 from livefitd.views.threshold import Threshold
 
 
@@ -62,7 +62,9 @@ def forecast(
 
     def answer(name: str) -> Answer:
         found = client.forecast(name, **options)
-        prospect = Prospect.of_forecast(found, threshold) if threshold else None
+        prospect = (
+            Prospect.of_forecast(found, threshold.level, threshold.side) if threshold else None
+        )
         return Answer(found, prospect, None if at is None else _predict(found, at))
 
     if "*" not in stream:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from livefitd.cli.common import stacked, terms_option
+from livefitd.cli.common import edge_pair, stacked, terms_option
 from livefitd.stats.rules import ALL_COLUMNS, parse_missing, parse_valid
 
 UNSET = "none"
@@ -23,6 +23,21 @@ setting_options = stacked(
     click.option("--valid", multiple=True, metavar="COL=LOW:HIGH", help="Skip samples outside."),
 )
 """All but --tz, to which each command gives its own meaning."""
+
+limit_options = stacked(
+    click.option("--floor", metavar="Y", help="Falling to this level is critical."),
+    click.option("--ceiling", metavar="Y", help="Rising to this level is critical."),
+    click.option("--warn-within", metavar="DURATION", help="Warn if it gets there this soon."),
+    click.option("--crit-within", metavar="DURATION", help="The same, but critical."),
+    click.option("--stale", metavar="DURATION", help="No sample for so long is critical."),
+    click.option("--baseline", metavar="START..END", help="Warn if it leaves this span's fit."),
+    click.option("--recent", metavar="DURATION", help="What to compare with that fit [1h]."),
+    click.option("--tolerance", metavar="Y", help="The bias that is fine [what noise explains]."),
+)
+LIMIT_FLAGS = (
+    *("floor", "ceiling", "warn_within", "crit_within"),
+    *("stale", "baseline", "recent", "tolerance"),
+)
 
 
 def number(text: str) -> float:
@@ -46,14 +61,20 @@ def _missing(flags: tuple[str, ...]) -> list[float] | dict[str, list[float]]:
 
 _PARSERS: Any = {
     **{"keep": _whole, "degree": _whole, "terms": list},
-    **{"missing": _missing, "valid": parse_valid},
+    **{"missing": _missing, "valid": parse_valid, "baseline": edge_pair},
+    **dict.fromkeys(("floor", "ceiling", "tolerance"), number),
 }
 
 
 def settings_from(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, as `Client.configure` takes them."""
-    return {
-        name: None if value in (UNSET, (UNSET,)) else _PARSERS.get(name, str)(value)
-        for name, value in flags.items()
-        if value
-    }
+    settings = {}
+    for name, value in flags.items():
+        try:
+            if value:
+                is_unset = value in (UNSET, (UNSET,))
+                settings[name] = None if is_unset else _PARSERS.get(name, str)(value)
+        except click.BadParameter as error:
+            error.param_hint = error.param_hint or f"--{name.replace('_', '-')}"
+            raise
+    return settings

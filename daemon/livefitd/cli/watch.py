@@ -14,10 +14,11 @@ import click
 from livefit import Client, Fit, Refused, Timeout, UnknownStream
 from livefit.results.coefficients import time_slope
 from livefit.results.display import printable
+from livefit.results.prospect import Prospect
 from livefit.results.units import unit_per
 from livefit.values.times import SECOND, to_duration
 from livefitd.cli.common import fit_options, json_option, per_option, with_client, with_threshold
-from livefitd.views.prospect import Prospect, prospects_of
+from livefitd.views.prospect import prospects_of
 from livefitd.views.stopping import until_stopped
 from livefitd.views.threshold import Threshold, default_to_run, fits_against
 

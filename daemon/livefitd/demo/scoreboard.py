@@ -5,9 +5,9 @@ from rich.text import Text
 
 from livefit import Fit, Forecast
 from livefit.results.display import cell, span_text
+from livefit.results.prospect import Prospect
 from livefit.results.units import unit_per
 from livefitd.demo.simulation import PROBE, SENSORS, TANK
-from livefitd.views.prospect import Prospect
 from livefitd.views.terminal import terminal_table
 from livefitd.views.threshold import Threshold
 from livefitd.views.wording import slope_reach, slope_unit
@@ -25,7 +25,9 @@ def scoreboard(elapsed: float, fits: list[Fit], tank: Forecast | None, width: in
             rows.append([sensor.stream, f"{fit.n:5,}", *figures, *truth])
     if tank:
         truly = span_text(float(TANK.level(elapsed)) / -TANK.slope)
-        words = Prospect.of_forecast(tank, Threshold(0, "falling")).words()
+        words = Prospect.of_forecast(
+            tank, Threshold(0, "falling").level, Threshold(0, "falling").side
+        ).words()
         notes.append(f"Tank empty: {words.answer} (truly in {truly}); {words.remark}")
     if (probe := by_name.get(PROBE.stream)) and probe.slope is not None:
         notes.append(

@@ -42,6 +42,8 @@ def fit_one(
     if found.refusal:
         raise refusal(registry, slot, span, found, needing)
     fields = fit_fields(name, plan, found, result, details, now)
+    if unit := registry.patterns.limits(name).unit:
+        fields["unit"] = unit
     return fields | {"outliers": outliers} if outliers and fields["model"] else fields
 
 

@@ -15,7 +15,7 @@ from livefitd.engine.face import Fitted
 from livefitd.engine.spans import Span
 from livefitd.queries.columns import FIGURES, Labelled, WireColumn, critical_of, fit_figures
 from livefitd.queries.fit import fit_by_kind
-from livefitd.queries.forecast import forecast_columns
+from livefitd.queries.forecast import project, verdict_columns
 from livefitd.stats.choices import ERRORS, Choices, Plan
 from livefitd.stats.estimate import (
     CENTRED,
@@ -79,8 +79,9 @@ def fit_columns(
         found = _columns_of(plan, fitted, level, now)
         is_trend = not registry.engine.blueprints[int(matches.slots[first])].inputs
         if level is not None and (plan.trend or is_trend):
-            slots = matches.slots[positions]
-            found |= forecast_columns(registry.engine, slots, span, choices.level, level, side, now)
+            _, made = project(registry.engine, matches.slots[positions], span, choices.level)
+            found |= verdict_columns(made, span, level, side, now)
+            del found["silence"]
         for name, values in found.items():
             if name not in columns and len(columns) < len(blanks) + _MOST_TERM_COLUMNS:
                 columns[name] = np.full(count, np.nan)

@@ -21,7 +21,7 @@ def forecast_one(
     registry: Registry, name: str, span: Span, level: float, now: int
 ) -> dict[str, Any]:
     slot = registry.find(name)
-    selections, projections = registry.engine.forecast(slot_array([slot]), span, _z(level))
+    selections, projections = project(registry.engine, slot_array([slot]), span, level)
     if (found := Selection(*selections.item())).refusal == PAST_KEEP:
         raise refusal(registry, slot, span, found)
     made = dict(zip(projections.dtype.names or (), projections.item(), strict=True))
@@ -49,26 +49,31 @@ def forecast_one(
         "level": level,
         "queried": queried,
         **fields,
+        "unit": registry.patterns.limits(name).unit,
     }
 
 
-def forecast_columns(
-    engine: Engine, slots: Slots, span: Span, level: float, y: float, side: Side | None, now: int
+def project(
+    engine: Engine, slots: Slots, span: Span, level: float
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A `Selection` and a `Projection` for each stream, with a range at this confidence."""
+    return engine.forecast(slots, span, -NormalDist().inv_cdf((1 - level) / 2))
+
+
+def verdict_columns(
+    made: NDArray[Any], span: Span, y: Any, side: Side | None, now: int
 ) -> dict[str, NDArray[Any]]:
     """`state` and `heading` are positions in `STATES` and `HEADINGS`."""
-    made = engine.forecast(slots, span, _z(level))[1]
     end = to_seconds(made["end"])
+    present = _present(span, now, end)
     outlook = Outlook(end, *(made[name] for name in Outlook._fields[1:]))
-    state, at, low, high, remaining = judge(outlook, y, side, _present(span, now, end))
+    state, at, low, high, remaining = judge(outlook, y, side, present)
     figures = {"crossing": at, "crossing_low": low, "crossing_high": high, "remaining": remaining}
     figures |= {name: made[name] for name in ("value", "rate", "reading", "doubted")}
+    figures["silence"] = present - end
     figures["since"], empty = to_seconds(made["since"]), made["n"] == 0
     columns = {name: np.where(empty, np.nan, values) for name, values in figures.items()}
     return columns | {"state": np.where(empty, UNKNOWN, state), "heading": made["heading"]}
-
-
-def _z(level: float) -> float:
-    return -NormalDist().inv_cdf((1 - level) / 2)
 
 
 def _present(span: Span, now: int, newest: Any) -> Any:

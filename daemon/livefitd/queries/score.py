@@ -69,13 +69,17 @@ def score_columns(registry: Registry, matches: Matches, scoring: Scoring) -> dic
     return {"stream": matches.names, **columns, "status": status, **shared}
 
 
+def streams_at_once(blueprint: Blueprint, cells: int) -> int:
+    """So that their cells stay in cache."""
+    return max(_PRODUCTS_AT_ONCE // (cells * columns_of(blueprint.shape) ** 2), 1)
+
+
 def _batches(
     engine: Engine, slots: Slots, group: NDArray[np.intp], route: Route
 ) -> list[NDArray[np.intp]]:
     if route.on_rows:
         return [group[each] for each in in_batches(engine, slots[group])]
-    columns = columns_of(engine.blueprints[int(slots[group[0]])].shape)
-    size = max(_PRODUCTS_AT_ONCE // (CELLS * columns**2), 1)
+    size = streams_at_once(engine.blueprints[int(slots[group[0]])], CELLS)
     return [group[at : at + size] for at in range(0, len(group), size)]
 
 

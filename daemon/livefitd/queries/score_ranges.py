@@ -29,27 +29,27 @@ def bias_error(
     of_fit = (np.einsum("ijk,ik->ij", fits.factor, terms) ** 2).sum(axis=1)
     seen = np.where(fits.correlation * np.sqrt(fits.n) > _CLEAR_CORRELATION, fits.correlation, 0)
     memory = np.minimum(seen + (seen > 0) * 3 * (1 + seen) / fits.n, _HIGHEST_CORRELATION)
-    noise = fits.variance / weight * _inflation(memory, n)
+    noise = fits.variance / weight * inflation(memory, n)
     # Blocks also see a slow wander, which hardly shows from one sample to the next.
     of_mean = (fits.factor[..., 0] ** 2).sum(axis=1)
     wander = np.minimum(of_mean * fits.n / n, np.maximum(fits.variance * n / weight, of_mean))
     noise = np.where(fits.has_blocks, np.maximum(noise, wander), noise)
-    of_fit = np.where(fits.has_blocks, of_fit, of_fit * _inflation(memory, fits.n))
+    of_fit = np.where(fits.has_blocks, of_fit, of_fit * inflation(memory, fits.n))
     own = _own_noise(weights, sums, fits.is_unordered) / weight
     is_louder = own > _CLEARLY_LOUDER * noise
     of_fit = np.where(is_louder & fits.is_unordered & (noise > 0), of_fit * own / noise, of_fit)
     dof = np.where(is_louder, np.minimum(fits.dof, _OWN_DOF), fits.dof)
     # A baseline that is short beside the noise's memory has seen little of that noise.
-    few = np.maximum(fits.n / _inflation(memory, fits.n) - _SPENT_ON_MEMORY, _FEWEST_DOF)
+    few = np.maximum(fits.n / inflation(memory, fits.n) - _SPENT_ON_MEMORY, _FEWEST_DOF)
     dof = np.where(memory > 0, np.minimum(dof, np.floor(few)), dof)
     return np.sqrt(of_fit + np.where(is_louder, own, noise)), dof
 
 
-def _inflation(memory: Floats, n: Floats) -> Floats:
+def inflation(memory: Floats, n: Floats) -> Floats:
     """How many times correlation multiplies the variance of a mean of n samples."""
     edges = 2 * memory * (1 - memory**n) / (n * (1 - memory) ** 2)
-    inflation: Floats = (1 + memory) / (1 - memory) - edges
-    return inflation
+    times: Floats = (1 + memory) / (1 - memory) - edges
+    return times
 
 
 def _own_noise(weights: Floats, sums: Floats, is_unordered: Floats) -> Floats:

@@ -4,6 +4,7 @@ import secrets
 from typing import Any
 
 from livefit.errors import BadRequest, shown
+from livefit.results.units import unit_per
 from livefit.values.names import checked_names
 from livefit.values.options import Message
 from livefit.values.times import to_duration
@@ -11,7 +12,9 @@ from livefitd.engine.spans import AFTER_NEWEST, Span
 from livefitd.queries import contents, fleet
 from livefitd.queries.breaks import break_columns
 from livefitd.queries.changed_fits import changed_since, each_fit
-from livefitd.queries.columns import columns_to_wire
+from livefitd.queries.checking.check import Asked, check_columns
+from livefitd.queries.checking.slopes import SlopeLimits
+from livefitd.queries.columns import Labelled, columns_to_wire
 from livefitd.queries.fit import fit_one
 from livefitd.queries.forecast import forecast_one
 from livefitd.queries.relate import Member, Relation, relate
@@ -24,7 +27,9 @@ from livefitd.server.cursors import Cursors
 from livefitd.stats.choices import Choices
 from livefitd.streams import exchange
 from livefitd.streams.registry import Registry
+from livefitd.streams.settings import parse_settings
 from livefitd.streams.spans import to_span
+from livefitd.streams.stream_limits import LIMIT_PARSERS, Limits
 
 
 class QueryHandlers:
@@ -46,6 +51,7 @@ class QueryHandlers:
         columns = fleet.fit_columns(
             self._registry, matches, span, choices, request.crossing, request.side, now
         )
+        columns |= self._units(request.pattern)
         return _table(fleet.sort_and_limit(columns, request.sort, request.limit))
 
     def forecast(self, request: requests.ForecastRequest, now: int) -> Message:
@@ -87,7 +93,8 @@ class QueryHandlers:
         if "*" not in request.stream:
             self._registry.find(request.stream)
         matches = self._registry.match(request.stream)
-        return _table(score_columns(self._registry, matches, _scoring(request, now)))
+        columns = score_columns(self._registry, matches, _scoring(request, now))
+        return _table(columns | self._units(request.stream))
 
     def rolling(self, request: requests.RollingRequest, now: int) -> Message:
         window, every = to_length(request.window, "window"), to_length(request.every, "every")
@@ -97,6 +104,12 @@ class QueryHandlers:
     def breaks(self, request: requests.BreaksRequest, now: int) -> Message:
         with selected(self._registry, request.stream, request.span(now), request.choices()) as held:
             return {**_table(break_columns(held)), "omitted": held.omitted}
+
+    def check(self, request: requests.CheckRequest, now: int) -> Message:
+        span, asked = request.span(now), _asked(request)
+        return _table(
+            check_columns(self._registry, request.pattern, span, asked, request.limit, now)
+        )
 
     def samples(self, request: requests.SamplesRequest, now: int) -> Message:
         slot = self._registry.find(request.stream)
@@ -112,8 +125,11 @@ class QueryHandlers:
         return _table(contents.stream_columns(self._registry, matches, now))
 
     def settings(self, request: requests.SettingsRequest, now: int) -> Message:
-        settings = map(self._registry.patterns.settings, checked_names(request.streams))
-        return {"settings": [each.to_wire() for each in settings]}
+        patterns, names = self._registry.patterns, checked_names(request.streams)
+        each = (
+            patterns.settings(name).to_wire() | patterns.limits(name).to_wire() for name in names
+        )
+        return {"settings": list(each)}
 
     def export(self, request: requests.ExportRequest, now: int) -> Message:
         return {"data": exchange.export(self._registry, request.pattern)}
@@ -121,6 +137,26 @@ class QueryHandlers:
     def cursor(self, request: requests.CursorRequest, now: int) -> Message:
         value, dropped = self._cursors.get(request.key)
         return {"value": value, "dropped": dropped}
+
+    def _units(self, pattern: str) -> dict[str, Labelled]:
+        """A column, if any of the streams has a unit."""
+        limits, which = self._registry.limits_of(pattern)
+        units = tuple(each.unit for each in limits)
+        return {"unit": Labelled(which, units)} if any(units) else {}
+
+
+def _asked(request: requests.CheckRequest) -> Asked:
+    if request.side and request.crossing is None:
+        raise BadRequest("side needs crossing")
+    given = {name: getattr(request, name, None) for name in LIMIT_PARSERS}
+    outranking = parse_settings({name: value for name, value in given.items() if value is not None})
+    # Older commands may give the two times in either order.
+    if contradiction := Limits(outranking.get("floor"), outranking.get("ceiling")).contradiction():
+        raise BadRequest(contradiction)
+    ranges = request.warn_slope, request.crit_slope
+    slope = SlopeLimits(*ranges, unit_per(request.per)) if any(ranges) else None
+    warn_age = None if request.warn_age is None else to_duration(request.warn_age, "warn_age")
+    return Asked(outranking, request.crossing, request.side, warn_age, slope, request.choices())
 
 
 def _scoring(request: requests.ScoreRequest, now: int) -> Scoring:

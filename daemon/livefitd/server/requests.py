@@ -12,6 +12,7 @@ from livefit.errors import BadRequest, shown
 from livefit.results.outlook import Side
 from livefitd import decoding
 from livefitd.engine.spans import Span
+from livefitd.queries.checking.slopes import Range
 from livefitd.queries.references import GivenFit
 from livefitd.server.roles import ADMIN, READ, WRITE
 from livefitd.stats.choices import Choices, Level
@@ -20,6 +21,10 @@ from livefitd.streams.spans import to_span
 _LAST = Meta(description='a count above 0, a duration such as "15m", or "run"')
 _LENGTH = Meta(description='a count, or a duration such as "7d"')
 _FINITE = Meta(ge=-sys.float_info.max, le=sys.float_info.max, description="a finite number")
+_Crossing = Annotated[float, _FINITE]
+_Side = Annotated[Side, Meta(description='"floor" or "ceiling"')]
+_Limit = Annotated[int, Meta(ge=0, description="a whole number of at least 0")]
+_SlopeRange = Annotated[Range, Meta(description="[low, high], or [low, high, true] to invert it")]
 
 
 def _op(name: str) -> str:
@@ -79,10 +84,10 @@ class FitRequest(Fitting):
 
 class FitsRequest(Fitting):
     pattern: str = "*"
-    crossing: Annotated[float, _FINITE] | None = None
-    side: Annotated[Side, Meta(description='"floor" or "ceiling"')] | None = None
+    crossing: _Crossing | None = None
+    side: _Side | None = None
     sort: str = "stream"
-    limit: Annotated[int, Meta(ge=0, description="a whole number of at least 0")] = 2**62
+    limit: _Limit = 2**62
 
 
 class ForecastRequest(Spanning):
@@ -124,6 +129,27 @@ class RollingRequest(Fitting):
 
 class BreaksRequest(Fitting):
     stream: str
+
+
+class CheckRequest(Fitting):
+    """The settings' own parsers check the limits."""
+
+    pattern: str = "*"
+    limit: _Limit = 2**62
+    floor: Any = None
+    ceiling: Any = None
+    warn_within: Any = None
+    crit_within: Any = None
+    stale: Any = None
+    baseline: Any = None
+    recent: Any = None
+    tolerance: Any = None
+    crossing: _Crossing | None = None
+    side: _Side | None = None
+    warn_age: Any = None
+    warn_slope: _SlopeRange | None = None
+    crit_slope: _SlopeRange | None = None
+    per: str = "1s"
 
 
 class SamplesRequest(Spanning):

@@ -62,9 +62,12 @@ def apply_patterns(registry: Registry, patterns: Patterns, scopes: list[str], fo
     Only one stream at a time is held twice. Returns how many changed.
     """
     engine, changes = registry.engine, dict[int, Blueprint]()
-    matches = map(registry.match, scopes)
+    matches, relimited = list(map(registry.match, scopes)), set[int]()
+    patterns.check_limits([*scopes, *patterns.from_file, *(name for n, _ in matches for name in n)])
     for name, slot in (pair for n, s in matches for pair in zip(n, s.tolist(), strict=True)):
         old, settings = engine.blueprints[slot], patterns.settings(name)
+        if patterns.limits(name) != registry.patterns.limits(name):
+            relimited.add(slot)
         if settings == old.settings:
             continue
         try:
@@ -81,7 +84,7 @@ def apply_patterns(registry: Registry, patterns: Patterns, scopes: list[str], fo
             _change_settings(engine, member, blueprint)
     registry.patterns = patterns
     registry.mark_rewritten([member for slot in changes for member in registry.with_parts(slot)])
-    return len(changes)
+    return len(relimited | changes.keys())
 
 
 def _check_room(registry: Registry, changes: dict[int, Blueprint]) -> None:

@@ -27,6 +27,7 @@ from livefitd.stats.screen import REASONS
 from livefitd.streams.lineage import Lineage
 from livefitd.streams.room import FULL, Room, opening_bytes
 from livefitd.streams.settings import Patterns, matcher
+from livefitd.streams.stream_limits import NO_LIMITS, Limits
 
 _REMEMBERED_PATTERNS = 16
 _LISTED_REFUSALS = 10
@@ -61,6 +62,7 @@ class Registry:
         self.lineage = Lineage()
         self.drops = 0
         self._matches: dict[str, Matches] = {}
+        self._limits: dict[str, tuple[Matches, Patterns, list[Limits], NDArray[np.intp]]] = {}
         self._name_cache = NameCache()
 
     @property
@@ -82,6 +84,21 @@ class Registry:
             names = sorted(filter(matcher(pattern), self.slot_of))
             self._matches[pattern] = self._matches_of(names)
         return self._matches[pattern]
+
+    def limits_of(self, pattern: str) -> tuple[list[Limits], NDArray[np.intp]]:
+        """The distinct limits of the streams that match, and each one's place among those."""
+        matches, known = self.match(pattern), self._limits.get(pattern)
+        if not self.patterns.has_limits:
+            return [NO_LIMITS], np.zeros(len(matches.names), np.intp)
+        if known is None or known[0] is not matches or known[1] is not self.patterns:
+            places: dict[Limits, int] = {}
+            each = map(self.patterns.limits, matches.names)
+            which = np.array([places.setdefault(limits, len(places)) for limits in each], np.intp)
+            if len(self._limits) >= _REMEMBERED_PATTERNS:
+                self._limits.clear()
+            known = matches, self.patterns, list(places), which
+            self._limits |= {pattern: known} if "*" in pattern else {}
+        return known[2:]
 
     def with_parts(self, slot: int) -> list[int]:
         return [slot, *self.parts.get(slot, {}).values()]

@@ -18,6 +18,7 @@ from livefit.values.names import check_text
 from livefit.values.times import DAY, to_duration, to_time
 from livefitd.engine.settings import ByColumn, Settings
 from livefitd.stats.rules import ALL_COLUMNS, TIME, checked_range
+from livefitd.streams.stream_limits import LIMIT_PARSERS, NO_LIMITS, Limits
 
 
 def parse_settings(given: dict[str, Any]) -> dict[str, Any]:
@@ -117,6 +118,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "target": lambda value, _: checked_target(value),
     "tz": _zone,
     "errors": _errors,
+    **LIMIT_PARSERS,
 }
 
 
@@ -149,6 +151,7 @@ class Patterns:
         tables = *from_file.values(), *configured.values()
         lives = (entries["expire"][1] for entries in tables if "expire" in entries)
         self.shortest_expire: int = min(lives, default=0)
+        self.has_limits = any(not LIMIT_PARSERS.keys().isdisjoint(each) for each in tables)
 
     def with_file(self, tables: dict[str, dict[str, Any]]) -> Self:
         """With the file's parsed tables in place of the old ones. A later table wins."""
@@ -203,7 +206,23 @@ class Patterns:
         return {name: value for _, name, value in ranked}
 
     def settings(self, stream: str) -> Settings:
-        return Settings(**self.given(stream)) if self.from_file or self.configured else _DEFAULTS
+        return settings_in(self.given(stream)) if self.from_file or self.configured else _DEFAULTS
+
+    def limits(self, stream: str) -> Limits:
+        if not self.has_limits:
+            return NO_LIMITS
+        return Limits(**{k: v for k, v in self.given(stream).items() if k in LIMIT_PARSERS})
+
+    def check_limits(self, scopes: Iterable[str]) -> None:
+        """Refuse limits that contradict each other on these patterns or names."""
+        for scope in scopes if self.has_limits else ():
+            if contradiction := self.limits(scope).contradiction():
+                raise BadRequest(f"the settings were not changed: {shown(scope)}: {contradiction}")
+
+
+def settings_in(given: dict[str, Any]) -> Settings:
+    """Of parsed settings, those that the engine needs."""
+    return Settings(**{k: v for k, v in given.items() if v is not None and k not in LIMIT_PARSERS})
 
 
 _DEFAULTS = Settings()

@@ -13,8 +13,9 @@ from rich.text import Text
 from livefit import Client, Fit, Refused, Timeout, UnknownStream
 from livefit.results.display import cell, height_text, printable, span_text
 from livefit.results.printouts import final_level
+from livefit.results.prospect import Prospect, level_text
 from livefit.results.units import Unit, unit_for
-from livefitd.views.prospect import Prospect, level_text, prospects_of
+from livefitd.views.prospect import prospects_of
 from livefitd.views.terminal import terminal_table
 from livefitd.views.threshold import Threshold, fits_against
 from livefitd.views.wording import coefficients_text, has_time_term, slope_reach, slope_unit

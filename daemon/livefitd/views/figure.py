@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from livefit import Fit
 from livefit.results.display import cell, printable
 from livefit.results.printouts import method_text, sigma_text, unset_text
-from livefitd.views.prospect import Prospect, level_text
+from livefit.results.prospect import Prospect, level_text
 from livefitd.views.scene import Scene
 from livefitd.views.wording import fitting_unit, headline
 

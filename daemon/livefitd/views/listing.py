@@ -5,8 +5,8 @@ from typing import Any
 
 from livefit import Forecast
 from livefit.results.display import cell, date_text, height_text, span_text
+from livefit.results.prospect import Prospect, level_text, wait_text
 from livefit.results.units import Unit, is_timed, rate_unit_for, row_unit_for
-from livefitd.views.prospect import Prospect, level_text, wait_text
 from livefitd.views.wording import coefficients_text, half_width, slope_unit
 
 Columns = dict[str, list[str]]

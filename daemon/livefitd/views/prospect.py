@@ -1,148 +1,20 @@
-"""A crossing in words, the same from a `Forecast`, a `Fit` or a row of `fits`."""
+"""The prospects of the streams that a view shows."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any
 
-from livefit import Client, Crossing, Fit, Forecast, Table
-from livefit.results.display import cell, date_text, height_text, percent_text, span_text
+from livefit import Client, Fit, Forecast, Table
+from livefit.results.prospect import Prospect
 from livefit.values.options import SpanOptions
 from livefitd.views.threshold import Threshold
 from livefitd.views.wording import follows_time, is_straight
 
-_MOST_DIGITS = 15
-
-
-class Words(NamedTuple):
-    answer: str
-    """For a cell under the heading "reaches Y"."""
-    claim: str
-    """The answer as a clause that names the level."""
-    remark: str = ""
-    """Where the series is now, and whatever qualifies the answer."""
-
-    @property
-    def sentence(self) -> str:
-        return "; ".join(filter(None, [self.claim, self.remark]))
-
-
-@dataclass(frozen=True)
-class Prospect:
-    """What a stream will do about a level. Only a trend's crossing has a state."""
-
-    COLUMNS: ClassVar = (
-        *("state", "crossing", "crossing_low", "crossing_high", "remaining"),
-        *("reading", "heading", "age", "end", "doubted"),
-    )
-    """What `of_row` reads."""
-
-    level: float
-    crossing: Crossing | None
-    confidence: float = 0.95
-    reading: float | None = None
-    heading: str | None = None
-    age: float | None = None
-    doubted: float | None = None
-    input: str = "x"
-    obstacle: str = "there is no straight line that gets there"
-    """Why there is no crossing."""
-
-    @classmethod
-    def of_forecast(cls, forecast: Forecast, threshold: Threshold) -> Self:
-        found = forecast.crossing(threshold.level, threshold.side)
-        present = forecast.reading, forecast.heading, forecast.age, forecast.doubted
-        return cls(threshold.level, found, forecast.level, *present)
-
-    @classmethod
-    def of_row(cls, row: Mapping[str, Any], level: float) -> Self:
-        at, remaining, age = row["crossing"], row["remaining"], row["age"]
-        if at is None and row["state"] is None:
-            return cls(level, None)
-        if None not in (at, remaining, row["end"]) and row["state"] == "overdue":
-            age = at - remaining - row["end"]  # by the forecast's "now", which may be a span's end
-        found = Crossing(at, row["crossing_low"], row["crossing_high"], row["state"], remaining)
-        return cls(
-            level,
-            found,
-            reading=row["reading"],
-            heading=row["heading"],
-            age=age,
-            doubted=row["doubted"],
-        )
-
-    @classmethod
-    def of_line(cls, fit: Fit, level: float) -> Self:
-        if not is_straight(fit):
-            return cls(level, None, obstacle="a crossing needs a straight line with one input")
-        obstacle = "the line is flat" if fit.model else "there is no line yet"
-        return cls(level, fit.crossing(level), fit.level, input=fit.inputs[0], obstacle=obstacle)
-
-    @property
-    def position(self) -> str:
-        """Such as "6, below 10 and falling"."""
-        if self.reading is None:
-            return ""
-        gap = self.reading - self.level
-        side = "above" if gap > 0 else "below" if gap < 0 else "at"
-        # Enough digits to tell the reading from the level.
-        ratio = min(max(abs(self.reading / gap) if gap else 1, 1), 10 ** (_MOST_DIGITS - 2))
-        digits = max(math.ceil(math.log10(ratio)) + 2, 4)
-        course = f" and {self.heading}" if self.heading else ""
-        if self.doubted is not None:
-            course += f", but for an unconfirmed reading of {height_text(self.doubted, digits)}"
-        return f"{height_text(self.reading, digits)}, {side} {level_text(self.level)}{course}"
-
-    def words(self) -> Words:
-        level, found = level_text(self.level), self.crossing
-        if found is None:
-            return Words(cell(None), f"no crossing of {level}", self.obstacle)
-        now = self.position and f"now {self.position}"
-        when = wait_text(found.remaining)
-        match found.state:
-            case "reached":
-                return Words("reached", f"has reached {level}", now)
-            case "overdue":
-                silence = f"the newest reading is {span_text(self.age)} old: {self.position}"
-                return Words(f"overdue, due {when}", f"overdue, due at {level} {when}", silence)
-            case "approaching":
-                return Words(when, f"reaches {level} {when}", now)
-            case "receding":
-                return Words("not heading there", f"not heading for {level}", now)
-            case "unknown":
-                why = "too short a run" if self.heading else "too few readings"
-                why = "no readings" if self.reading is None else why
-                guess = "" if found.at is None else f"; a guess is {when}"
-                return Words(f"unknown, {why}", f"no forecast for {level} ({why})", now + guess)
-        place = f"at {self.input} = {cell(found.at, 8)}"
-        return Words(place, f"reaches {level} {place}")
-
-    def detail(self) -> str:
-        """The expected time and the range, where there are any."""
-        found, reach = self.crossing, f"{percent_text(self.confidence)} range"
-        if found is None or found.state in ("reached", "unknown"):
-            return ""
-        if found.state is None:
-            low, high = ("unbounded" if x is None else cell(x, 8) for x in (found.low, found.high))
-            return f"{reach} {low} to {high}"
-        if found.state == "receding" and found.low is None:
-            return f"the whole {reach} is not heading there"
-        if found.state == "receding":
-            return f"the {reach} allows it from {date_text(found.low)}"
-        high = "never" if found.high is None else date_text(found.high)
-        return f"expected at {date_text(found.at)}; {reach} {date_text(found.low)} to {high}"
-
-    def lines(self) -> list[str]:
-        return list(filter(None, [self.words().sentence, self.detail()]))
-
-    def fields(self) -> dict[str, Any] | None:
-        """The `crossing` of a command's JSON."""
-        return vars(self.crossing) if self.crossing else None
-
 
 def prospects_of(fits: Table, level: float) -> dict[str, Prospect]:
     """By stream, for a table from `fits(crossing=level)`."""
-    used = Table({name: fits[name] for name in ("stream", *Prospect.COLUMNS)})
+    used = Table(
+        {name: fits[name] for name in ("stream", "unit", *Prospect.COLUMNS) if name in fits}
+    )
     return {row["stream"]: Prospect.of_row(row, level) for row in used}
 
 
@@ -153,17 +25,15 @@ def look_ahead(
     if threshold is None:
         return None, None
     if not follows_time(fit):
-        return Prospect.of_line(fit, threshold.level), None
+        return _of_line(fit, threshold.level), None
     span = {name: options.get(name) for name in SpanOptions.__annotations__}
     forecast = client.forecast(fit.stream or "", level=fit.level, **span)
-    return Prospect.of_forecast(forecast, threshold), forecast
+    return Prospect.of_forecast(forecast, threshold.level, threshold.side), forecast
 
 
-def level_text(level: float) -> str:
-    return cell(float(level), _MOST_DIGITS)
-
-
-def wait_text(seconds: float | None) -> str:
-    if seconds is None:
-        return cell(None)
-    return f"in {span_text(seconds)}" if seconds >= 0 else f"{span_text(-seconds)} ago"
+def _of_line(fit: Fit, level: float) -> Prospect:
+    if not is_straight(fit):
+        return Prospect(level, None, obstacle="a crossing needs a straight line with one input")
+    obstacle = "the line is flat" if fit.model else "there is no line yet"
+    found = fit.crossing(level)
+    return Prospect(level, found, fit.level, input=fit.inputs[0], obstacle=obstacle, unit=fit.unit)

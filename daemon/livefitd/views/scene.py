@@ -8,11 +8,11 @@ import numpy as np
 from livefit import Fit, Forecast
 from livefit.results.coefficients import codes_of, periods_of
 from livefit.results.display import percent_text
+from livefit.results.prospect import Prospect
 from livefit.terms.grammar import TIME, inputs_in, uses_time
 from livefit.values.floats import Floats
 from livefit.values.times import LATEST, SECOND
 from livefitd.views.points import Evidence, Points, thinned
-from livefitd.views.prospect import Prospect
 from livefitd.views.wording import follows_time
 
 MOST_DRAWN_ROWS = 2000

@@ -1,22 +1,15 @@
-"""Judges fits against limits, in the convention of Nagios plugins."""
+"""The table of `check` as a report in the convention of Nagios plugins."""
 
-import math
 from collections import Counter
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
 from livefit import Table
-from livefit.results.display import printable, span_text
-from livefit.results.units import is_timed, unit_per
-from livefitd.views.prospect import Prospect
-from livefitd.views.threshold import Threshold, seconds_left
-from livefitd.views.wording import slope_unit
+from livefit.results.display import printable
 
 _MOST_LINES = 20
-_USED = ("stream", "status", "trend", "timed", "slope", "age", *Prospect.COLUMNS)
 
 
 class State(IntEnum):
@@ -28,122 +21,37 @@ class State(IntEnum):
     UNKNOWN = 3
 
 
-_WORST_FIRST = [State.CRITICAL, State.WARNING, State.UNKNOWN, State.OK]
-
-
-class Range(NamedTuple):
-    """The values that are fine, ends included, or with `inverted` those that are not."""
-
-    low: float = -math.inf
-    high: float = math.inf
-    inverted: bool = False
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        """LOW:HIGH, LOW:, ~:HIGH or :HIGH, or HIGH for 0:HIGH; "@" in front inverts it."""
-        low, colon, high = text.removeprefix("@").rpartition(":")
-        bounds = (
-            0.0 if not colon else -math.inf if low in ("", "~") else float(low),
-            math.inf if colon and not high else float(high),
-        )
-        if not bounds[0] <= bounds[1]:
-            raise ValueError("its low end is above its high end")
-        return cls(*bounds, text.startswith("@"))
-
-    def alerts(self, value: float) -> bool:
-        return (self.low <= value <= self.high) == self.inverted
-
-
-class Limits(NamedTuple):
-    warning: Range | None
-    critical: Range | None
-
-    def judge(self, value: float | None) -> State:
-        if value is None:
-            return State.UNKNOWN
-        if self.critical and self.critical.alerts(value):
-            return State.CRITICAL
-        return State.WARNING if self.warning and self.warning.alerts(value) else State.OK
-
-
-class Finding(NamedTuple):
-    stream: str
-    state: State
-    text: str
-    values: dict[str, float | None]
-
-
-@dataclass(frozen=True)
-class Rules:
-    slope: Limits
-    left: Limits
-    age: Limits
-    per: str | None
-    threshold: Threshold | None
-
-    def judge(self, fits: Table) -> list[Finding]:
-        """One finding for each stream, the worst first."""
-        used = Table({name: fits[name] for name in _USED if name in fits})
-        lefts = seconds_left(fits).tolist() if self.threshold else [0] * len(fits)
-        findings = [self._finding(row, left) for row, left in zip(used, lefts, strict=True)]
-        return sorted(
-            findings,
-            key=lambda each: (_WORST_FIRST.index(each.state), each.values.get("left") or 0),
-        )
-
-    def _finding(self, row: dict[str, Any], left: float) -> Finding:
-        measures: list[tuple[str, Limits, float | None, str]] = []
-        why = "not a straight line" if row["status"] == "ok" else row["status"].replace("_", " ")
-        if any(self.slope):
-            unit = slope_unit(is_timed(row), unit_per(self.per or "1s"))
-            slope = unit.scaled(row["slope"])
-            text = f"no slope ({why})" if slope is None else f"slope {unit.text(row['slope'], 4)}"
-            measures.append(("slope", self.slope, slope, text))
-        if self.threshold and row["state"] is None:
-            text = f"no forecast ({why if row['status'] == 'refused' else 'not a trend'})"
-            measures.append(("left", self.left, None, text))
-        elif self.threshold:
-            text = Prospect.of_row(row, self.threshold.level).words().sentence
-            measures.append(("left", self.left, None if math.isnan(left) else left, text))
-        if any(self.age):
-            age = row["age"]
-            text = "no samples" if age is None else f"newest sample {span_text(age)} old"
-            measures.append(("age", self.age, age, text))
-        states = [limits.judge(value) for _, limits, value, _ in measures]
-        return Finding(
-            row["stream"],
-            min(states, key=_WORST_FIRST.index),
-            "; ".join(text for *_, text in measures),
-            {name: value for name, _, value, _ in measures},
-        )
-
-
 def status_line(state: State, text: str) -> str:
     return f"LIVEFIT {state.name} - {_inert(text)}"
 
 
-def report_text(findings: list[Finding]) -> str:
+def report_fields(table: Table) -> dict[str, Any]:
+    """The command's JSON."""
+    rows = [row | {"state": row["state"].upper(), "text": row["reason"]} for row in table]
+    return {"state": rows[0]["state"] if rows else State.UNKNOWN.name, "streams": rows}
+
+
+def report_text(table: Table, has_age: bool) -> str:
     """The status line with its performance data, then a line for each further problem."""
-    worst, *others = findings
-    text = f"{worst.stream}: {worst.text}"
+    shown = Table({name: column[: 1 + _MOST_LINES] for name, column in table.columns.items()})
+    worst, *others = shown
+    state, text = State[worst["state"].upper()], f"{worst['stream']}: {worst['reason']}"
     if not others:
         data = [
-            f"{name}={_number(value)}{'' if name == 'slope' else 's'}"
-            for name, value in worst.values.items()
-            if value is not None and math.isfinite(value)
+            f"{name}={_number(worst[name])}{'s' if name in ('left', 'age') else ''}"
+            for name in ("slope", "left", "bias", *["age"] * has_age)
+            if worst[name] is not None
         ]
-        return status_line(worst.state, text) + (f" | {' '.join(data)}" if data else "")
-    counts = Counter(finding.state for finding in findings)
-    tally = ", ".join(f"{count:,} {state.name.lower()}" for state, count in counts.items())
-    data = [f"{state.name.lower()}={counts[state]}" for state in State]
-    problems = [finding for finding in others if finding.state]
-    lines = [
-        f"{status_line(worst.state, f'{tally}; {text}' if worst.state else tally)} | "
-        + " ".join(data),
-        *(_inert(f"{p.state.name} {p.stream}: {p.text}") for p in problems[:_MOST_LINES]),
-    ]
-    if len(problems) > _MOST_LINES:
-        lines.append(f"and {len(problems) - _MOST_LINES:,} more")
+        return status_line(state, text) + (f" | {' '.join(data)}" if data else "")
+    counts = Counter(table["state"].tolist())
+    tally = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    data = [f"{each.name.lower()}={counts[each.name.lower()]}" for each in State]
+    lines = [f"{status_line(state, f'{tally}; {text}' if state else tally)} | {' '.join(data)}"]
+    for row in others:
+        if row["state"] != "ok":
+            lines.append(_inert(f"{row['state'].upper()} {row['stream']}: {row['reason']}"))
+    if (more := len(table) - counts["ok"] - len(lines)) > 0:
+        lines.append(f"and {more:,} more")
     return "\n".join(lines)
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from livefit import Client, Fit
 from livefit.results.display import cell, date_text, printable, span_text
 from livefit.results.printouts import sigma_text, terms, unset_text
+from livefit.results.prospect import Prospect, level_text
 from livefit.results.units import Unit
 from livefitd.views.points import fetch_evidence
-from livefitd.views.prospect import Prospect, level_text, look_ahead
+from livefitd.views.prospect import look_ahead
 from livefitd.views.scene import compose
 from livefitd.views.slopes import slopes_over_time
 from livefitd.views.threshold import default_to_run

@@ -20,7 +20,7 @@ from livefitd.engine.state import header_of
 from livefitd.feeds.spark.folding import FAILED, UNNAMED, Folded, Folding, groups_of
 from livefitd.stats.screen import REASONS
 from livefitd.streams.exchange import NO_SOURCE, Part, encode
-from livefitd.streams.settings import parse_settings
+from livefitd.streams.settings import parse_settings, settings_in
 
 log = logging.getLogger("livefit")
 
@@ -51,8 +51,7 @@ def settings_of(client: Client, names: list[str]) -> dict[str, Settings]:
     settings = {}
     for name, given in zip(names, client.settings_of(names), strict=True):
         if (text := repr(given)) not in parsed:
-            values = parse_settings(given)
-            parsed[text] = Settings(**{k: v for k, v in values.items() if v is not None})
+            parsed[text] = settings_in(parse_settings(given))
         settings[name] = parsed[text]
     return settings
 

@@ -1,0 +1,1 @@
+"""The one judgement of streams against their limits."""

@@ -1,0 +1,131 @@
+"""Judges a fleet against its limits: the worst state that any limit finds, and the reasons."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livefit.results.display import span_text
+from livefit.results.outlook import Side
+from livefit.values.floats import Floats
+from livefit.values.times import duration_text, to_seconds
+from livefitd.engine.spans import PAST_KEEP, Span
+from livefitd.queries.checking.drift import drift
+from livefitd.queries.checking.findings import (
+    NOT_JUDGED,
+    OK,
+    STATES,
+    UNKNOWN,
+    Findings,
+    Fleet,
+    graded,
+)
+from livefitd.queries.checking.levels import Level, approach
+from livefitd.queries.checking.slopes import SlopeLimits, slopes
+from livefitd.queries.columns import Labelled, WireColumn
+from livefitd.queries.forecast import project
+from livefitd.stats.choices import Choices
+from livefitd.streams.registry import Registry
+
+_SIDES: tuple[Side, Side] = ("floor", "ceiling")
+
+
+class Asked(NamedTuple):
+    """What a request adds to the stored limits."""
+
+    outranking: dict[str, Any]
+    """Fields of `Limits`."""
+    crossing: float | None
+    side: Side | None
+    warn_age: int | None
+    slope: SlopeLimits | None
+    choices: Choices
+
+
+def check_columns(
+    registry: Registry, pattern: str, span: Span, asked: Asked, limit: int, now: int
+) -> dict[str, WireColumn]:
+    """Worst first, and then those with the least time left."""
+    (names, slots), (stored, which) = registry.match(pattern), registry.limits_of(pattern)
+    replaced = [] if asked.crossing is None else [asked.side] if asked.side else _SIDES
+    outranking: dict[Any, Any] = dict.fromkeys(replaced) | asked.outranking
+    limits = [each._replace(**outranking) for each in stored] if outranking else stored
+    fleet = Fleet(registry, slots, limits, which, span, now)
+    selections, made = project(registry.engine, slots, span, asked.choices.level)
+    made["n"][selections["refusal"] == PAST_KEEP] = 0
+    age, blank = now / 1e9 - to_seconds(selections["newest"]), np.full(len(slots), np.nan)
+    figures = {"value": np.where(made["n"] > 0, made["value"], np.nan), "remaining": blank}
+    figures |= {"left": blank, "age": age, "bias": blank, "slope": blank}
+    found = [_contradictions(fleet, stored)]
+    if asked.slope:
+        findings, figures["slope"] = slopes(fleet, asked.slope, asked.choices)
+        found.append(findings)
+    levels = [Level(fleet.limit(side), side, False) for side in _SIDES]
+    levels += [Level(np.full_like(blank, asked.crossing, float), asked.side, True)]
+    for findings, remaining, left in (
+        approach(fleet, made, level) for level in levels if not np.isnan(level.y).all()
+    ):
+        figures["remaining"] = np.fmin(figures["remaining"], remaining)
+        figures["left"] = np.fmin(figures["left"], left)
+        found.append(findings)
+    if outranking.keys() & {"warn_within", "crit_within"}:
+        found.append(_aimless(levels))
+    if any(each.baseline for each in limits):
+        findings, figures["bias"] = drift(fleet)
+        found.append(findings)
+    found.append(_silence(fleet, age, asked.warn_age))
+    states = np.array([each.state for each in found])
+    worst, nearly = states.min(axis=0), np.min([each.nearly for each in found], axis=0)
+    urgency = np.where(figures["remaining"] == 0, -np.inf, figures["remaining"])  # before overdue
+    order = np.lexsort([urgency, worst.clip(max=OK)])[:limit]
+    units = fleet.units()
+    return {
+        "stream": [names[at] for at in order.tolist()],
+        "state": _labelled(worst[order]),
+        "reason": _reasons(found, states, order.tolist()),
+        **{name: values[order] for name, values in figures.items()},
+        "unit": [units[at] for at in order.tolist()],
+        "nearly": _labelled(np.minimum(nearly, worst)[order]),
+        "limited": worst[order] != NOT_JUDGED,
+    }
+
+
+def _labelled(states: Any) -> Labelled:
+    return Labelled(states.clip(max=OK).astype(np.int8), STATES)
+
+
+def _reasons(found: list[Findings], states: Any, shown: list[int]) -> list[str]:
+    """Each stream's findings, the worst first."""
+    words, counts = [each.words for each in found], (states != NOT_JUDGED).sum(axis=0).tolist()
+    ranks = np.argsort(states, axis=0, kind="stable").T.tolist()
+    return [
+        "; ".join([words[kind](at) for kind in ranks[at][: counts[at]]]) or "no limits are set"
+        for at in shown
+    ]
+
+
+def _silence(fleet: Fleet, age: Floats, warn_age: int | None) -> Findings:
+    state = graded(age, np.full_like(age, warn_age or np.nan) / 1e9, fleet.limit("stale") / 1e9)
+
+    def words(at: int) -> str:
+        if np.isnan(age[at]):
+            return "no samples"
+        limit = (fleet.limits[fleet.which[at]].stale, warn_age, None, None)[state[at]]
+        over = f", over its limit of {duration_text(limit)}" if limit else ""
+        return f"newest sample {span_text(age[at])} old{over}"
+
+    return Findings(state, state, words)
+
+
+def _contradictions(fleet: Fleet, stored: list[Any]) -> Findings:
+    """Patterns that are each sound may still clash on a stream that came after them."""
+    texts = [
+        before.contradiction() and after.contradiction()
+        for before, after in zip(stored, fleet.limits, strict=True)
+    ]
+    state = np.array([UNKNOWN if text else NOT_JUDGED for text in texts], int)[fleet.which]
+    return Findings(state, state, lambda at: f"its limits clash: {texts[fleet.which[at]]}")
+
+
+def _aimless(levels: list[Level]) -> Findings:
+    state = np.where(np.isnan([level.y for level in levels]).all(axis=0), UNKNOWN, NOT_JUDGED)
+    return Findings(state, state, lambda _: "a time limit needs a floor, a ceiling or --crossing")

@@ -1,0 +1,108 @@
+"""Floors and ceilings: whether the readings have reached one, or the forecast soon will."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livefit.results import outlook
+from livefit.results.crossing import Crossing
+from livefit.results.outlook import Side
+from livefit.results.prospect import Prospect
+from livefit.values.floats import Floats
+from livefitd.queries.checking.findings import (
+    CRITICAL,
+    NOT_JUDGED,
+    OK,
+    UNKNOWN,
+    WARNING,
+    Findings,
+    Fleet,
+    graded,
+)
+from livefitd.queries.forecast import verdict_columns
+from livefitd.trends.projection import HEADINGS
+
+# A reading is still near a level within the largest of these.
+_NEAR_SCATTERS = 5
+_NEAR_SHARE_OF_LEVEL = 0.05
+_NEAR_SHARE_OF_USUAL_GAP = 0.1
+_NEAR_TIME = 1.5  # times the limit
+
+
+class Level(NamedTuple):
+    y: Floats
+    """For each stream; NaN where it has none."""
+    side: Side | None
+    is_asked: bool
+    """Whether the request named it, in place of a stored one."""
+
+
+class Approach(NamedTuple):
+    findings: Findings
+    remaining: Floats
+    left: Floats
+    """As monitors need it: 0 if reached or overdue, and inf if not heading there."""
+
+
+def approach(fleet: Fleet, made: NDArray[Any], level: Level) -> Approach:
+    """`made` are the streams' projections."""
+    engine = fleet.registry.engine
+    columns = verdict_columns(made, fleet.span, level.y, level.side, fleet.now)
+    warn, crit = fleet.limit("warn_within") / 1e9, fleet.limit("crit_within") / 1e9
+    is_trend, verdict = engine.family[fleet.slots] == hash(()), columns["state"]
+    is_reached = (verdict == outlook.REACHED) & (is_trend | (not level.is_asked))
+    left = np.select(
+        [is_reached, ~is_trend, verdict == outlook.OVERDUE, verdict == outlook.APPROACHING],
+        [0.0, np.nan, 0.0, columns["remaining"]],
+        np.where(verdict == outlook.RECEDING, np.inf, np.nan),
+    )
+    # A level in the request is judged by its times alone, so a warning stays a warning.
+    on_reaching = np.where(level.is_asked & np.isnan(crit) & ~np.isnan(warn), WARNING, CRITICAL)
+    is_blind = (made["n"] == 0) | (~is_trend & level.is_asked)
+
+    def states(left: Floats, is_there: NDArray[Any]) -> NDArray[Any]:
+        soon = np.where(is_trend, np.minimum(graded(-left, -warn, -crit), OK), OK)
+        cases = [np.isnan(level.y), is_blind, is_there]
+        return np.select(cases, [NOT_JUDGED, UNKNOWN, on_reaching], soon)
+
+    gaps = _NEAR_SHARE_OF_LEVEL * level.y, _NEAR_SHARE_OF_USUAL_GAP * (made["usual"] - level.y)
+    margin = np.fmax(np.abs(gaps).max(axis=0), _NEAR_SCATTERS * made["scatter"])
+    is_near = is_reached | (np.abs(made["reading"] - level.y) <= margin)
+    words = _Wording(fleet, columns, level, is_trend.tolist())
+    findings = Findings(states(left, is_reached), states(left / _NEAR_TIME, is_near), words)
+    is_due = np.isfinite(left) & ~np.isnan(level.y)
+    left[np.isnan(level.y)] = np.nan
+    return Approach(findings, np.where(is_due, columns["remaining"], np.nan), left)
+
+
+class _Wording:
+    def __init__(
+        self, fleet: Fleet, columns: dict[str, NDArray[Any]], level: Level, is_trend: list[bool]
+    ) -> None:
+        self._level, self._is_trend, self._units = level, is_trend, fleet.units()
+        names = "crossing", "remaining", "reading", "doubted", "silence"
+        numbers = (
+            np.where(np.isnan(columns[name]), np.array(None), columns[name]) for name in names
+        )
+        codes = level.y, columns["state"], columns["heading"]
+        self._rows = list(zip(*(each.tolist() for each in (*codes, *numbers)), strict=True))
+
+    def __call__(self, at: int) -> str:
+        y, state, heading, when, remaining, reading, doubted, age = self._rows[at]
+        if self._level.is_asked and not self._is_trend[at]:
+            return "no forecast (not a trend)"
+        verdict: Any = outlook.STATES[state]
+        prospect = Prospect(
+            y,
+            Crossing(when, None, None, verdict, remaining),
+            reading=reading,
+            heading=HEADINGS[heading] if self._is_trend[at] else None,
+            age=age,
+            doubted=doubted,
+            unit=self._units[at],
+            name="" if self._level.is_asked else f"its {self._level.side} of ",
+        )
+        if not self._is_trend[at] and verdict != "reached" and reading is not None:
+            return f"now {prospect.position}"
+        return prospect.words().sentence
