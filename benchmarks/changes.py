@@ -1,13 +1,14 @@
-"""Scores, rolling fits and breaks: how often they are right, and their speed beside peers."""
+"""Scores, rolling fits, breaks and limits: how often they are right, and how fast."""
 
 import os
+import time
 from pathlib import Path
 
 import numpy as np
 import ruptures
 from statsmodels.regression.rolling import RollingOLS
 
-from change_trials import bias_coverage, false_breaks, marked_scores, minutes, noise
+from change_trials import bias_coverage, drift_warnings, false_breaks, marked_scores, minutes, noise
 from exact import T
 from harness import chosen, heading, row, running_daemon, seconds, time_text
 
@@ -30,14 +31,40 @@ def rates(client):
         print(f"marked series: F1 {f1:.3f}, cover {cover:.3f}")
 
 
+def limits(client):
+    sizes = (100, 10), (300, 60), (1440, 1), (1440, 12), (1440, 60), (10_080, 60)
+    heading("warnings in 1,000 windows", *(f"baseline {a:,}, recent {b}" for a, b in sizes))
+    for kind, rho in CASES[:2] + CASES[4:]:
+        shares = (drift_warnings(client, *size, rho, kind, 1000, 20) for size in sizes)
+        row(f"{kind}, correlation {rho}", *(f"{1000 * share:.2f}" for share in shares))
+    for kind in ("trend", "relation"):
+        caught = (drift_warnings(client, *size, 0, kind, 1000, 1, shift=2) for size in sizes)
+        row(f"{kind}: twice sigma is caught", *(f"{share:.1%}" for share in caught))
+
+
+def checking(client):
+    rng, names = np.random.default_rng(0), [f"tank/{at}" for at in range(10_000)]
+    rates, times = rng.uniform(0, 1, len(names)), time.time() - 60 * np.arange(100)[::-1]
+    for at, when in enumerate(times):
+        client.add(names, y=100 - rates * at + 0.2 * rng.normal(size=len(names)), time=when)
+    heading("10,000 streams of 100", "time")
+    row("`fits(crossing=)`", time_text(seconds(lambda: client.fits(crossing=10))))
+    row("`fits`", time_text(seconds(client.fits)))
+    client.configure("*", floor=10, warn_within="2h", crit_within="10m", unit="L")
+    row("`check`, floors", time_text(seconds(client.check)))
+    row("the same, `limit=100`", time_text(seconds(lambda: client.check(limit=100))))
+    client.configure("*", baseline=[times[0], times[60]], recent="10m")
+    row("floors and baselines", time_text(seconds(client.check)))
+
+
 def speed(client):
     heading("work", "rows", "inputs", "livefit", "peer", "ratio")
     for n, inputs in ((500, 1), (10_000, 0), (10_000, 1), (10_000, 8), (500_000, 1)):
         _time_stream(client, n, inputs)
     names = [f"fleet/{at}" for at in range(10_000)]
     rng = np.random.default_rng(0)
-    for time in minutes(200):
-        client.add(names, rng.normal(size=10_000), rng.normal(size=10_000), time=time)
+    for when in minutes(200):
+        client.add(names, rng.normal(size=10_000), rng.normal(size=10_000), time=when)
     scored = seconds(lambda: client.score("fleet/*", baseline=(T, T + 6000)))
     row("score, 10,000 streams", 200, 1, time_text(scored), "", "")
 
@@ -67,6 +94,6 @@ def _time_stream(client, n, inputs):
 
 
 if __name__ == "__main__":
-    for part in chosen([rates, speed]):
+    for part in chosen([rates, limits, checking, speed]):
         with running_daemon() as (_, client):
             part(client)

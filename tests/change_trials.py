@@ -20,10 +20,10 @@ def minutes(n):
     return T + 60.0 * np.arange(n)
 
 
-def add_steady(client, stream, rng, n, correlation, kind):
+def add_steady(client, stream, rng, n, correlation, kind, shift=0):
     """`kind` is "trend", "relation", or "slow relation" for an input as correlated as the noise."""
     x = None if kind == "trend" else noise(rng, n, correlation * (kind == "slow relation"))
-    y = noise(rng, n, correlation) + (0 if x is None else 3 * x)
+    y = shift + noise(rng, n, correlation) + (0 if x is None else 3 * x)
     client.add(stream, **({} if x is None else {"x": x}), y=y, time=minutes(n))
 
 
@@ -47,6 +47,20 @@ def bias_coverage(client, baseline, span, correlation, kind, count=400):
 def false_breaks(client, n, correlation, kind, count=200):
     names = steady_fleet(client, count, n, correlation, kind)
     return np.mean([len(client.breaks(name)) > 1 for name in names])
+
+
+def drift_warnings(client, baseline, recent, correlation, kind, streams=200, windows=50, shift=0):
+    """The share of separate windows after a baseline that warn. Lengths are in samples."""
+    client.drop("steady/*")
+    limits = {"baseline": [T, T + 60 * baseline], "recent": 60 * recent}
+    client.configure("steady/*", keep="all", **limits)
+    rng, n = np.random.default_rng(1), baseline + windows * recent
+    for at in range(streams):
+        add_steady(
+            client, f"steady/{at}", rng, n, correlation, kind, shift * (np.arange(n) >= baseline)
+        )
+    ends = T + 60 * (baseline + recent * np.arange(1, windows + 1))
+    return np.mean([client.check("steady/*", end=end)["state"] == "warning" for end in ends])
 
 
 def positions(stretches):

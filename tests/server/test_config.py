@@ -87,7 +87,13 @@ def test_the_shipped_file_and_its_examples_are_valid(tmp_path):
     (tmp_path / "all.toml").write_text(
         re.sub(r"^# (?=\[|\w+ = )", "", SHIPPED.read_text(), flags=re.M)
     )
-    assert list(load_config(tmp_path / "all.toml").streams) == ["*", "battery/*", "office"]
+    assert list(load_config(tmp_path / "all.toml").streams) == [
+        "*",
+        "battery/*",
+        "tank/*",
+        "probe/*",
+        "office",
+    ]
 
 
 @pytest.mark.slow

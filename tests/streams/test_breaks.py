@@ -82,6 +82,27 @@ def test_options_choose_the_model(client):
     assert found_in(client, y - 2 * (x > 5), x, terms=["x**2"], intercept=False) == []
 
 
+def test_a_fit_with_no_intercept_breaks_too(client):
+    rng = np.random.default_rng(6)
+    x = rng.uniform(20, 50, 3000)
+    y = x * np.where(np.arange(3000) < 2000, 2, 1) + noise(rng, 3000)
+    assert found_in(client, y, x, intercept=False) == [2000]
+
+
+def test_a_change_inside_a_bucket_is_one_break(client):
+    rng, n = np.random.default_rng(7), 60_000
+    for at in rng.integers(5000, 45_000, 12):
+        x = rng.uniform(20, 50, n)
+        [found] = found_in(client, x * np.where(np.arange(n) < at, 2, 1.9) + noise(rng, n), x)
+        assert abs(found - at) <= 60
+
+
+def test_a_machine_that_rarely_runs(client):
+    rng, at = np.random.default_rng(8), np.arange(3000)
+    x = np.where(at < 2800, 0.01 * noise(rng, 3000), rng.uniform(20, 50, 3000))
+    assert found_in(client, x * np.where(at < 2900, 2, 1) + noise(rng, 3000), x) == [2900]
+
+
 def test_a_loss_at_the_power_plant(client, reference_data):
     plant = pd.read_csv(reference_data / "sensors/ccpp_Folds5x2_pp.csv")
     x, y = plant.iloc[:, :4], plant.iloc[:, 4].to_numpy()

@@ -61,6 +61,7 @@ def test_durations_follow_the_clock_and_counts_end_at_the_newest(client):
     week = client.rolling("s", timedelta(days=7))
     assert ((week["end"] - MIDNIGHT + 3600) / DAY).tolist() == [7, 8, 9, 10]
     assert week["n"].tolist() == [163, 168, 168, 168]
+    assert client.rolling("s", "1d", "1d")["offset"][:2].tolist() == [19, 43]
     counted = client.rolling("s", 50, 40)
     assert len(counted) == 5 and counted["slope"][-1] == client.fit("s", last=50).slope
     assert client.rolling("s")["n"].tolist() == list(range(1, 236))
@@ -104,6 +105,7 @@ def test_wrong_and_vast_questions_are_refused(client):
     for window in (0, "soon", 1.5):
         with pytest.raises(livefit.BadRequest, match="window must be"):
             client.rolling("s", window)
+    assert len(client.rolling("s", inputs=["x1"])) == 1800
     with pytest.raises(livefit.Refused, match="8,901 windows are over the limit"):
         client.rolling("s", 100)
     with pytest.raises(livefit.Refused, match="reads each window's rows afresh"):

@@ -76,6 +76,14 @@ def test_a_trend_far_above_its_noise_keeps_its_digits(client):
     assert score.rmse == pytest.approx(np.sqrt(np.mean(misses[1025:] ** 2)), rel=1e-5)
 
 
+def test_exact_data_have_not_changed(client):
+    rng = np.random.default_rng(6)
+    for at, slope in enumerate(rng.uniform(-9, 9, 20)):
+        x = rng.uniform(20, 50, N)
+        client.add(f"s{at}", x, slope * x + 0.3, time=TIMES)
+        assert client.score(f"s{at}", baseline=(None, TIMES[1000])).changed is False
+
+
 def test_a_fit_from_elsewhere_is_scored_on_rows_or_says_why_not(client):
     x = np.random.default_rng(3).uniform(1, 9, N)
     summary = livefitd.Summary(terms=["sqrt(x)"])
@@ -163,6 +171,7 @@ def test_wrong_questions_are_named(client):
         "brings its own model": {"fit": fit, "robust": True},
         "predicts nothing": {"fit": client.fit("s", last=1)},
         "do not agree": {"fit": cut},
+        "one or more names": {"fit": livefit.Fit.from_dict(vars(fit) | {"inputs": []})},
         "must be a Fit": {"fit": fit.to_dict()},
     }.items():
         with pytest.raises(livefit.BadRequest, match=words):

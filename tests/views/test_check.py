@@ -58,6 +58,12 @@ def client():
         ("line --crit-age 1h --falling", 3, "--crossing"),
         ("line --crit-within 1h", 3, "--crossing"),
         ("line --crit-age 1h --last soon", 3, "duration"),
+        ("tank/refilled --floor 85", 2, "has reached its floor of 85"),
+        ("tank/refilled --floor 0 --warn-within 9h", 1, "reaches its floor of 0 in 8.0 h"),
+        ("tank/refilled --crossing 85 --falling", 2, "has reached 85"),
+        ("tank/refilled --floor 9 --ceiling 8", 3, "floor=9 is not below ceiling=8"),
+        ("tank/refilled --floor low", 3, "--floor"),
+        ("tank/refilled --baseline 2026-01-01", 3, "START..END"),
     ],
 )
 def test_states(client, arguments, code, words):

@@ -28,14 +28,11 @@ class Partitions(NamedTuple):
     """The sum of each cell's, under the fit of its stretch."""
 
 
-def partitions(
-    products: Floats, counts: Ints, intercept: bool, fewest: int, most: int
-) -> Partitions:
+def partitions(products: Floats, counts: Ints, fewest: int, most: int) -> Partitions:
     """Of a `Misfit`'s cells, into at most `most` stretches of at least `fewest` samples."""
     cells = len(counts)
-    fitted = products if intercept else products[:, 1:, 1:]
-    size = fitted.shape[1]
-    by_entry = np.ascontiguousarray(fitted.reshape(cells, -1).T).reshape(-1)
+    size = products.shape[1]
+    by_entry = np.ascontiguousarray(products.reshape(cells, -1).T).reshape(-1)
     errors, best = np.full((cells + 1, cells + 1), np.inf), np.full((most, cells + 1), np.inf)
     work = allocate(np.float64, (size * size + size) * cells)
     _table_errors(by_entry, counts, size, fewest, work.address, errors.reshape(-1))
@@ -45,7 +42,7 @@ def partitions(
         np.full((len(totals), len(totals) + 1), cells),
         np.empty((len(totals), cells)),
     )
-    sums = np.ascontiguousarray(products[:, 0, -size:]).reshape(-1)
+    sums = np.ascontiguousarray(products[:, 0]).reshape(-1)
     tables, out = (errors.reshape(-1), best.reshape(-1)), (edges.reshape(-1), residuals.reshape(-1))
     _trace_back(by_entry, sums, cells, work.address, *tables, *out)
     return Partitions(errors, totals, edges, residuals)

@@ -7,6 +7,7 @@ it is partitioned again, until the breaks are placed to a row or a bucket.
 import numpy as np
 
 from livefit.values.floats import Ints
+from livefitd.cells.misfit import Misfit
 from livefitd.cells.partition import partitions
 from livefitd.queries.break_evidence import Series, count_breaks
 from livefitd.queries.columns import WireColumn, stretch_columns
@@ -24,11 +25,11 @@ _LEAST_SQUARES = {"robust": False, "quantile": None, "deming": None, "lasso": 0.
 def break_columns(samples: Selected) -> dict[str, WireColumn]:
     edges = _edges(samples) if samples.n else np.zeros(1, np.int64)
     _, results, details = samples.fit(edges[:-1], edges[1:])
-    return stretch_columns(samples.plan, results, details)
+    return stretch_columns(samples.plan, results, details, edges[:-1])
 
 
 def _edges(samples: Selected) -> Ints:
-    plan, n = samples.plan_for(**_LEAST_SQUARES), samples.n
+    plan, n = samples.plan_for(intercept=True, **_LEAST_SQUARES), samples.n
     count = min(_MOST_CELLS, _CELL_BUDGET // len(plan.terms))
     count = n if n <= 2 * count else count
     even, step = samples.snapped(np.arange(count + 1) * n // count), -(-n // count)
@@ -48,25 +49,34 @@ def _edges(samples: Selected) -> Ints:
 def _partition(samples: Selected, plan: Plan, cuts: Ints, even: Ints, most: int) -> Ints:
     """The places that part the stretches, among `cuts`, with the first and the last."""
     cells, counts = samples.cells(cuts[1:]), np.diff(cuts)
-    fewest = 2 * len(plan.terms)
     if len(counts) < 2 or (cleaned := without_glitches(cells, counts, plan)) is None:
         return cuts[[0, -1]]
     found, level, is_kept = cleaned
-    products, counts = found.products * is_kept[:, None, None], counts * is_kept
-    best = partitions(products, counts, plan.choices.intercept, fewest, most)
+    groups = cuts.searchsorted(even[:-1])
+    edges = _best_edges(found, level, counts * is_kept, groups, plan, most)
+    # A bucket in which the change fell is a blend of both sides, and no stretch of its own.
+    is_blend = np.diff(samples.pieces_before(cuts[edges[1:-1]])) == 1
+    if is_blend.any():
+        is_kept[edges[1:-2][is_blend]] = False
+        edges = _best_edges(found, level, counts * is_kept, groups, plan, most)
+    return cuts[edges]
+
+
+def _best_edges(
+    found: Misfit, level: float, counts: Ints, groups: Ints, plan: Plan, most: int
+) -> Ints:
+    """As positions of cells. Those with a count of 0 are set aside."""
+    products = found.products * (counts > 0)[:, None, None]
+    best = partitions(products, counts, 2 * len(plan.terms), most)
+    if len(best.totals) < 2:
+        return np.array([0, len(counts)])
     weights = products[:, 0, 0]
     offsets = found.height - found.height @ weights / weights.sum()
-    squares = found.spread @ is_kept + weights @ offsets**2
+    squares = found.spread @ (counts > 0) + weights @ offsets**2
+    is_trend = plan.model.array["trend"][0] and len(plan.chosen) == 1
+    around_zero = squares + weights.sum() * level**2
     series = Series(
-        counts,
-        weights,
-        cuts.searchsorted(even[:-1]),
-        len(plan.terms) - (not plan.choices.intercept),
-        squares if plan.model.array["trend"][0] and len(plan.chosen) == 1 else None,
-        squares + weights.sum() * level**2,
+        counts, weights, groups, len(plan.terms), squares if is_trend else None, around_zero
     )
-    if len(best.totals) < 2:
-        return cuts[[0, -1]]
     breaks = count_breaks(best, series)
-    edges: Ints = cuts[best.edges[breaks, : breaks + 2]]
-    return edges
+    return best.edges[breaks, : breaks + 2]

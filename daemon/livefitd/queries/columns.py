@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livefit.terms.grammar import TIME
-from livefit.values.floats import Floats
+from livefit.values.floats import Floats, Ints
 from livefit.values.times import to_seconds
 from livefitd.stats.choices import ERRORS, Plan
 from livefitd.stats.estimate import COEF, STATUSES, STDERR, T_RATIO
@@ -52,9 +52,11 @@ def fit_figures(plan: Plan, results: NDArray[Any], details: Floats) -> dict[str,
     return columns | {"trend": plan.trend, "timed": any(t.code == TIME for t in plan.chosen)}
 
 
-def stretch_columns(plan: Plan, results: NDArray[Any], details: Floats) -> dict[str, WireColumn]:
+def stretch_columns(
+    plan: Plan, results: NDArray[Any], details: Floats, starts: Ints
+) -> dict[str, WireColumn]:
     """For stretches of one stream. They share their terms, so each gets its errors too."""
-    columns = fit_figures(plan, results, details)
+    columns = fit_figures(plan, results, details) | {"offset": starts}
     columns["stderr.intercept"] = details[:, STDERR, 0]
     if len(plan.terms) > 2:
         critical = critical_of(results["error_dof"], plan.choices.level)

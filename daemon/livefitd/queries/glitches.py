@@ -15,7 +15,8 @@ Flags = NDArray[np.bool_]
 _CLEANINGS = 4  # each can uncover spikes that a far larger one hid
 # A cell is wild beyond (this × its samples + that) × the variance around it: 5σ for a lone sample.
 _WILD_PER_SAMPLE, _WILD_AT_LEAST = 4, 50
-_WILD_LEVER = 1000  # times the squared distance of a term in nine cells out of ten
+_WILD_LEVER = 1000  # times the squared distance of a term in all but a few cells
+_MOST_LEVERS = 5  # any more, and it is how the machine runs
 
 
 def without_glitches(cells: Floats, counts: Ints, plan: Plan) -> tuple[Misfit, float, Flags] | None:
@@ -71,6 +72,6 @@ def _has_wild_input(products: Floats) -> Flags:
     centre = np.sort(means, axis=0)[len(means) // 2]
     distances = np.maximum(squares - means**2, 1e-14 * squares) + (means - centre) ** 2
     is_varied = (means == centre).mean(axis=0) < 0.5  # a rare event is no glitch
-    usual = np.sort(distances, axis=0)[len(means) * 9 // 10]
+    usual = np.sort(distances, axis=0)[max(len(means) * 9 // 10, len(means) - 1 - _MOST_LEVERS)]
     is_wild: Flags = np.any(distances > _WILD_LEVER * usual, axis=1, where=is_varied)
     return is_wild

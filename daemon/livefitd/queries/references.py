@@ -17,6 +17,7 @@ from livefitd.stats.estimate import CENTRED, FACTOR, ORIGIN
 from livefitd.stats.solve import BLOCKS
 
 _Number = Annotated[float, Meta(ge=-1e300, le=1e300)]
+_Names = Annotated[tuple[str, ...], Meta(min_length=1, description="one or more names")]
 _Size = Annotated[float, Meta(ge=0, le=1e300, description="finite and not negative")]
 
 
@@ -31,13 +32,13 @@ class GivenModel(Struct):
 class GivenFit(Struct):
     """The fields of a `Fit` that a score needs."""
 
-    inputs: tuple[str, ...]
+    inputs: _Names
     degree: Annotated[int, Meta(ge=1, le=limits.DEGREE, description="a degree")]
     trend: bool
     n_effective: _Size
     model: GivenModel | None = None
     stream: str | None = None
-    terms: tuple[str, ...] | None = None
+    terms: _Names | None = None
     target: Target = "y"
     errors: str | None = None
     sigma: _Size | None = None

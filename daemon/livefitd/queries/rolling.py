@@ -47,7 +47,7 @@ def rolling_columns(
         results, details = _slide(samples, starts, stops)
         anchors, nearest = _anchors(starts, stops)
         _widen(results, details, anchors, nearest, samples.fit(starts[anchors], stops[anchors]))
-    columns = stretch_columns(plan, results, details)
+    columns = stretch_columns(plan, results, details, starts)
     del columns["autocorrelation"]  # sums do not hold it
     return columns
 

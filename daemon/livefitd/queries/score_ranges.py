@@ -13,6 +13,7 @@ CELLS = 12
 _CLEAR_CORRELATION = 1.7  # standard errors
 _HIGHEST_CORRELATION = 0.999
 _CLEARLY_LOUDER = 2.5  # times the variance, which chance passes once in fifty
+_ROUNDING = 2.0**-51  # of the coefficients, which is all that an exact fit misses by
 _FEWEST_STEPS = 5
 _OWN_DOF, _FEWEST_DOF = 5, 2
 _SPENT_ON_MEMORY = 4  # degrees of freedom
@@ -42,7 +43,8 @@ def bias_error(
     # A baseline that is short beside the noise's memory has seen little of that noise.
     few = np.maximum(fits.n / inflation(memory, fits.n) - _SPENT_ON_MEMORY, _FEWEST_DOF)
     dof = np.where(memory > 0, np.minimum(dof, np.floor(few)), dof)
-    return np.sqrt(of_fit + np.where(is_louder, own, noise)), dof
+    rounding = _ROUNDING * np.abs(fits.coef * terms).sum(axis=1)
+    return np.sqrt(of_fit + np.where(is_louder, own, noise) + rounding**2), dof
 
 
 def inflation(memory: Floats, n: Floats) -> Floats:

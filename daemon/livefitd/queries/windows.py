@@ -14,6 +14,7 @@ from livefitd.queries.selected import Selected
 _STEPS_PER_WINDOW = 6
 """At least, where a duration has no `every`: a week then steps by a day."""
 _EXPANDING_STEPS = 10_000
+_MOST_MISSING = 10  # the first window may lack one part in so many
 
 
 class Length(NamedTuple):
@@ -54,7 +55,7 @@ def place_windows(
     samples: Selected, window: Length | None, every: Length | None, most: int
 ) -> tuple[Ints, Ints]:
     """The places at which each distinct window starts and stops. With no `window`, it expands."""
-    every = every or _usual_step(window, samples.n)
+    every = every or _usual_step(window, -(-samples.n // min(most, _EXPANDING_STEPS)))
     axis = _Axis.of(samples, every.is_time)
     reach = window.size if window and window.is_time == every.is_time else 0
     zone = samples.plan.choices.tz or samples.zone
@@ -91,9 +92,9 @@ def place_windows(
     return samples.place_after(starts[is_new]), samples.place_after(stops[is_new])
 
 
-def _usual_step(window: Length | None, samples: int) -> Length:
+def _usual_step(window: Length | None, expanding: int) -> Length:
     if window is None:
-        return Length(-(-samples // _EXPANDING_STEPS), False)
+        return Length(expanding, False)
     if not window.is_time:
         return Length(1, False)
     widths = (width for width in WIDTHS if width * _STEPS_PER_WINDOW <= window.size)
@@ -105,9 +106,8 @@ def _clock_ends(axis: _Axis, reach: int, every: int, zone: str) -> Ints:
     oldest, newest = int(axis.first[0]), int(axis.last[-1])
     grid = Grid(every, zone, oldest, newest)
     last = int(grid.index(newest)) + 1
-    first = min(
-        max(int(grid.index(oldest)) + 1, int(grid.index(min(oldest + reach, newest + every)))), last
-    )
+    nearly_whole = oldest + reach - min(every, reach // _MOST_MISSING)
+    first = int(grid.index(min(nearly_whole, newest))) + 1
     if last - first <= 2 * len(axis.middle):
         ticks = np.arange(first, last + 1)
     else:  # most would repeat the one before: only a sample that enters or leaves makes a change

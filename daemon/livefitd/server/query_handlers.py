@@ -169,7 +169,7 @@ def _scoring(request: requests.ScoreRequest, now: int) -> Scoring:
         raise BadRequest("score needs either a fit, or a baseline (start, end) to fit")
     baseline = to_span(None, *request.baseline, now)
     if baseline.end >= AFTER_NEWEST:
-        raise BadRequest("a baseline needs an end")
+        raise BadRequest("a baseline needs an end that is a time")
     return Scoring(baseline, Span(start=baseline.end) if span.whole else span, choices)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from livefit.results.display import date_text, height_text, with_unit
+from livefit.results.display import counted, date_text, height_text, with_unit
 from livefit.terms.evaluation import SCALES
 from livefit.values.floats import Floats
 from livefit.values.times import duration_text
@@ -29,7 +29,7 @@ from livefitd.stats.choices import Choices, Plan
 _CELLS = 48
 _FALSE_WARNINGS = 2e-4  # a fifth of what is promised, as the noise is itself only estimated
 _HIGHEST_MEMORY, _FEWEST_DOF = 0.99, 3
-_CLEAR_SLOPE = 2  # standard errors
+_CLEAR_SLOPE = 3  # standard errors
 _NEAR = 0.7  # of the limit
 _ROUNDING = 1e-12  # of y, which an exact fit may miss by
 _CLASSIC = Choices(errors="classic")
@@ -65,11 +65,11 @@ def drift(fleet: Fleet) -> tuple[Findings, Floats]:
         last = f"the last {duration_text(limits.recent)}"
         if np.isnan(reach[at]) and limits.baseline:
             end = date_text(limits.baseline[1] / 1e9)
-            return (
-                f"its baseline, up to {end}, has too little to judge by (n {baseline_n[at]:,.0f})"
-            )
+            held = f"{counted(int(baseline_n[at]), 'sample')} up to {end}"
+            way = "lengthen it" + ", or set a tolerance" * (limits.tolerance is None)
+            return f"its baseline, of {held}, is too short to show what is usual; {way}"
         if np.isnan(bias[at]):
-            return f"no samples in {last} to compare with its baseline"
+            return f"{last} holds no samples to compare with its baseline, or only coarse history"
         size, most = (with_unit(height_text(abs(v[at]), 3), limits.unit) for v in (bias, reach))
         side = "above" if bias[at] > 0 else "below"
         cause = "noise explains up to" if limits.tolerance is None else "the tolerance is"
@@ -91,20 +91,22 @@ def _measure(
     products, height, _ = misfit(cell, plan, fits.origins, fits.coef)
     n, weight = header(cell, "count")[:, 0].astype(float), products[:, 0, 0, 0]
     means = products[:, 0, 0] / weight[:, None]
-    bias = means[:, -1]
+    bias, terms = means[:, -1], np.nan_to_num(means[:, :-1])
+    if plan.trend and plan.degree == 1:
+        # A slope that is only noise would, in time, carry the fit anywhere.
+        chance = np.sqrt((fits.factor[..., 1] ** 2).sum(axis=1) * noise.widening)
+        is_level = np.abs(fits.coef[:, 1]) < _CLEAR_SLOPE * chance
+        bias, terms[is_level, 1] = np.where(is_level & (n > 0), height[:, 0], bias), 0
     predicted = fits.coef[:, 0] + height[:, 0] - bias
-    of_fit = (np.einsum("ijk,ik->ij", fits.factor, np.nan_to_num(means[:, :-1])) ** 2).sum(axis=1)
+    of_fit = (np.einsum("ijk,ik->ij", fits.factor, terms) ** 2).sum(axis=1)
     error = np.sqrt(of_fit * noise.widening + np.nan_to_num(noise.of_mean(n, weight)))
     reach = -stdtrit(noise.dof, _FALSE_WARNINGS / 2) * error + _ROUNDING * np.abs(fits.coef[:, 0])
-    if plan.trend and plan.degree == 1:
-        # A slope that is only noise would, in time, carry a steady level past any tolerance.
-        chance = np.sqrt((fits.factor[..., 1] ** 2).sum(axis=1) * noise.widening)
-        is_level = ~np.isnan(tolerance) & (np.abs(fits.coef[:, 1]) < _CLEAR_SLOPE * chance)
-        bias = np.where(is_level & (n > 0), height[:, 0], bias)
     if plan.target != "y":
         back = SCALES[plan.target].back
         reach = np.abs(back(predicted + np.copysign(reach, bias)) - back(predicted))
         bias = back(predicted + bias) - back(predicted)
+    # With so little known of the noise, the range is too wide for silence to mean anything.
+    reach[(noise.independent < _FEWEST_DOF) & ~(np.abs(bias) > reach)] = np.nan
     is_fitted = np.isfinite(fits.coef[:, 0])
     return bias, np.where(is_fitted & ~np.isnan(tolerance), tolerance, reach), fits.n
 
@@ -122,8 +124,8 @@ class _Noise:
         self._cell_memory = _memory((scaled[:, 1:] * scaled[:, :-1]).sum(axis=1) / squares, cells)
         self.widening = np.nan_to_num(self._long_run(fits.n) / fits.variance, nan=1).clip(min=1)
         """Of the fit's classic variances."""
-        independent = np.minimum(fits.n / self.widening, 4 * cells) - size
-        self.dof = np.minimum(np.maximum(independent, _FEWEST_DOF), fits.dof)
+        self.independent = np.minimum(fits.n / self.widening, 4 * cells) - size - 1
+        self.dof = np.minimum(np.maximum(self.independent, _FEWEST_DOF), fits.dof)
 
     def of_mean(self, n: Floats, weight: Floats) -> Floats:
         """The variance of the mean of n samples."""

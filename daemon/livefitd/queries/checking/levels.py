@@ -45,12 +45,19 @@ class Approach(NamedTuple):
     """As monitors need it: 0 if reached or overdue, and inf if not heading there."""
 
 
+@np.errstate(all="ignore")
 def approach(fleet: Fleet, made: NDArray[Any], level: Level) -> Approach:
     """`made` are the streams' projections."""
     engine = fleet.registry.engine
     columns = verdict_columns(made, fleet.span, level.y, level.side, fleet.now)
     warn, crit = fleet.limit("warn_within") / 1e9, fleet.limit("crit_within") / 1e9
     is_trend, verdict = engine.family[fleet.slots] == hash(()), columns["state"]
+    if not level.is_asked:
+        # A run too short to tell when it gets there may still tell that it is not soon.
+        trusted = columns["remaining"] * made["reach"] / np.abs(level.y - made["reading"])
+        verdict[(verdict == outlook.UNKNOWN) & (trusted > np.fmax(warn, crit))] = (
+            outlook.APPROACHING
+        )
     is_reached = (verdict == outlook.REACHED) & (is_trend | (not level.is_asked))
     left = np.select(
         [is_reached, ~is_trend, verdict == outlook.OVERDUE, verdict == outlook.APPROACHING],
