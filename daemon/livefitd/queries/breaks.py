@@ -43,6 +43,9 @@ def _edges(samples: Selected) -> Ints:
             return edges
         step, most = -(-step // _ZOOM), min(most, 2 * len(edges) + 2)
         around = edges[1:-1, None] + step * np.arange(-_ZOOM, _ZOOM + 1)
+        # In history the steps become finer than the buckets, which must stay apart too.
+        beside = samples.pieces_before(edges[1:-1, None]) + np.arange(-2, 3)
+        around = np.concatenate([around, samples.place_after(beside.clip(0))], axis=1)
         cuts = samples.snapped(np.concatenate([fixed, around.reshape(-1)]))
 
 
