@@ -29,6 +29,7 @@ from livefitd.stats.choices import Choices, Plan
 _CELLS = 48
 _FALSE_WARNINGS = 2e-4  # a fifth of what is promised, as the noise is itself only estimated
 _HIGHEST_MEMORY, _FEWEST_DOF = 0.99, 3
+_SHORT_DOUBT = 2.5  # a short baseline that happens to look calm is the likeliest to warn falsely
 _CLEAR_SLOPE = 3  # standard errors
 _NEAR = 0.7  # of the limit
 _ROUNDING = 1e-12  # of y, which an exact fit may miss by
@@ -118,7 +119,7 @@ class _Noise:
         weights, size = sums[..., 0], len(plan.terms)
         scaled = np.nan_to_num(sums[..., -1] / np.sqrt(weights))
         cells, squares = (weights > 0).sum(axis=1), (scaled**2).sum(axis=1)
-        self._variance, self._memory = fits.variance, _memory(fits.correlation, fits.n)
+        self._variance, self._memory = fits.variance, _memory(fits.correlation, fits.n / _SHORT_DOUBT)
         self._of_cell = squares / np.maximum(cells - 1 - plan.model.array["trend"][0], 1)
         self._cell_n = fits.n / cells
         self._cell_memory = _memory((scaled[:, 1:] * scaled[:, :-1]).sum(axis=1) / squares, cells)
