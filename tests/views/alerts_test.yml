@@ -57,3 +57,53 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, stream: tank/b}
             exp_annotations: {summary: tank/b has sent nothing for 20m 0s.}
+
+  - name: states
+    interval: 1m
+    input_series:
+      - {series: 'livefit_stream_state{stream="leak", state="warning"}', values: 1x9 0x10}
+      - {series: 'livefit_stream_state{stream="leak", state="critical"}', values: 0x9 1x10}
+      - {series: 'livefit_stream_state{stream="new", state="unknown"}', values: 1x20}
+      - {series: 'livefit_stream_state{stream="fine", state="ok"}', values: 1x20}
+      - {series: 'livefit_stream_state{stream="fine", state="critical"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: LivefitStreamCritical, eval_time: 8m}
+      - {alertname: LivefitStreamUnknown, eval_time: 8m}
+      - {alertname: LivefitStreamWarning, eval_time: 12m}
+      - alertname: LivefitStreamWarning
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, stream: leak, state: warning}
+            exp_annotations: {summary: leak has a warning; `livefit check` says why.}
+      - alertname: LivefitStreamCritical
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, stream: leak, state: critical}
+            exp_annotations: {summary: leak is critical; `livefit check` says why.}
+      - alertname: LivefitStreamUnknown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, stream: new, state: unknown}
+            exp_annotations: {summary: new cannot be judged; `livefit check` says why.}
+
+  - name: one of two exporters dies, and then the other is no longer scraped
+    interval: 1m
+    input_series:
+      - {series: 'up{job="plant", instance="a"}', values: 1x4 0x15 stale}
+      - {series: 'livefit_up{job="plant", instance="a"}', values: 0x4 stale}
+      - {series: 'up{job="plant", instance="b"}', values: 1x20 stale}
+      - {series: 'livefit_up{job="plant", instance="b"}', values: 1x20 stale}
+      - {series: 'up{job="another", instance="c"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: LivefitWebDown, eval_time: 4m}
+      - alertname: LivefitWebDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: plant, instance: a}
+            exp_annotations: &web_down
+              summary: "`livefit web` is down or not scraped, so no livefit alert can fire."
+      - alertname: LivefitWebDown
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: *web_down

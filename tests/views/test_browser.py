@@ -170,3 +170,17 @@ def test_the_page_says_that_the_daemon_is_away_and_recovers(browser, tmp_path):
             assert page.is_hidden("#problem")
     see(page, "#problem", "server is away")
     page.close()
+
+
+def test_a_state_is_a_word_with_its_reason_and_follows_the_limits(client, page, url):
+    add_ramps(client, "tank", [100, 90, 80])
+    add_ramps(client, "unwatched", [100, 90, 80])
+    client.configure("tank", floor=0, warn_within="1d", unit="<img src=x>")
+    page.goto(url)
+    see(page, "#streams .verdict", "warning reaches its floor of 0 <img src=x> in 8.0 h")
+    assert page.is_hidden("#streams tr:last-child .verdict")
+    page.click("#streams a")
+    see(page, "#verdict", "warning reaches its floor")
+    client.configure("tank", floor=85)
+    see(page, "#verdict", "critical has reached its floor")
+    assert page.locator("main img").count() == 0

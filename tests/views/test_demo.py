@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import re
@@ -6,14 +7,17 @@ import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
+from rich.console import Console
 from viewing import command, get_json
 
 import livefit
 from daemons import LIVEFIT
 from livefitd.cli.main import main
-from livefitd.demo.simulation import SENSORS, TANK, Simulation
+from livefitd.demo.scoreboard import scoreboard
+from livefitd.demo.simulation import DRIFT_AT, FAULTY, LEAK_AT, SENSORS, TANK, Simulation
 
 
 @pytest.mark.parametrize("seconds", [30, 130])
@@ -27,6 +31,30 @@ def test_the_fits_converge_on_the_truth_also_after_a_refill(client, seconds):
     assert empty == pytest.approx(seconds + TANK.level(seconds) / -TANK.slope, abs=1)
     forecast = client.forecast("tank", end="latest").crossing(0, "floor")
     assert forecast.remaining == pytest.approx(TANK.level(seconds) / -TANK.slope, rel=0.1)
+
+
+def test_the_leak_and_the_drift_are_caught_and_nothing_else(client):
+    simulation, changes = Simulation(client, 1.7e9), {}
+    for elapsed in [*np.arange(0.2, 40, 0.2), *range(40, 1000, 3)]:
+        simulation.advance(elapsed)
+        checked = client.check(end="latest")
+        for row in checked:
+            seen = changes.setdefault(row["stream"], [("ok", 0)])
+            seen += [(row["state"], elapsed)] * (row["state"] != seen[-1][0])
+    leak, drift = changes.pop("cistern")[1:], changes.pop("old-probe")[1:]
+    assert changes == {sensor.stream: [("ok", 0)] for sensor in SENSORS}
+    # At first the leak is too short a run to forecast from.
+    assert [state for state, _ in leak] == ["unknown", "warning", "critical"], leak
+    assert LEAK_AT < leak[0][1] < leak[-1][1] < 30
+    assert [state for state, _ in drift] == ["warning"] and DRIFT_AT < drift[0][1] < 30
+    console = Console(file=io.StringIO(), width=200)
+    console.print(scoreboard(elapsed, [], None, checked, 200))
+    for words in (
+        "CRITICAL cistern: has reached its floor of 100 L",
+        "WARNING old-probe",
+        "6 of 8",
+    ):
+        assert words in console.file.getvalue()
 
 
 def test_it_stops_by_itself_and_ignores_the_users_daemon_and_key():
@@ -51,7 +79,8 @@ def test_the_tour_works_when_piped_and_leaves_nothing(stop, tmp_path):
             text = ""
             while "Calibration" not in text and (line := process.stdout.readline()):
                 text += line
-            assert get_json(re.search(r"http\S+", text)[0], "/api/streams")["total"] == len(SENSORS)
+            rows = get_json(re.search(r"http\S+", text)[0], "/api/streams")["rows"]
+            assert [row["verdict"]["limited"] for row in rows] == [True] * len(SENSORS + FAULTY)
             visitor = livefit.Client(re.search(r"ipc://\S+", text)[0])
             suggestions = re.findall(r"^  livefit (.*)", text, re.M)
             assert len(suggestions) == 4

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 from test_plot import texts_of
 from test_scene import scene_of
 from viewing import command
@@ -13,7 +14,7 @@ import livefitd
 from livefitd.views.board import Board
 from livefitd.views.terminal import terminal_table
 from livefitd.web.detail import stream_detail
-from livefitd.web.metrics import Export, Metrics
+from livefitd.web.metrics import Export, metrics_text
 from livefitd.web.overview import stream_list
 
 HOURS = np.arange(24 * 21)
@@ -76,9 +77,15 @@ def test_fleets_show_their_coefficients(client):
         terminal_table(board.heading(), board.rows(9), 80).columns[-1].header.plain
         == "coefficients"
     )
-    [gauge] = (m for m in Metrics(client, [Export("drift", {})]).collect() if "coef" in m.name)
-    found = {sample.labels["term"]: sample.value for sample in gauge.samples}
-    assert found == pytest.approx({"x": 2, "time": 3 / 86_400}, rel=1e-3)
+
+
+def test_metrics_have_the_coefficients_of_every_model(client):
+    families = text_string_to_metric_families(metrics_text(client, [Export("*", {})]).decode())
+    [gauge] = (each for each in families if "coef" in each.name)
+    found = {(each.labels["stream"], each.labels["term"]): each.value for each in gauge.samples}
+    fits = client.changes().fits
+    assert found == {(fit.stream, term): value for fit in fits for term, value in fit.coef.items()}
+    assert found["drift", "time"] == pytest.approx(3 / 86_400, rel=1e-3)
 
 
 def test_the_times_coefficient_has_a_unit_in_tables(client):

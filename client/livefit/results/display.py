@@ -28,7 +28,16 @@ def height_text(y: float | None, digits: int = 6) -> str:
 
 
 def with_unit(text: str, unit: str | None) -> str:
-    return f"{text} {unit}" if unit else text
+    return f"{text} {unit}" if unit and text != _ABSENT else text
+
+
+def quantity_text(y: float | None, unit: str | None, digits: int = 6) -> str:
+    return with_unit(height_text(y, digits), unit)
+
+
+def labelled(name: str, unit: str | None) -> str:
+    """For an axis or a column."""
+    return f"{name} ({unit})" if unit else name
 
 
 def counted(count: int, noun: str) -> str:

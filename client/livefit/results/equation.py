@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from livefit.results.coefficients import Fields, codes_of, names_of, restating, time_place
-from livefit.results.display import date_text, height_text
+from livefit.results.display import date_text, height_text, quantity_text
 from livefit.results.units import Unit, named_unit
 from livefit.terms.grammar import Code
 from livefit.values.floats import Floats
@@ -73,7 +73,7 @@ def trend_text(fit: Fields, level: float, per_unit: str, unit: Unit) -> str:
     if (slope := unit.scaled(fit["slope"])) is not None:
         length = (fit["end"] - fit["start"]) / unit.seconds
         shape = height_text(slope, _digits(slope, length, allowed, _SLOPE_DIGITS)) + per_unit
-    height = height_text(level, _digits(level, 1, allowed, _USUAL_DIGITS))
+    height = quantity_text(level, fit.get("unit"), _digits(level, 1, allowed, _USUAL_DIGITS))
     return f"a trend of {shape} that ends at y = {height}"
 
 

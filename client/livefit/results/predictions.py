@@ -6,14 +6,14 @@ from livefit.errors import BadRequest, shown
 from livefit.results.fit import Fit
 from livefit.results.table import Table
 
-_ADDED = ("predicted", "low", "high", "residual")
+PREDICTED = ("predicted", "low", "high", "residual")
 
 
 def add_predictions(samples: Table, fit: Fit) -> None:
     """An input whose name is taken gets "x." in front, as the daemon does for its own columns."""
     if fit.model is None:
         raise BadRequest("that fit has no coefficients, so it predicts nothing")
-    columns = {f"x.{name}" if name in _ADDED else name: v for name, v in samples.columns.items()}
+    columns = {f"x.{name}" if name in PREDICTED else name: v for name, v in samples.columns.items()}
     inputs = {"time": columns["time_ns"].view("datetime64[ns]")}
     for name in list(columns)[1:-3]:
         inputs[name] = inputs[name.removeprefix("x.")] = columns[name]
@@ -22,4 +22,4 @@ def add_predictions(samples: Table, fit: Fit) -> None:
     predicted = fit.predict(inputs)
     low, high = fit.predict_interval(inputs) or np.full((2, len(samples)), np.nan)
     added = predicted, low, high, fit.screened(columns["y"]) - predicted
-    samples.columns = columns | dict(zip(_ADDED, added, strict=True))
+    samples.columns = columns | dict(zip(PREDICTED, added, strict=True))

@@ -13,12 +13,14 @@ from livefit.results.display import (
     height_text,
     percent_text,
     printable,
+    quantity_text,
     span_text,
     table_html,
     table_text,
+    with_unit,
 )
 from livefit.results.equation import equation_text, origin_text, time_origin, trend_text
-from livefit.results.units import Unit, rate_unit_for, unit_for
+from livefit.results.units import Unit, fitted_unit, rate_unit_for, unit_for
 
 _ADVICE = {
     "empty": "no samples",
@@ -41,7 +43,7 @@ class Term(NamedTuple):
 def fit_text(fit: Fields, per: str | None = None) -> str:
     unit = unit_for([fit], per)
     table = [table_text(_term_cells(fit, unit))] if fit["model"] else []
-    return "\n".join([printable(_fit_heading(fit, unit)), *table, *_notes(fit)])
+    return "\n".join([printable(_fit_heading(fit, unit)), *table, *map(printable, _notes(fit))])
 
 
 def fit_html(fit: Fields) -> str:
@@ -49,12 +51,14 @@ def fit_html(fit: Fields) -> str:
     return table_html(_term_cells(fit, unit), ". ".join([_fit_heading(fit, unit), *_notes(fit)]))
 
 
-def equation(fit: Fields, per_unit: str, unit: Unit) -> str:
-    """What was fitted, or why nothing was. `per_unit` follows a trend's slope."""
+def equation(fit: Fields, unit: Unit, *, is_brief: bool) -> str:
+    """What was fitted, or why nothing was. `unit` is that of the time."""
     if not fit["model"]:
         return _ADVICE[fit["status"]]
-    level = final_level(fit)
-    return equation_text(fit, unit) if level is None else trend_text(fit, level, per_unit, unit)
+    y_unit = fit.get("unit")
+    if (level := final_level(fit)) is None:
+        return equation_text(fit, unit) + (f", with y in {y_unit}" if y_unit else "")
+    return trend_text(fit, level, _per_text(unit, y_unit, is_brief), unit)
 
 
 def method_text(fit: Fields) -> str:
@@ -66,7 +70,7 @@ def method_text(fit: Fields) -> str:
 
 def sigma_text(fit: Fields, digits: int = 6) -> str:
     scale = "" if fit["target"] == "y" else f" in {fit['target']}"
-    return f"sigma {cell(fit['sigma'], digits)}{scale}"
+    return f"sigma {with_unit(cell(fit['sigma'], digits), fitted_unit(fit))}{scale}"
 
 
 def unset_text(fit: Fields) -> str:
@@ -91,8 +95,7 @@ def terms(fit: Fields, unit: Unit) -> list[Term]:
 
 
 def forecast_text(forecast: Fields, per: str | None = None) -> str:
-    heading, *notes = _forecast_lines(forecast, per)
-    return "\n".join([printable(heading), *notes])
+    return "\n".join(map(printable, _forecast_lines(forecast, per)))
 
 
 def forecast_html(forecast: Fields) -> str:
@@ -101,7 +104,12 @@ def forecast_html(forecast: Fields) -> str:
 
 
 def _fit_heading(fit: Fields, unit: Unit) -> str:
-    return f"{fit['stream'] or 'fit'}: {equation(fit, f' per {unit.name}', unit)}"
+    return f"{fit['stream'] or 'fit'}: {equation(fit, unit, is_brief=False)}"
+
+
+def _per_text(unit: Unit, y_unit: str | None, is_brief: bool = False) -> str:
+    """What follows a slope: " per hour", "/h" or " L/h"."""
+    return unit.of(y_unit).suffix if y_unit or is_brief else f" per {unit.name}"
 
 
 def _with_time_restated(fit: Fields, given: list[Term], timed: int, unit: Unit) -> list[Term]:
@@ -177,16 +185,16 @@ def _forecast_lines(forecast: Fields, per: str | None) -> list[str]:
     name, heading, end = forecast["stream"], forecast["heading"], forecast["end"]
     if forecast["value"] is None:
         return [f"{name}: no samples"]
-    unit, value = rate_unit_for([forecast], per), height_text(forecast["value"])
-    rate = f"{height_text(unit.scaled(forecast['rate']), 4)} per {unit.name}"
+    unit, y_unit = rate_unit_for([forecast], per), forecast["unit"]
+    rate = height_text(unit.scaled(forecast["rate"]), 4) + _per_text(unit, y_unit)
     newest = forecast["reading" if forecast["doubted"] is None else "doubted"]
     course = f" and {heading}, at {rate}" if heading else "; too few readings to tell its course"
     if forecast["doubted"] is not None:
-        course += f", but for an unconfirmed reading of {height_text(forecast['doubted'])}"
+        course += f", but for an unconfirmed reading of {quantity_text(newest, y_unit)}"
     age = forecast["queried"] - end
     lines = [
-        f"{name}: {value}{course}",
-        f"newest reading {height_text(newest)} at {date_text(end)}"
+        f"{name}: {quantity_text(forecast['value'], y_unit)}{course}",
+        f"newest reading {quantity_text(newest, y_unit)} at {date_text(end)}"
         + (f", {span_text(age)} old" if age >= 1 else ""),
         f"a run of {counted(forecast['n'], 'sample')} since {date_text(forecast['since'])}",
     ]

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 from livefit.results.crossing import Crossing
-from livefit.results.display import cell, date_text, height_text, percent_text, span_text, with_unit
+from livefit.results.display import (
+    cell,
+    date_text,
+    percent_text,
+    quantity_text,
+    span_text,
+    with_unit,
+)
 from livefit.results.forecast import Forecast
 from livefit.results.outlook import Side
 
@@ -86,8 +93,9 @@ class Prospect:
         digits = max(math.ceil(math.log10(ratio)) + 2, 4)
         course = f" and {self.heading}" if self.heading else ""
         if self.doubted is not None:
-            course += f", but for an unconfirmed reading of {height_text(self.doubted, digits)}"
-        reading = with_unit(height_text(self.reading, digits), self.unit)
+            doubted = quantity_text(self.doubted, self.unit, digits)
+            course += f", but for an unconfirmed reading of {doubted}"
+        reading = quantity_text(self.reading, self.unit, digits)
         return f"{reading}, {side} {level_text(self.level)}{course}"
 
     def words(self) -> Words:

@@ -10,9 +10,12 @@ from livefit.results.display import (
     height_text,
     percent_text,
     printable,
+    quantity_text,
     table_html,
+    with_unit,
 )
 from livefit.results.frozen import Frozen
+from livefit.results.units import fitted_unit
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,20 +79,21 @@ class Score(Frozen):
         }[self.changed]
         total = self._ranged(self.total, self.total_interval)
         if self.target == "y" and self.expected and self.expected > 2 * abs(self.total):
-            total += (
-                f", {self.total / self.expected:+.1%} of the expected {height_text(self.expected)}"
-            )
+            expected = quantity_text(self.expected, self.unit)
+            total += f", {self.total / self.expected:+.1%} of the expected {expected}"
+        rmse = with_unit(cell(self.rmse), fitted_unit(vars(self)))
         counts = f"n {self.n:,}" + (f", omitted {self.omitted:,}" if self.omitted else "")
         return [
             f"{self.stream}: {verdict}",
             f"bias {self._ranged(self.bias, self.bias_interval)}",
             f"total {total}",
-            f"{counts}, rmse {cell(self.rmse)}, R² {cell(self.r2)}",
+            f"{counts}, rmse {rmse}, R² {cell(self.r2)}",
             f"from {date_text(self.start)} to {date_text(self.end)}",
         ]
 
     def _ranged(self, value: float, ends: list[float] | None) -> str:
+        text = quantity_text(value, fitted_unit(vars(self)))
         if ends is None:
-            return height_text(value)
+            return text
         low, high = (height_text(end, 4) for end in ends)
-        return f"{height_text(value)} ({percent_text(self.level)} range {low} to {high})"
+        return f"{text} ({percent_text(self.level)} range {low} to {high})"

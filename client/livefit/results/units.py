@@ -1,4 +1,4 @@
-"""The unit of time in which a slope is shown to people. Fields stay per second."""
+"""The units in which a slope is shown to people. Fields stay per second."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -23,6 +23,15 @@ class Unit(NamedTuple):
 
     def text(self, slope: float | None, digits: int = 6) -> str:
         return height_text(self.scaled(slope), digits) + ("" if slope is None else self.suffix)
+
+    def of(self, y_unit: str | None) -> "Unit":
+        """With y's unit in front: "L/h", or "L/unit" for an input, whose unit is not known."""
+        return self._replace(suffix=f" {y_unit}{self.suffix or '/unit'}") if y_unit else self
+
+
+def fitted_unit(result: Fields) -> str | None:
+    """The unit of a fit's or a score's figures. Those in log(y) or the like have none."""
+    return result.get("unit") if result.get("target", "y") == "y" else None
 
 
 _NAMED = (

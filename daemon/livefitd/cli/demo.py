@@ -15,9 +15,9 @@ from importlib import import_module
 import click
 
 import livefitd
-from livefit import Client, Fit, Forecast, UnknownStream
+from livefit import Client, Fit, Forecast, Table, UnknownStream
 from livefitd.cli.common import json_option
-from livefitd.demo.simulation import SENSORS, TANK, Simulation
+from livefitd.demo.simulation import DRIFT_AT, LEAK_AT, SENSORS, TANK, Simulation
 from livefitd.views.stopping import on_stop
 from livefitd.views.threshold import Threshold
 
@@ -27,17 +27,20 @@ _TICKS_PER_PRINT = 5
 _INTRODUCTION = """\
 A private daemon is fitting simulated sensors: a draining tank, a probe beside
 a reference, and four batteries. It keeps nothing when it stops (Ctrl-C).
+A cistern springs a leak after {leak} s, and an old probe starts to drift after {drift} s.
+Watch their stored limits catch them.
 
-In a browser:  {url}?stream=tank&last=run&crossing=0
+In a browser:  {url}
+               {url}?stream=cistern&last=1m&crossing=100&side=floor
 In a second terminal:
   {exports}
   livefit forecast tank --crossing 0
   livefit fit probe
   livefit watch 'battery/*' --per 1m
-  livefit check tank --crossing 0 --warn-within 1m --crit-within 20s
+  livefit check '*'
 """
 
-Moments = Iterator[tuple[float, list[Fit], Forecast | None]]
+Moments = Iterator[tuple[float, list[Fit], Forecast | None, Table]]
 
 
 @click.command()
@@ -45,7 +48,7 @@ Moments = Iterator[tuple[float, list[Fit], Forecast | None]]
 @click.option("--port", default=0, type=click.IntRange(0, 65535), help="For the page [a free one].")
 @json_option
 def demo(seconds: float | None, port: int, as_json: bool) -> None:
-    """Take the tour: watch fits of simulated sensors converge."""
+    """Take the tour: fit simulated sensors, and catch a leak and a drifting probe."""
     # The compiler cannot be interrupted, and there is nothing to clean up yet.
     with on_stop(lambda *_: os._exit(0)):
         _load_kernels()
@@ -63,7 +66,8 @@ def demo(seconds: float | None, port: int, as_json: bool) -> None:
         livefitd.embedded() as client,
         serving(make_app(client, exports), port) as url,
     ):
-        click.echo(_INTRODUCTION.format(url=url, exports=_exports(client)), err=as_json)
+        text = _INTRODUCTION.format(url=url, exports=_exports(client), leak=LEAK_AT, drift=DRIFT_AT)
+        click.echo(text, err=as_json)
         limit = math.inf if seconds is None else seconds
         moments = _moments(client, limit, 1 if animated else _TICKS_PER_PRINT, lambda: bool(stops))
         (_print_json if as_json else _animate if animated else _print_tables)(moments)
@@ -83,7 +87,7 @@ def _exports(client: Client) -> str:
 
 
 def _moments(client: Client, seconds: float, stride: int, stopped: Callable[[], bool]) -> Moments:
-    """The time elapsed, the fits and the tank's forecast, every `stride` ticks and at the end."""
+    """What the scoreboard shows, every `stride` ticks and at the end."""
     began = time.time()
     simulation = Simulation(client, began)
     for tick in itertools.count(1):
@@ -92,7 +96,7 @@ def _moments(client: Client, seconds: float, stride: int, stopped: Callable[[], 
         simulation.advance(elapsed)
         is_last = elapsed >= seconds or stopped()
         if is_last or tick % stride == 0:
-            yield elapsed, client.changes(last="run").fits, _tank_forecast(client)
+            yield elapsed, client.changes(last="run").fits, _tank_forecast(client), client.check()
         if is_last:
             return
 
@@ -105,13 +109,14 @@ def _tank_forecast(client: Client) -> Forecast | None:
 
 
 def _print_json(moments: Moments) -> None:
-    for elapsed, fits, _ in moments:
+    for elapsed, fits, _, checked in moments:
         slopes = {fit.stream: fit.slope for fit in fits}
         streams = [
             {"stream": each.stream, "slope": slopes.get(each.stream), "true_slope": each.slope}
             for each in SENSORS
         ]
-        click.echo(json.dumps({"elapsed": elapsed, "streams": streams}))
+        states = [{key: row[key] for key in ("stream", "state", "reason")} for row in checked]
+        click.echo(json.dumps({"elapsed": elapsed, "streams": streams, "states": states}))
 
 
 def _print_tables(moments: Moments) -> None:

@@ -73,7 +73,7 @@ def rolling(client: Client, stream: str, per: str | None, as_json: bool, **optio
     """Show the fit of a window that moves along STREAM."""
     table = client.rolling(stream, **options)
     rows = list(table)
-    report(as_json, rows, lambda: _stretches(rows, per))
+    report(as_json, rows, lambda: _stretches(client, stream, rows, options["target"], per))
     _say_omitted(table)
 
 
@@ -89,12 +89,24 @@ def breaks(client: Client, stream: str, per: str | None, as_json: bool, **option
     rows = list(table)
     found = f"{counted(len(rows) - 1, 'break')}, the newest at " if rows[1:] else ""
     verdict = found + date_text(rows[-1]["start"]) if found else "no break"
-    report(as_json, rows, lambda: f"{verdict}\n" * bool(rows) + _stretches(rows, per))
+    report(
+        as_json,
+        rows,
+        lambda: (
+            f"{verdict}\n" * bool(rows) + _stretches(client, stream, rows, options["target"], per)
+        ),
+    )
     _say_omitted(table)
 
 
-def _stretches(rows: list[dict[str, Any]], per: str | None) -> str:
-    return table_text(as_rows(stretch_columns(rows, per))) if rows else "no samples in that span"
+def _stretches(
+    client: Client, stream: str, rows: list[dict[str, Any]], target: str | None, per: str | None
+) -> str:
+    if not rows:
+        return "no samples in that span"
+    settings = client.settings(stream)
+    shared = {"unit": settings["unit"], "target": target or settings["target"] or "y"}
+    return table_text(as_rows(stretch_columns([row | shared for row in rows], per)))
 
 
 def _say_omitted(table: Table) -> None:

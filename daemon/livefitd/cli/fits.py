@@ -17,7 +17,7 @@ from livefitd.cli.common import (
     with_client,
     with_threshold,
 )
-from livefitd.views.listing import as_rows, fit_columns
+from livefitd.views.listing import as_rows, fit_columns, with_targets
 from livefitd.views.prospect import look_ahead
 from livefitd.views.threshold import Threshold, default_to_run, fits_against
 from livefitd.views.wording import follows_time, is_straight
@@ -47,7 +47,11 @@ def fit(
         options = default_to_run(options)
     if "*" in stream:
         rows = list(fits_against(client, stream, threshold, sort=sort, limit=limit, **options))
-        report(as_json, rows, lambda: _table(rows, per, threshold))
+        report(
+            as_json,
+            rows,
+            lambda: _table(with_targets(client, rows, options["target"]), per, threshold),
+        )
         return
     result = client.fit(stream, **options)
     fields, lines = result.to_dict(), [fit_text(result.to_dict(), per)]

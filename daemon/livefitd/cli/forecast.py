@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import click
 
 from livefit import Client, Forecast, UnknownStream
-from livefit.results.display import date_text, height_text, percent_text, table_text
+from livefit.results.display import date_text, height_text, percent_text, quantity_text, table_text
 from livefit.results.outlook import STATES
 from livefit.results.printouts import forecast_text
 from livefit.results.prospect import Prospect
@@ -107,27 +107,29 @@ def _fields(answer: Answer, per: str | None) -> dict[str, Any]:
 
 
 def _text(answer: Answer, per: str | None) -> str:
-    lines = [forecast_text(vars(answer.forecast), per)]
-    if answer.prospect:
-        lines += answer.prospect.lines()
+    lines = answer.prospect.lines() if answer.prospect else []
     if answer.prediction and answer.prediction.value is not None:
         time, value, low, high = answer.prediction
         reach = (
             f"{percent_text(answer.forecast.level)} range {height_text(low)} to {height_text(high)}"
         )
         remark = "a guess, from too few readings" if low is None else reach
-        lines.append(f"at {date_text(time)}: {height_text(value)} ({remark})")
-    return "\n".join(lines)
+        lines.append(
+            f"at {date_text(time)}: {quantity_text(value, answer.forecast.unit)} ({remark})"
+        )
+    return "\n".join([forecast_text(vars(answer.forecast), per), *lines])
 
 
 def _table(answers: list[Answer], per: str | None) -> str:
     if not answers:
         return "no streams match"
     columns = forecast_columns([each.forecast for each in answers], per)
-    if predictions := [each.prediction for each in answers if each.prediction]:
-        columns["predicted"] = [height_text(each.value) for each in predictions]
-        columns["low"] = [height_text(each.low) for each in predictions]
-        columns["high"] = [height_text(each.high) for each in predictions]
+    if predictions := [
+        (each.prediction, each.forecast.unit) for each in answers if each.prediction
+    ]:
+        columns["predicted"] = [quantity_text(each.value, unit) for each, unit in predictions]
+        columns["low"] = [height_text(each.low) for each, _ in predictions]
+        columns["high"] = [height_text(each.high) for each, _ in predictions]
     if prospects := [each.prospect for each in answers if each.prospect]:
         columns |= prospect_columns(prospects)
     return table_text(as_rows(columns))

@@ -5,7 +5,16 @@ from typing import Any
 import click
 
 from livefit import Client
-from livefit.results.display import cell, date_text, omitted_text, printable, span_text, table_text
+from livefit.results.display import (
+    cell,
+    date_text,
+    labelled,
+    omitted_text,
+    printable,
+    span_text,
+    table_text,
+)
+from livefit.results.predictions import PREDICTED
 from livefit.values.times import time_text
 from livefitd.cli.common import against_option, json_option, report, span_options, with_client
 from livefitd.cli.fit_file import read_fit
@@ -46,7 +55,9 @@ def samples(client: Client, stream: str, against: str | None, as_json: bool, **s
     table = client.samples(stream, fit=read_fit(against) if against else None, partial=True, **span)
     rows, names = list(table), [name for name in table.columns if name not in ("time", "time_ns")]
     cells = ([time_text(row["time_ns"]), *(cell(row[name], 15) for name in names)] for row in rows)
-    report(as_json, rows, lambda: table_text([["time", *names], *cells]))
+    unit, of_y = client.settings(stream)["unit"], ("y", *(PREDICTED if against else ()))
+    heading = [labelled(name, unit) if name in of_y else name for name in names]
+    report(as_json, rows, lambda: table_text([["time", *heading], *cells]))
     if table.omitted:
         click.echo(omitted_text(table.omitted), err=True)
 

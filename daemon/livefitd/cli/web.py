@@ -26,7 +26,12 @@ def _pattern_and_threshold(text: str) -> tuple[str, Threshold]:
 @click.command(context_settings={"default_map": {"timeout": 3}})
 @click.option("--port", default=7471, type=click.IntRange(0, 65535), help="[7471]; 0 picks one.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A proxy's name. Repeatable.")
-@click.option("--metrics", multiple=True, metavar="PATTERN", help="Export these fits. Repeatable.")
+@click.option(
+    "--metrics",
+    multiple=True,
+    metavar="PATTERN",
+    help="Export these streams [those with limits]. Repeatable.",
+)
 @click.option(
     "--crossing",
     multiple=True,
@@ -50,17 +55,17 @@ def web(
 ) -> None:
     """Serve a read-only live page and /metrics on 127.0.0.1.
 
-    A span applies to the metrics; the page has its own picker.
+    A span applies to the exported fits, and not to states; the page has its own picker.
     """
     from livefitd.web.app import make_app
-    from livefitd.web.metrics import Export
+    from livefitd.web.metrics import Export, limited_streams
     from livefitd.web.serving import serving
 
     if any("*" in name for name in allow_host):
         raise click.UsageError("--allow-host takes whole names, not patterns")
     if direction and not crossing:
         raise click.UsageError(f"--{direction} needs --crossing")
-    exports = [Export(pattern, span) for pattern in metrics]
+    exports = [Export(pattern, span) for pattern in metrics] or [limited_streams(span)]
     exports += [
         Export(pattern, default_to_run(span), Threshold(level, own or direction))
         for pattern, (level, own) in crossing

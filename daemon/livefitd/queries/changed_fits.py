@@ -36,4 +36,6 @@ def each_fit(
         for at, (found, result, details) in zip(positions.tolist(), rows, strict=True):
             numbers = Selection(*found), Result(*result), details.ravel().tolist()
             fits[at] = fit_fields(matches.names[at], plan, *numbers, now)
+            if unit := registry.patterns.limits(matches.names[at]).unit:
+                fits[at]["unit"] = unit
     return [fits[at] for at in sorted(fits)]

@@ -11,10 +11,10 @@ from rich.live import Live
 from rich.text import Text
 
 from livefit import Client, Fit, Refused, Timeout, UnknownStream
-from livefit.results.display import cell, height_text, printable, span_text
+from livefit.results.display import cell, printable, quantity_text, span_text
 from livefit.results.printouts import final_level
 from livefit.results.prospect import Prospect, level_text
-from livefit.results.units import Unit, unit_for
+from livefit.results.units import Unit, fitted_unit, unit_for
 from livefitd.views.prospect import prospects_of
 from livefitd.views.terminal import terminal_table
 from livefitd.views.threshold import Threshold, fits_against
@@ -118,19 +118,20 @@ class Board:
         return math.inf if value is None else -value if self._sort.startswith("-") else value
 
     def _cells(self, fit: Fit, unit: Unit, daemon_now: float) -> list[str]:
+        sloped = unit.of(fitted_unit(vars(fit)))
         # An unchanged fit is not sent again, so it is aged here.
         age = None if fit.age is None else fit.age + daemon_now - (fit.queried or 0)
         if self._threshold is None:
-            ending = [height_text(final_level(vars(fit))), cell(fit.skipped)]
+            ending = [quantity_text(final_level(vars(fit)), fit.unit), cell(fit.skipped)]
         else:
             prospect = self._prospects.get(fit.stream or "", Prospect(self._threshold.level, None))
             ending = [prospect.position, prospect.words().answer]
         if self._has_several:
-            ending.append(coefficients_text(fit.coef, unit) if _has_several_terms(fit) else "")
+            ending.append(coefficients_text(fit.coef, sloped) if _has_several_terms(fit) else "")
         return [
             fit.stream or "",
             cell(fit.n),
-            unit.text(fit.slope, 4) if fit.status == "ok" else fit.status.replace("_", " "),
+            sloped.text(fit.slope, 4) if fit.status == "ok" else fit.status.replace("_", " "),
             cell(unit.scaled(slope_reach(fit)), 2),
             cell(fit.r2, 4),
             span_text(age),

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from livefit import Fit
-from livefit.results.display import counted, date_text, printable
+from livefit.results.display import counted, date_text, labelled, printable
 from livefitd.views.figure import as_dates, drawing
 from livefitd.views.points import Evidence, Points, span_of_fit, thinned
 from livefitd.views.scene import MOST_DRAWN_ROWS
@@ -56,9 +56,10 @@ def save_breaks(
         found = counted(len(stretches) - 1, "break") if stretches[1:] else "no break"
         found += "; rings are the means of older samples" * bool(len(evidence.means.y))
         over_time.set_title(found, loc="left", fontsize=9)
-        over_time.set(xlabel="time (UTC)", ylabel="y" if is_trend else "y less the first fit")
+        height = "y" if is_trend else "y less the first fit"
+        over_time.set(xlabel="time (UTC)", ylabel=labelled(height, whole.unit))
         for axes in below:
-            axes.set(xlabel=printable(whole.inputs[0]), ylabel="y")
+            axes.set(xlabel=printable(whole.inputs[0]), ylabel=labelled("y", whole.unit))
         if len(stretches) <= _NAMED_STRETCHES:
             figure.legend(loc="outside lower left", frameon=False)
 

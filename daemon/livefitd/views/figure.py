@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from livefit import Fit
-from livefit.results.display import cell, printable
+from livefit.results.display import cell, printable, with_unit
 from livefit.results.printouts import method_text, sigma_text, unset_text
 from livefit.results.prospect import Prospect, level_text
 from livefitd.views.scene import Scene
@@ -63,11 +63,11 @@ def save_figure(
             _draw_curve(axes[0], scene)
             _draw_marks(axes[1], scene, "residual")
             axes[1].axhline(0, color=_LINE, linewidth=1)
-            axes[1].set_ylabel("residual")
+            axes[1].set_ylabel(scene.residual_label)
         if scene.projection:
             _draw_projection(axes[0], scene)
         if prospect:
-            _draw_level(axes[0], scene, prospect.level)
+            _draw_level(axes[0], scene, prospect.level, fit.unit)
         if scene.x_is_time and fit.end is not None and fit.start == fit.end:
             axes[0].set_xlim(*_placed(scene, [fit.end - 5, fit.end + 5]))  # else it spans years
         axes[0].set_ylabel(scene.y_label)
@@ -136,10 +136,10 @@ def _draw_projection(axes: Axes, scene: Scene) -> None:
     axes.set_ylim(limits)
 
 
-def _draw_level(axes: Axes, scene: Scene, level: float) -> None:
+def _draw_level(axes: Axes, scene: Scene, level: float, unit: str | None) -> None:
     low, high = axes.get_ylim()
     if scene.crossing is not None or low <= level <= high:
-        label = f"threshold {level_text(level)}"
+        label = f"threshold {with_unit(level_text(level), unit)}"
         axes.axhline(level, color=_LEVEL, linestyle="--", linewidth=1, label=label)
     if scene.crossing is not None:
         axes.plot(_placed(scene, [scene.crossing]), [level], "o", color=_LEVEL)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from livefit import Forecast
-from livefit.results.display import cell, date_text, height_text, span_text
+from livefit import Client, Forecast
+from livefit.results.display import cell, date_text, quantity_text, span_text, with_unit
 from livefit.results.prospect import Prospect, level_text, wait_text
-from livefit.results.units import Unit, is_timed, rate_unit_for, row_unit_for
+from livefit.results.units import Unit, fitted_unit, is_timed, rate_unit_for, row_unit_for
 from livefitd.views.wording import coefficients_text, half_width, slope_unit
 
 Columns = dict[str, list[str]]
@@ -19,8 +19,20 @@ def as_rows(columns: Columns) -> list[Sequence[str]]:
     return [list(columns), *zip(*columns.values(), strict=True)]
 
 
+def with_targets(
+    client: Client, rows: list[dict[str, Any]], target: str | None = None
+) -> list[dict[str, Any]]:
+    """Rows of `fits` do not say what was fitted, which decides whether their unit applies."""
+    names = (
+        [] if target else [row["stream"] for row in rows if row.get("unit") and not row["trend"]]
+    )
+    settings = dict(zip(names, client.settings_of(names) if names else [], strict=True))
+    targets = (settings.get(row["stream"], {}).get("target") or target or "y" for row in rows)
+    return [row | {"target": each} for row, each in zip(rows, targets, strict=True)]
+
+
 def fit_columns(rows: list[dict[str, Any]], per: str | None, level: float | None) -> Columns:
-    """For the rows of `fits`."""
+    """For the rows of `fits`, `with_targets`."""
     columns = {
         "stream": [row["stream"] for row in rows],
         "status": [row["status"] for row in rows],
@@ -33,21 +45,23 @@ def fit_columns(rows: list[dict[str, Any]], per: str | None, level: float | None
     if level is not None:
         return columns | ages | prospect_columns([Prospect.of_row(row, level) for row in rows])
     if any(row["trend"] for row in rows):
-        columns["level"] = [height_text(_final_level(row)) for row in rows]
+        columns["level"] = list(map(_level_text, rows))
     if not all(map(is_timed, rows)):
-        columns["intercept"] = [cell(None if is_timed(row) else row["intercept"]) for row in rows]
+        columns["intercept"] = [
+            cell(None) if is_timed(row) else _fitted_text(row, "intercept") for row in rows
+        ]
     return columns | {"R²": [cell(row["r2"], 4) for row in rows]} | ages
 
 
 def stretch_columns(rows: list[dict[str, Any]], per: str | None) -> Columns:
-    """For the rows of `rolling` and `breaks`."""
+    """For the rows of `rolling` and `breaks`, with the stream's `unit` and `target`."""
     columns = {name: [date_text(row[name]) for row in rows] for name in ("start", "end")}
     columns |= {"n": [cell(row["n"]) for row in rows]} | _slope_columns(rows, per)
     if rows[0]["trend"]:
-        columns["level"] = [height_text(_final_level(row)) for row in rows]
+        columns["level"] = list(map(_level_text, rows))
     elif not is_timed(rows[0]):
-        columns["intercept"] = [cell(row["intercept"]) for row in rows]
-    return columns | {"sigma": [cell(row["sigma"], 4) for row in rows]}
+        columns["intercept"] = [_fitted_text(row, "intercept") for row in rows]
+    return columns | {"sigma": [_fitted_text(row, "sigma", 4) for row in rows]}
 
 
 def score_columns(rows: list[dict[str, Any]]) -> Columns:
@@ -60,17 +74,17 @@ def score_columns(rows: list[dict[str, Any]]) -> Columns:
     return {
         "stream": [row["stream"] for row in rows],
         "n": [cell(row["n"]) for row in rows],
-        "bias": [height_text(row["bias"], 4) for row in rows],
+        "bias": [quantity_text(row["bias"], fitted_unit(row), 4) for row in rows],
         "±": [cell(half_width(row["bias_low"], row["bias_high"]), 2) for row in rows],
-        "total": [height_text(row["total"], 4) for row in rows],
-        "rmse": [cell(row["rmse"], 4) for row in rows],
+        "total": [quantity_text(row["total"], fitted_unit(row), 4) for row in rows],
+        "rmse": [_fitted_text(row, "rmse", 4) for row in rows],
         "verdict": list(map(verdict, rows)),
     }
 
 
 def _slope_columns(rows: list[dict[str, Any]], per: str | None) -> Columns:
     of_time = row_unit_for(rows, per)
-    sloped = [(row, slope_unit(is_timed(row), of_time)) for row in rows]
+    sloped = [(row, slope_unit(is_timed(row), of_time).of(fitted_unit(row))) for row in rows]
     several = _term_columns(sloped)
     if several and all(row.get("slope") is None for row in rows):
         return several
@@ -89,6 +103,7 @@ def coefficients_in(row: dict[str, Any]) -> dict[str, float]:
 
 
 def _term_columns(sloped: list[tuple[dict[str, Any], Unit]]) -> Columns:
+    """Only the time's coefficient has a unit, to keep the table narrow."""
     found = [(coefficients_in(row), unit) for row, unit in sloped]
     names = dict.fromkeys(name for each, _ in found for name in each)
     if len(names) > max([_MOST_TERM_COLUMNS, *(len(each) for each, _ in found)]):
@@ -103,8 +118,8 @@ def forecast_columns(forecasts: list[Forecast], per: str | None) -> Columns:
     unit = rate_unit_for(map(vars, forecasts), per)
     return {
         "stream": [each.stream for each in forecasts],
-        "level": [height_text(each.value) for each in forecasts],
-        "rate": [unit.text(each.rate, 4) for each in forecasts],
+        "level": [quantity_text(each.value, each.unit) for each in forecasts],
+        "rate": [unit.of(each.unit).text(each.rate, 4) for each in forecasts],
         "since": [date_text(each.since) for each in forecasts],
         "age": [span_text(each.age) for each in forecasts],
     }
@@ -130,7 +145,12 @@ def _range_cells(prospect: Prospect) -> list[str]:
     return ["never" if at is None else wait_text(at - now) for at in (found.low, found.high)]
 
 
-def _final_level(row: dict[str, Any]) -> float | None:
+def _fitted_text(row: dict[str, Any], name: str, digits: int = 6) -> str:
+    return with_unit(cell(row[name], digits), fitted_unit(row))
+
+
+def _level_text(row: dict[str, Any]) -> str:
+    """Where a trend ends."""
     if not row["trend"] or row.get("slope") is None:
-        return None
-    return float((row["intercept"] or 0) + row["slope"] * row["end"])
+        return cell(None)
+    return quantity_text((row["intercept"] or 0) + row["slope"] * row["end"], row.get("unit"))

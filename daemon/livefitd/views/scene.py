@@ -7,7 +7,7 @@ import numpy as np
 
 from livefit import Fit, Forecast
 from livefit.results.coefficients import codes_of, periods_of
-from livefit.results.display import percent_text
+from livefit.results.display import labelled, percent_text
 from livefit.results.prospect import Prospect
 from livefit.terms.grammar import TIME, inputs_in, uses_time
 from livefit.values.floats import Floats
@@ -59,6 +59,7 @@ class Projection(NamedTuple):
 class Scene:
     x_label: str
     y_label: str
+    residual_label: str
     x_is_time: bool
     samples: Marks
     means: Marks
@@ -131,9 +132,11 @@ def compose(
         "path": projection and "forecast",
         "path_band": projection and f"{percent} range of the forecast",
     }
+    across = labelled("predicted y", fit.unit) if predicts else fit.inputs[0]
     return Scene(
-        x_label="time (UTC)" if view.is_time else "predicted y" if predicts else fit.inputs[0],
-        y_label="actual y" if predicts and curve else "y",
+        x_label="time (UTC)" if view.is_time else across,
+        y_label=labelled("actual y" if predicts and curve else "y", fit.unit),
+        residual_label=labelled("residual", fit.unit),
         x_is_time=view.is_time,
         samples=drawn,
         means=older,

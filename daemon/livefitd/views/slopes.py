@@ -4,7 +4,8 @@ from typing import Any
 
 from livefit import Client, Fit
 from livefit.results.coefficients import codes_of, is_wave, periods_of
-from livefit.results.units import Unit
+from livefit.results.display import labelled
+from livefit.results.units import Unit, fitted_unit
 from livefit.terms.grammar import TIME
 from livefitd.views.points import span_of_fit
 from livefitd.views.wording import slope_unit
@@ -38,6 +39,9 @@ def slopes_over_time(client: Client, stream: str, fit: Fit, of_time: Unit) -> li
             for name in (names if len(codes) > 1 else ("slope", "low", "high"))
         )
         times = [(part["start"] + part["end"]) / 2 for part in parts]
-        label = f"slope{unit.suffix}"
+        y_unit = fitted_unit(vars(fit))
+        label = (
+            labelled("slope", unit.of(y_unit).suffix.strip()) if y_unit else f"slope{unit.suffix}"
+        )
         slopes.append({"input": term, "label": label, "time": times, "slope": slope, "band": band})
     return slopes

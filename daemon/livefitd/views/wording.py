@@ -35,7 +35,7 @@ def is_straight(fit: Fit) -> bool:
 
 
 def coefficients_text(coefficients: Mapping[str, float | None], of_time: Unit) -> str:
-    """Several in one cell."""
+    """Several in one cell. Only the time's has a unit, to keep the cell short."""
     return ", ".join(
         f"{name} {of_time.text(value, 4) if name == 'time' else cell(value, 4)}"
         for name, value in coefficients.items()
@@ -57,4 +57,4 @@ def headline(fit: Fit, unit: Unit) -> str:
     """The equation, or why there is none."""
     if fit.n == 0:
         return "no samples yet" if fit.age is None else "no samples in this span"
-    return printable(equation(fit.to_dict(), unit.suffix, unit))
+    return printable(equation(fit.to_dict(), unit, is_brief=True))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from prometheus_client.exposition import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import livefit
 from livefitd.web.detail import stream_detail
-from livefitd.web.metrics import Export, Metrics
+from livefitd.web.metrics import Export, limited_streams, metrics_text
 from livefitd.web.overview import stream_list
 from livefitd.web.serving import ADDRESS
 
@@ -33,8 +33,11 @@ _STATUS_OF = {"timeout": 503, "denied": 403, "unknown_stream": 404, "internal": 
 def make_app(
     client: livefit.Client, exports: Sequence[Export] = (), hosts: Sequence[str] = ()
 ) -> ASGIApp:
-    """`hosts` are further names under which the page may be asked for."""
-    metrics = Metrics(client, exports)
+    """`hosts` are further names under which the page may be asked for.
+
+    With no `exports`, /metrics has the streams that have limits.
+    """
+    exports = exports or [limited_streams({})]
 
     def streams(request: Request) -> Response:
         return JSONResponse(stream_list(client, request.query_params))
@@ -43,7 +46,7 @@ def make_app(
         return JSONResponse(stream_detail(client, request.query_params))
 
     def scrape(request: Request) -> Response:
-        return Response(generate_latest(metrics), media_type=CONTENT_TYPE_LATEST)
+        return Response(metrics_text(client, exports), media_type=CONTENT_TYPE_LATEST)
 
     # Any site can point a name of its own at 127.0.0.1, and could then read the page.
     allowed = [ADDRESS, "localhost", *hosts]

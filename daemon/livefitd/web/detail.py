@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from livefit import Client, Fit
-from livefit.results.display import cell, date_text, printable, span_text
+from livefit.results.display import cell, date_text, printable, span_text, with_unit
 from livefit.results.printouts import sigma_text, terms, unset_text
 from livefit.results.prospect import Prospect, level_text
-from livefit.results.units import Unit
+from livefit.results.units import Unit, fitted_unit
 from livefitd.views.points import fetch_evidence
 from livefitd.views.prospect import look_ahead
 from livefitd.views.scene import compose
@@ -24,6 +24,7 @@ from livefitd.views.wording import (
     slope_reach,
 )
 from livefitd.web.query import Query, span_of, threshold_of
+from livefitd.web.verdicts import verdict_of
 
 _NEVER_FED = "This stream is empty. Its samples will appear here as they arrive."
 _EMPTY_SPAN = "No samples lie in this span. Choose a longer one, or one up to the newest sample."
@@ -43,12 +44,14 @@ def stream_detail(client: Client, query: Query) -> dict[str, Any]:
         fit.end,
         fit.inputs,
         fit.target,
+        fit.unit,
         fit.model,
         forecast and forecast.model,
     )
     version = str(zlib.crc32(repr(drawn).encode()))
     detail = {
         "name": printable(stream),
+        "verdict": verdict_of(client, stream),
         "trend": follows_time(fit),
         "timed": has_time_term(fit),
         "headline": headline(fit, unit),
@@ -64,14 +67,14 @@ def stream_detail(client: Client, query: Query) -> dict[str, Any]:
     scene = _plain(vars(compose(fit, evidence, prospect, forecast)))
     slopes = slopes_over_time(client, stream, fit, unit)
     level = threshold.level if threshold else None
-    return detail | {"charts": {**scene, "level": level, "slopes": slopes}}
+    return detail | {"charts": {**scene, "level": level, "unit": fit.unit, "slopes": slopes}}
 
 
 def _facts(fit: Fit, unit: Unit, prospect: Prospect | None) -> list[list[str]]:
     """A title, a value and a remark for each."""
     facts = []
     if fit.slope is not None:
-        reach = slope_reach(fit)
+        reach, unit = slope_reach(fit), unit.of(fitted_unit(vars(fit)))
         remark = "" if reach is None else f"± {unit.text(reach, 2)} (95%)"
         facts.append(["Slope", unit.text(fit.slope, 5), remark])
     if fit.model:
@@ -82,7 +85,8 @@ def _facts(fit: Fit, unit: Unit, prospect: Prospect | None) -> list[list[str]]:
     if prospect:
         answer, _, remark = prospect.words()
         remark = "; ".join(filter(None, [remark, prospect.detail()]))
-        facts.append([f"Reaches {level_text(prospect.level)}", printable(answer), remark])
+        level = with_unit(level_text(prospect.level), fit.unit)
+        facts.append([f"Reaches {level}", printable(answer), remark])
     return facts
 
 

@@ -1,15 +1,17 @@
-"""The daemon's health and chosen fits for Prometheus, read at each scrape."""
+"""The daemon's health and chosen streams for Prometheus, read at each scrape."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
 
-from livefit import Client, Error, Refused
-from livefitd.views.threshold import Threshold, fits_against, seconds_left
+from livefit import Client, Error
+from livefitd.web.stream_metrics import Export, limited_streams, streams_text
+
+__all__ = ["Export", "limited_streams", "metrics_text"]
 
 _GAUGES = {
     "healthy": "1 unless the daemon has a problem, which `livefit status` names.",
@@ -30,65 +32,23 @@ _LABELLED_COUNTERS = {
     "skipped": ("samples_skipped", "reason", "Samples skipped."),
     "refused": ("requests_refused", "code", "Requests refused."),
 }
-_OF_STREAMS = {
-    "slope": ("slope", "Slope of the fit; per second for a trend."),
-    "r2": ("r2", "Share of the variance that the fit explains."),
-    "age": ("age_seconds", "Age of the stream's newest sample."),
-}
-_COEFFICIENT = "A coefficient of a fit with several terms; per second for the time."
-_CROSSING = "Forecast time to the level: 0 if reached or overdue, +Inf if not heading there."
-
-Series = dict[tuple[str, ...], float]
 
 
-class Export(NamedTuple):
-    pattern: str
-    span: dict[str, Any]
-    threshold: Threshold | None = None
-
-
-class Metrics(Collector):
-    def __init__(self, client: Client, exports: Sequence[Export]) -> None:
-        self._client, self._exports = client, exports
+@dataclass
+class _Collected(Collector):
+    metrics: list[Metric]
 
     def collect(self) -> Iterable[Metric]:
-        try:
-            metrics = [*_health(self._client.status()), *self._fits()]
-        except Error:
-            metrics = []
-        up = GaugeMetricFamily("livefit_up", "1 if the daemon answered.", bool(metrics))
-        return [up, *metrics]
+        return self.metrics
 
-    def _fits(self) -> Iterator[Metric]:
-        # Prometheus refuses a series that comes twice, so where patterns overlap the last wins.
-        columns: dict[str, Series] = {column: {} for column in _OF_STREAMS}
-        coefficients: Series = {}
-        crossings: Series = {}
-        matched: Series = {}
-        for pattern, span, threshold in self._exports:
-            try:
-                fits = fits_against(self._client, pattern, threshold, **span)
-            except Refused:  # none of its streams can answer the span, but the daemon is up
-                matched[pattern,] = 0
-                continue
-            matched[pattern,] = len(fits)
-            labels = [(name,) for name in fits["stream"]]
-            for column, series in columns.items():
-                series.update(zip(labels, fits[column].tolist(), strict=True))
-            for column, values in fits.columns.items():
-                if (term := column.removeprefix("coef.")) != column:
-                    present = np.flatnonzero(np.isfinite(values)).tolist()
-                    coefficients.update(((*labels[at], term), values[at]) for at in present)
-            if threshold:
-                which = f"{threshold.level:.15g}", threshold.direction or "either"
-                left = seconds_left(fits).tolist()
-                crossings.update(zip((name + which for name in labels), left, strict=True))
-        yield _gauge("pattern_streams", "Streams exported for a pattern.", ["pattern"], matched)
-        for column, (name, meaning) in _OF_STREAMS.items():
-            yield _gauge(f"stream_{name}", meaning, ["stream"], columns[column])
-        yield _gauge("stream_coefficient", _COEFFICIENT, ["stream", "term"], coefficients)
-        labelled = ["stream", "level", "direction"]
-        yield _gauge("stream_crossing_seconds", _CROSSING, labelled, crossings)
+
+def metrics_text(client: Client, exports: Sequence[Export]) -> bytes:
+    try:
+        health, streams = list(_health(client.status())), streams_text(client, exports)
+    except Error:
+        health, streams = [], ""
+    up = GaugeMetricFamily("livefit_up", "1 if the daemon answered.", bool(health))
+    return generate_latest(_Collected([up, *health])) + streams.encode()
 
 
 def _health(status: dict[str, Any]) -> Iterator[Metric]:
@@ -103,12 +63,3 @@ def _health(status: dict[str, Any]) -> Iterator[Metric]:
         for value, count in status[field].items():
             counter.add_metric([value], count)
         yield counter
-
-
-def _gauge(name: str, meaning: str, labels: list[str], series: Series) -> Metric:
-    """What the data do not determine has no series."""
-    gauge = GaugeMetricFamily(f"livefit_{name}", meaning, labels=labels)
-    for values, number in series.items():
-        if not math.isnan(number):
-            gauge.add_metric(values, number)
-    return gauge

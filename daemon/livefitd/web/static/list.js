@@ -2,12 +2,13 @@
 
 import { changed, current } from "./address.js";
 import { byId, element, fillRows, setText, tableRow } from "./dom.js";
+import { showVerdict } from "./verdict.js";
 
 const grouped = (count) => count.toLocaleString("en");
 
 function linkedRow(texts) {
   const row = tableRow(texts);
-  row.firstChild.append(element("a"));
+  row.firstChild.append(element("a"), element("p", "", "verdict"));
   return row;
 }
 
@@ -35,6 +36,7 @@ export function showList(reply) {
   fillRows(body, reply.rows.map((row) => row.cells), linkedRow);
   body.querySelectorAll("a").forEach((link, at) => {
     link.href = changed({ stream: reply.rows[at].stream });
+    showVerdict(link.nextSibling, reply.rows[at].verdict);
   });
   showSorting(params.get("sort") ?? "stream");
   setText(byId("count"), countText(reply, params.get("search")));

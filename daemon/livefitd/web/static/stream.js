@@ -3,6 +3,7 @@
 import { changed, current, go } from "./address.js";
 import { Chart } from "./chart.js";
 import { byId, element, fillRows, rowOf, setText, tableRow } from "./dom.js";
+import { showVerdict } from "./verdict.js";
 
 const isoSecond = (seconds) => new Date(seconds * 1000).toISOString().replace(".000", "");
 
@@ -51,7 +52,7 @@ function drawFit(scene) {
   const { curve } = scene;
   const level = levelLayers(scene);
   const keys = Object.entries(scene.keys);
-  if (level.length) keys.push(["level", `threshold ${scene.level}`]);
+  if (level.length) keys.push(["level", `threshold ${scene.level} ${scene.unit ?? ""}`.trim()]);
   byId("keys").replaceChildren(...keys.map(([part, text]) => element("li", text, part)));
   const shared = { time: scene.x_is_time, xLabel: scene.x_label };
   const marks = markLayers(scene, "y");
@@ -69,7 +70,7 @@ function drawFit(scene) {
     [...bands, ...marks, ...lines, ...ahead],
   );
   residualChart.draw(
-    { ...shared, yLabel: "residual", stacked: "lower" },
+    { ...shared, yLabel: scene.residual_label, stacked: "lower" },
     [...markLayers(scene, "residual"), rule("zero", scene, 0)],
   );
 }
@@ -112,6 +113,7 @@ export function showStream(reply) {
   byId("side").hidden = !reply.trend;
   setText(byId("no-span"), reply.trend && current().get("crossing") ? "automatic" : "all time");
   for (const id of ["name", "headline", "notes", "empty"]) setText(byId(id), reply[id]);
+  showVerdict(byId("verdict"), reply.verdict);
   fillRows(byId("facts"), reply.facts, () => rowOf("div", ["dt", "dd", "dd"]));
   fillRows(byId("coefficients"), reply.coefficients, tableRow);
   if (reply.charts) drawCharts(reply.charts);
