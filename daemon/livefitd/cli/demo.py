@@ -30,14 +30,15 @@ a reference, and four batteries. It keeps nothing when it stops (Ctrl-C).
 A cistern springs a leak after {leak} s, and an old probe starts to drift after {drift} s.
 Watch their stored limits catch them.
 
-In a browser:  {url}
-               {url}?stream=cistern&last=1m&crossing=100&side=floor
 In a second terminal:
   {exports}
   livefit forecast tank --crossing 0
   livefit fit probe
   livefit watch 'battery/*' --per 1m
   livefit check '*'
+In a browser:
+  {url}
+  {url}?stream=cistern&last=1m&crossing=100&side=floor
 """
 
 Moments = Iterator[tuple[float, list[Fit], Forecast | None, Table]]
