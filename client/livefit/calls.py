@@ -238,7 +238,9 @@ class Calls:
         """The fit of each steady stretch. Each `start` but the first is when something changed."""
         return self._table(_checked("breaks", FitOptions, options, stream=stream))
 
-    def _check(self, pattern: str = "*", **options: Unpack[CheckOptions]) -> Steps[Table]:
+    def _check(
+        self, pattern: str | Sequence[str] = "*", **options: Unpack[CheckOptions]
+    ) -> Steps[Table]:
         """Each stream's state under its limits, and the reason, worst first."""
         return self._table(_checked("check", CheckOptions, options, pattern=pattern))
 

@@ -55,6 +55,17 @@ def test_rolling_and_breaks(run, client):
     assert run("breaks", "tank", "--last=1h") == "no samples in that span\n"
 
 
+def test_samples_with_no_times_and_with_no_fit(run, client, tmp_path):
+    x = np.arange(400) % 7
+    client.add("untimed", x, x * np.where(np.arange(400) < 300, 2, 3))
+    client.add("still", np.ones(400), np.arange(400))
+    client.flush()
+    assert "offset" in run("breaks", "untimed") and "(no variation)" in run("breaks", "still")
+    assert "share one time" in run(
+        "plot", "untimed", "--breaks", "-o", tmp_path / "a.png", status=1
+    )
+
+
 @pytest.mark.parametrize("stream", ["pump/1", "pump/2", "tank"])
 def test_a_plot_of_breaks(run, stream, tmp_path):
     run("plot", stream, "--breaks", "-o", tmp_path / "breaks.svg")

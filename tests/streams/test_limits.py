@@ -53,6 +53,11 @@ def test_a_mixed_fleet_is_judged_worst_first(client):
     assert states(client, floor=1, stale="1h", ceiling=1e3)["t/dry"] == "critical"
     assert states(client, floor=-1e3, stale="1h")["t/dry"] == "ok"
     assert states(client, crossing=-1e3, side="floor")["t/filling"] == "warning"
+    assert list(states(client, ["free", "t/s*", "t/soon"], limited=True)) == [
+        "t/soon",
+        "t/silent",
+        "t/steady",
+    ]
     assert states(client, crossing=-1e3)["t/filling"] == "ok"
 
 
@@ -162,6 +167,19 @@ def test_a_level_baseline_stays_level_a_year_on(client):
         client.add(name, y=noise(rng, 60) + shift, time=later)
     assert states(client) == states(client, tolerance=1) == {"same": "ok", "shifted": "warning"}
     assert set(states(client, tolerance=3).values()) == {"ok"}
+
+
+def test_history_keeps_a_short_baseline_whole(client):
+    rng, seconds = np.random.default_rng(4), T + np.arange(2000.0)
+    client.configure("s", baseline=[T + 130, T + 470])
+    client.add("s", y=noise(rng, 2000), time=seconds)
+    before = client.fit("s", start=T + 130, end=T + 470)
+    client.add("s", y=noise(rng, 20_000), time=minutes(20_000) + 200 * 86_400)
+    after = client.fit("s", start=T + 130, end=T + 470)
+    assert (after.n, after.omitted, after.slope) == (340, 0, pytest.approx(before.slope))
+    assert states(client) == {"s": "ok"} and len(client.history("s", end=T + 2000)) <= 51
+    late = only(client, "s", baseline=[T + 600, T + 900])
+    assert late["state"] == "unknown" and "1,530 more are in history buckets" in late["reason"]
 
 
 def test_a_tolerance_is_in_the_units_of_y(client):

@@ -27,5 +27,7 @@ class CheckOptions(FitOptions, total=False):
     crit_slope: Sequence[float | bool | None] | None
     per: Duration | None
     """The unit of time of those ranges."""
+    limited: bool
+    """Leave out the streams that have no stored limit."""
     limit: int | None
     """How many rows to give."""

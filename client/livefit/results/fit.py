@@ -113,6 +113,16 @@ class Fit(Frozen):
             ]
         return tuple(map(unwrapped, ends))
 
+    def can_predict(self) -> bool:
+        """False with no model, or with one that was damaged, as in edited JSON."""
+        try:
+            point = dict.fromkeys(self.inputs, 1.0)
+            float(self.predict(point))
+            self.predict_interval(point)
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+            return False
+        return True
+
     def screened(self, y: Any) -> Floats:
         """Readings of y, with NaN for those that the stream's `missing` and `valid` would skip."""
         return _screened(to_floats(y, "y"), (self.model or {}).get("y_rule"))

@@ -11,8 +11,8 @@ PREDICTED = ("predicted", "low", "high", "residual")
 
 def add_predictions(samples: Table, fit: Fit) -> None:
     """An input whose name is taken gets "x." in front, as the daemon does for its own columns."""
-    if fit.model is None:
-        raise BadRequest("that fit has no coefficients, so it predicts nothing")
+    if not fit.can_predict():
+        raise BadRequest("that fit has no model, or a damaged one, so it predicts nothing")
     columns = {f"x.{name}" if name in PREDICTED else name: v for name, v in samples.columns.items()}
     inputs = {"time": columns["time_ns"].view("datetime64[ns]")}
     for name in list(columns)[1:-3]:

@@ -87,16 +87,19 @@ def breaks(client: Client, stream: str, per: str | None, as_json: bool, **option
     """Find when the relation or trend of STREAM changed, and fit each stretch."""
     table = client.breaks(stream, **options)
     rows = list(table)
-    found = f"{counted(len(rows) - 1, 'break')}, the newest at " if rows[1:] else ""
-    verdict = found + date_text(rows[-1]["start"]) if found else "no break"
-    report(
-        as_json,
-        rows,
-        lambda: (
-            f"{verdict}\n" * bool(rows) + _stretches(client, stream, rows, options["target"], per)
-        ),
-    )
+    target = options["target"]
+    report(as_json, rows, lambda: _verdict(rows) + _stretches(client, stream, rows, target, per))
     _say_omitted(table)
+
+
+def _verdict(rows: list[dict[str, Any]]) -> str:
+    if len(rows) > 1:
+        return f"{counted(len(rows) - 1, 'break')}, the newest at {date_text(rows[-1]['start'])}\n"
+    if rows and rows[0]["sse"] is None:
+        return (
+            f"there is no fit in which to look for breaks ({rows[0]['status'].replace('_', ' ')})\n"
+        )
+    return "no break\n" * len(rows)
 
 
 def _stretches(

@@ -38,10 +38,6 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
         raise refusal(str(error)) from None
     if fit.model is None:
         raise refusal(f"its status is {fit.status}, with n = {fit.n:,}")
-    try:
-        point = dict.fromkeys(fit.inputs, 1.0)
-        float(fit.predict(point))
-        fit.predict_interval(point)
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
-        raise refusal("its `model` is damaged, or does not suit its other fields") from None
+    if not fit.can_predict():
+        raise refusal("its `model` is damaged, or does not suit its other fields")
     return fit

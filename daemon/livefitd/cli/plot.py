@@ -70,6 +70,11 @@ def plot(
     if breaks and fit.model:
         rows, options["last"] = client.breaks(stream, **options), None
         stretches = [client.fit(stream, **options | span_of_fit(row)) for row in rows]
+        if any(abs(each.n - n) > n / 10 for each, n in zip(stretches, rows["n"], strict=True)):
+            raise click.ClickException(
+                "samples on both sides of a break share one time, so there is no axis to draw them "
+                "on; `livefit breaks` lists the stretches, and `add` can give each sample its time"
+            )
         save_breaks(output, fit, stretches, evidence, per)
     else:
         prospect, forecast = look_ahead(client, fit, threshold, options)

@@ -108,4 +108,3 @@ def _store_limits(client: Client, began: float) -> None:
     client.configure("battery/*", unit="%", floor=2)
     client.configure(CISTERN.stream, unit="L", floor=100, warn_within="90s", crit_within="35s")
     client.configure("*probe", unit="°C", baseline=[None, began], recent="5s", tolerance=1)
-    client.configure("*probe", resolution="1m")  # so that history still holds so short a baseline

@@ -16,7 +16,7 @@ log = logging.getLogger("livefitd")
 
 STREAM = dtype_of(Stream)
 _COPIED = ["keep", "resolution", "retain", "expire"]
-ADJUSTABLE = [*_COPIED, "rules", "kind"]
+ADJUSTABLE = [*_COPIED, "baseline_start", "baseline_end", "rules", "kind"]
 """The fields of a `Stream` that follow from its settings, and on which its sums do not depend."""
 
 
@@ -53,8 +53,9 @@ def make_blueprint(inputs: Inputs, settings: Settings) -> Blueprint:
     fields["given"], fields["reading"] = len(inputs), variables.reading
     fields["family"], fields["rules"] = family_of(inputs), rules.address if rules else 0
     fields["kind"] = hash(
-        repr((inputs, settings._replace(keep=0, resolution=0, retain=0, expire=0)))
+        repr((inputs, settings._replace(keep=0, resolution=0, retain=0, expire=0, baseline=(0, 0))))
     )
+    fields["baseline_start"], fields["baseline_end"] = settings.baseline
     fields["derivation"] = hash(repr(variables.content)) | 1 if variables.derives else 0
     for name in (*_COPIED, "half_life"):
         fields[name] = getattr(settings, name)

@@ -24,6 +24,8 @@ WIDTHS = (
     *(milliseconds * 10**6 for milliseconds in (500, 100, 20, 5, 1)),
 )
 AGE_PER_WIDTH = 20
+BASELINE_CELLS = 48
+"""A baseline keeps its edges and so many parts for ever, so that its fit and noise stay known."""
 _FEWEST_DOUBTED = 64
 
 
@@ -56,6 +58,17 @@ def advance_clock(stream: Stream, rows: Rows) -> None:
 @kernel
 def cell_end(stream: Stream, clock: int, time: int) -> int:
     """Where the widest bucket ends that may hold this time."""
+    end, start, stop = _aged_end(stream, clock, time), stream.baseline_start, stream.baseline_end
+    if start == stop or time >= stop:
+        return end
+    if time < start or start < EARLIEST:
+        return min(end, start if time < start else stop)
+    width = (stop - start) // BASELINE_CELLS + 1
+    return min(end, stop, time + width - (time - start) % width)
+
+
+@kernel
+def _aged_end(stream: Stream, clock: int, time: int) -> int:
     for width in WIDTHS:
         age = AGE_PER_WIDTH * width
         if width > stream.resolution:

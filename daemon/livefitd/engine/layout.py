@@ -64,6 +64,9 @@ class Stream:
     keep: int
     resolution: int
     retain: int
+    baseline_start: int
+    baseline_end: int
+    """Equal if it has no baseline."""
     half_life: int
     expire: int
     family: int

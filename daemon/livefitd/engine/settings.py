@@ -25,6 +25,8 @@ class Settings(NamedTuple):
     target: str = "y"
     tz: str = "UTC"
     errors: str = ""
+    baseline: tuple[int, int] = (0, 0)
+    """A limit, which history respects."""
 
     @property
     def formula(self) -> Formula:

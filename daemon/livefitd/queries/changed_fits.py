@@ -21,7 +21,7 @@ def changed_since(
         before, after = (engine.selections(matches.slots, Span(at)) for at in (old_start, start))
         changed |= before[edges] != after[edges]
     positions = np.flatnonzero(changed)
-    return Matches([matches.names[at] for at in positions.tolist()], matches.slots[positions])
+    return Matches([matches.names[at] for at in positions.tolist()], matches.slots[positions], {})
 
 
 def each_fit(

@@ -26,7 +26,7 @@ from livefitd.server import requests
 from livefitd.server.cursors import Cursors
 from livefitd.stats.choices import Choices
 from livefitd.streams import exchange
-from livefitd.streams.registry import Registry
+from livefitd.streams.registry import Matches, Registry
 from livefitd.streams.settings import parse_settings
 from livefitd.streams.spans import to_span
 from livefitd.streams.stream_limits import LIMIT_PARSERS, Limits
@@ -51,7 +51,7 @@ class QueryHandlers:
         columns = fleet.fit_columns(
             self._registry, matches, span, choices, request.crossing, request.side, now
         )
-        columns |= self._units(request.pattern)
+        columns |= self._units(matches)
         return _table(fleet.sort_and_limit(columns, request.sort, request.limit))
 
     def forecast(self, request: requests.ForecastRequest, now: int) -> Message:
@@ -94,7 +94,7 @@ class QueryHandlers:
             self._registry.find(request.stream)
         matches = self._registry.match(request.stream)
         columns = score_columns(self._registry, matches, _scoring(request, now))
-        return _table(columns | self._units(request.stream))
+        return _table(columns | self._units(matches))
 
     def rolling(self, request: requests.RollingRequest, now: int) -> Message:
         window, every = to_length(request.window, "window"), to_length(request.every, "every")
@@ -106,10 +106,9 @@ class QueryHandlers:
             return {**_table(break_columns(held)), "omitted": held.omitted}
 
     def check(self, request: requests.CheckRequest, now: int) -> Message:
-        span, asked = request.span(now), _asked(request)
-        return _table(
-            check_columns(self._registry, request.pattern, span, asked, request.limit, now)
-        )
+        registry, given, span = self._registry, request.pattern, request.span(now)
+        matches = registry.match(given) if isinstance(given, str) else registry.match_any(given)
+        return _table(check_columns(registry, matches, span, _asked(request), request.limit, now))
 
     def samples(self, request: requests.SamplesRequest, now: int) -> Message:
         slot = self._registry.find(request.stream)
@@ -138,9 +137,9 @@ class QueryHandlers:
         value, dropped = self._cursors.get(request.key)
         return {"value": value, "dropped": dropped}
 
-    def _units(self, pattern: str) -> dict[str, Labelled]:
+    def _units(self, matches: Matches) -> dict[str, Labelled]:
         """A column, if any of the streams has a unit."""
-        limits, which = self._registry.limits_of(pattern)
+        limits, which = self._registry.limits_of(matches)
         units = tuple(each.unit for each in limits)
         return {"unit": Labelled(which, units)} if any(units) else {}
 
@@ -156,7 +155,15 @@ def _asked(request: requests.CheckRequest) -> Asked:
     ranges = request.warn_slope, request.crit_slope
     slope = SlopeLimits(*ranges, unit_per(request.per)) if any(ranges) else None
     warn_age = None if request.warn_age is None else to_duration(request.warn_age, "warn_age")
-    return Asked(outranking, request.crossing, request.side, warn_age, slope, request.choices())
+    return Asked(
+        outranking,
+        request.crossing,
+        request.side,
+        warn_age,
+        slope,
+        request.choices(),
+        request.limited,
+    )
 
 
 def _scoring(request: requests.ScoreRequest, now: int) -> Scoring:

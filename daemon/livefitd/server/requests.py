@@ -24,6 +24,7 @@ _FINITE = Meta(ge=-sys.float_info.max, le=sys.float_info.max, description="a fin
 _Crossing = Annotated[float, _FINITE]
 _Side = Annotated[Side, Meta(description='"floor" or "ceiling"')]
 _Limit = Annotated[int, Meta(ge=0, description="a whole number of at least 0")]
+_Patterns = Annotated[str | tuple[str, ...], Meta(description="a pattern, or a list of them")]
 _SlopeRange = Annotated[Range, Meta(description="[low, high], or [low, high, true] to invert it")]
 
 
@@ -134,8 +135,9 @@ class BreaksRequest(Fitting):
 class CheckRequest(Fitting):
     """The settings' own parsers check the limits."""
 
-    pattern: str = "*"
+    pattern: _Patterns = "*"
     limit: _Limit = 2**62
+    limited: bool = False
     floor: Any = None
     ceiling: Any = None
     warn_within: Any = None
@@ -234,7 +236,7 @@ class Administering(Writing):
 
 
 class ConfigureRequest(Administering):
-    pattern: Annotated[str | tuple[str, ...], Meta(description="a pattern, or a list of them")]
+    pattern: _Patterns
     settings: dict[str, Any]
     force: bool = False
     until_dropped: bool = False

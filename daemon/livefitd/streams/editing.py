@@ -63,8 +63,10 @@ def apply_patterns(registry: Registry, patterns: Patterns, scopes: list[str], fo
     """
     engine, changes = registry.engine, dict[int, Blueprint]()
     matches, relimited = list(map(registry.match, scopes)), set[int]()
-    patterns.check_limits([*scopes, *patterns.from_file, *(name for n, _ in matches for name in n)])
-    for name, slot in (pair for n, s in matches for pair in zip(n, s.tolist(), strict=True)):
+    patterns.check_limits(
+        [*scopes, *patterns.from_file, *(n for each in matches for n in each.names)]
+    )
+    for name, slot in (pair for n, s, _ in matches for pair in zip(n, s.tolist(), strict=True)):
         old, settings = engine.blueprints[slot], patterns.settings(name)
         if patterns.limits(name) != registry.patterns.limits(name):
             relimited.add(slot)

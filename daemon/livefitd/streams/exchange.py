@@ -52,7 +52,7 @@ class _Content(Struct):
 
 
 def export(registry: Registry, pattern: str) -> bytes:
-    engine, (names, chosen) = registry.engine, registry.match(pattern)
+    engine, (names, chosen, _) = registry.engine, registry.match(pattern)
     members = [
         (name, member)
         for name, slot in zip(names, chosen.tolist(), strict=True)

@@ -36,6 +36,8 @@ _LISTED_REFUSALS = 10
 class Matches(NamedTuple):
     names: list[str]
     slots: Slots
+    limits: dict[Patterns, tuple[list[Limits], NDArray[np.intp]]]
+    """What `limits_of` last found for them."""
 
 
 class Resolved(NamedTuple):
@@ -62,7 +64,6 @@ class Registry:
         self.lineage = Lineage()
         self.drops = 0
         self._matches: dict[str, Matches] = {}
-        self._limits: dict[str, tuple[Matches, Patterns, list[Limits], NDArray[np.intp]]] = {}
         self._name_cache = NameCache()
 
     @property
@@ -85,20 +86,20 @@ class Registry:
             self._matches[pattern] = self._matches_of(names)
         return self._matches[pattern]
 
-    def limits_of(self, pattern: str) -> tuple[list[Limits], NDArray[np.intp]]:
-        """The distinct limits of the streams that match, and each one's place among those."""
-        matches, known = self.match(pattern), self._limits.get(pattern)
+    def match_any(self, patterns: Sequence[str]) -> Matches:
+        return self._matches_of(sorted({n for each in patterns for n in self.match(each).names}))
+
+    def limits_of(self, matches: Matches) -> tuple[list[Limits], NDArray[np.intp]]:
+        """The distinct limits of these streams, and each one's place among those."""
         if not self.patterns.has_limits:
             return [NO_LIMITS], np.zeros(len(matches.names), np.intp)
-        if known is None or known[0] is not matches or known[1] is not self.patterns:
+        if (known := matches.limits.get(self.patterns)) is None:
             places: dict[Limits, int] = {}
             each = map(self.patterns.limits, matches.names)
             which = np.array([places.setdefault(limits, len(places)) for limits in each], np.intp)
-            if len(self._limits) >= _REMEMBERED_PATTERNS:
-                self._limits.clear()
-            known = matches, self.patterns, list(places), which
-            self._limits |= {pattern: known} if "*" in pattern else {}
-        return known[2:]
+            matches.limits.clear()
+            known = matches.limits[self.patterns] = list(places), which
+        return known
 
     def with_parts(self, slot: int) -> list[int]:
         return [slot, *self.parts.get(slot, {}).values()]
@@ -268,7 +269,7 @@ class Registry:
         return np.fromiter(map(self.slot_of.get, names, repeat(NO_SLOT)), np.int32, len(names))
 
     def _matches_of(self, names: list[str]) -> Matches:
-        return Matches(names, self._slots_of(names))
+        return Matches(names, self._slots_of(names), {})
 
 
 def _by_row(batch: Batch, by_name: NDArray[Any]) -> NDArray[Any]:

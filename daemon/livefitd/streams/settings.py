@@ -222,7 +222,7 @@ class Patterns:
 
 def settings_in(given: dict[str, Any]) -> Settings:
     """Of parsed settings, those that the engine needs."""
-    return Settings(**{k: v for k, v in given.items() if v is not None and k not in LIMIT_PARSERS})
+    return Settings(**{k: v for k, v in given.items() if v is not None and k in Settings._fields})
 
 
 _DEFAULTS = Settings()

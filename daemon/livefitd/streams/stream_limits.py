@@ -25,6 +25,9 @@ class Limits(NamedTuple):
     tolerance: float | None = None
     unit: str | None = None
 
+    def is_any(self) -> bool:
+        return (self.floor, self.ceiling, self.stale, self.baseline) != (None,) * 4
+
     def contradiction(self) -> str | None:
         if self.floor is not None and self.ceiling is not None and self.floor >= self.ceiling:
             return f"floor={self.floor:.15g} is not below ceiling={self.ceiling:.15g}"

@@ -56,6 +56,8 @@ def fit_columns(rows: list[dict[str, Any]], per: str | None, level: float | None
 def stretch_columns(rows: list[dict[str, Any]], per: str | None) -> Columns:
     """For the rows of `rolling` and `breaks`, with the stream's `unit` and `target`."""
     columns = {name: [date_text(row[name]) for row in rows] for name in ("start", "end")}
+    if any(row["start"] == row["end"] and row["n"] > 1 for row in rows):  # times tell nothing
+        columns["offset"] = [cell(row["offset"]) for row in rows]
     columns |= {"n": [cell(row["n"]) for row in rows]} | _slope_columns(rows, per)
     if rows[0]["trend"]:
         columns["level"] = list(map(_level_text, rows))

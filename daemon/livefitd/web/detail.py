@@ -24,7 +24,7 @@ from livefitd.views.wording import (
     slope_reach,
 )
 from livefitd.web.query import Query, span_of, threshold_of
-from livefitd.web.verdicts import verdict_of
+from livefitd.web.verdicts import verdicts_of
 
 _NEVER_FED = "This stream is empty. Its samples will appear here as they arrive."
 _EMPTY_SPAN = "No samples lie in this span. Choose a longer one, or one up to the newest sample."
@@ -51,7 +51,7 @@ def stream_detail(client: Client, query: Query) -> dict[str, Any]:
     version = str(zlib.crc32(repr(drawn).encode()))
     detail = {
         "name": printable(stream),
-        "verdict": verdict_of(client, stream),
+        "verdict": verdicts_of(client, [stream])[0],
         "trend": follows_time(fit),
         "timed": has_time_term(fit),
         "headline": headline(fit, unit),

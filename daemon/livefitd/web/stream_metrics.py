@@ -4,6 +4,7 @@ Their lines are written here: prometheus_client's objects take seconds for a lar
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,11 +72,9 @@ class _Gauges:
 
 def streams_text(client: Client, exports: Sequence[Export]) -> str:
     gauges = _Gauges()
-    checks = {pattern: client.check(pattern) for pattern in {each.pattern for each in exports}}
+    check = cache(client.check)
     for export in exports:
-        checked = checks[export.pattern]
-        if export.only_limited:
-            checked = _rows(checked, checked["limited"])
+        checked = check(export.pattern, limited=export.only_limited)
         _set_states(gauges, checked)
         count = _set_fits(gauges, client, export, set(checked["stream"])) if len(checked) else 0
         if not export.only_limited:

@@ -24,7 +24,7 @@ from livefitd.queries.checking.slopes import SlopeLimits, slopes
 from livefitd.queries.columns import Labelled, WireColumn
 from livefitd.queries.forecast import project
 from livefitd.stats.choices import Choices
-from livefitd.streams.registry import Registry
+from livefitd.streams.registry import Matches, Registry
 
 _SIDES: tuple[Side, Side] = ("floor", "ceiling")
 
@@ -39,13 +39,18 @@ class Asked(NamedTuple):
     warn_age: int | None
     slope: SlopeLimits | None
     choices: Choices
+    only_limited: bool
+    """Whether to leave out the streams that have no stored limit."""
 
 
 def check_columns(
-    registry: Registry, pattern: str, span: Span, asked: Asked, limit: int, now: int
+    registry: Registry, matches: Matches, span: Span, asked: Asked, limit: int, now: int
 ) -> dict[str, WireColumn]:
     """Worst first, and then those with the least time left."""
-    (names, slots), (stored, which) = registry.match(pattern), registry.limits_of(pattern)
+    names, slots, (stored, which) = matches.names, matches.slots, registry.limits_of(matches)
+    if asked.only_limited:
+        kept = np.flatnonzero(np.array([each.is_any() for each in stored], bool)[which])
+        names, slots, which = [names[at] for at in kept.tolist()], slots[kept], which[kept]
     replaced = [] if asked.crossing is None else [asked.side] if asked.side else _SIDES
     outranking: dict[Any, Any] = dict.fromkeys(replaced) | asked.outranking
     limits = [each._replace(**outranking) for each in stored] if outranking else stored

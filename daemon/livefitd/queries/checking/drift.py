@@ -16,6 +16,7 @@ from livefit.values.floats import Floats
 from livefit.values.times import duration_text
 from livefitd.cells.cells import header
 from livefitd.cells.misfit import misfit
+from livefitd.engine.buckets import BASELINE_CELLS
 from livefitd.engine.face import Engine, Slots
 from livefitd.engine.spans import AFTER_NEWEST, ANSWERED, OPEN_END, Span
 from livefitd.queries.checking.findings import NOT_JUDGED, OK, UNKNOWN, WARNING, Findings, Fleet
@@ -26,7 +27,6 @@ from livefitd.queries.score import streams_at_once
 from livefitd.queries.score_ranges import inflation
 from livefitd.stats.choices import Choices, Plan
 
-_CELLS = 48
 _FALSE_WARNINGS = 2e-4  # a fifth of what is promised, as the noise is itself only estimated
 _HIGHEST_MEMORY, _FEWEST_DOF = 0.99, 3
 _SHORT_DOUBT = 2.5  # a short baseline that happens to look calm is the likeliest to warn falsely
@@ -49,7 +49,7 @@ def drift(fleet: Fleet) -> tuple[Findings, Floats]:
     for group in groups_of(engine.kind[fleet.slots[watched]] ^ span_of[watched]):
         first = watched[group[0]]
         limits, blueprint = fleet.limits[fleet.which[first]], engine.blueprints[fleet.slots[first]]
-        plan, size = route_for(blueprint, _CLASSIC).plan, streams_at_once(blueprint, _CELLS)
+        plan, size = route_for(blueprint, _CLASSIC).plan, streams_at_once(blueprint, BASELINE_CELLS)
         end = AFTER_NEWEST if fleet.span.end == OPEN_END else fleet.span.end
         both = Span(*limits.baseline or ()), Span(end=end, duration=limits.recent)
         for at in np.split(watched[group], range(size, len(group), size)):
@@ -67,6 +67,8 @@ def drift(fleet: Fleet) -> tuple[Findings, Floats]:
         if np.isnan(reach[at]) and limits.baseline:
             end = date_text(limits.baseline[1] / 1e9)
             held = f"{counted(int(baseline_n[at]), 'sample')} up to {end}"
+            if cut := engine.select(int(fleet.slots[at]), Span(*limits.baseline)).omitted:
+                held += f" ({cut:,} more are in history buckets that straddle its ends)"
             way = "lengthen it" + ", or set a tolerance" * (limits.tolerance is None)
             return f"its baseline, of {held}, is too short to show what is usual; {way}"
         if np.isnan(bias[at]):
@@ -86,7 +88,7 @@ def _measure(
     before, since = engine.selections(slots, baseline), engine.selections(slots, recent)
     before["refusal"] = since["refusal"] = ANSWERED  # each shrinks to the buckets inside it
     fits = References.of_baselines(engine.fit_selections(slots, before, plan))
-    cells = engine.cells(slots, before, np.arange(1, _CELLS + 1) / _CELLS)
+    cells = engine.cells(slots, before, np.arange(1, BASELINE_CELLS + 1) / BASELINE_CELLS)
     noise = _Noise(fits, misfit(cells, plan, fits.origins, fits.coef).products[..., 0, :], plan)
     cell = engine.cells(slots, since, np.ones(1))
     products, height, _ = misfit(cell, plan, fits.origins, fits.coef)
@@ -119,7 +121,10 @@ class _Noise:
         weights, size = sums[..., 0], len(plan.terms)
         scaled = np.nan_to_num(sums[..., -1] / np.sqrt(weights))
         cells, squares = (weights > 0).sum(axis=1), (scaled**2).sum(axis=1)
-        self._variance, self._memory = fits.variance, _memory(fits.correlation, fits.n / _SHORT_DOUBT)
+        self._variance, self._memory = (
+            fits.variance,
+            _memory(fits.correlation, fits.n / _SHORT_DOUBT),
+        )
         self._of_cell = squares / np.maximum(cells - 1 - plan.model.array["trend"][0], 1)
         self._cell_n = fits.n / cells
         self._cell_memory = _memory((scaled[:, 1:] * scaled[:, :-1]).sum(axis=1) / squares, cells)
@@ -130,7 +135,7 @@ class _Noise:
 
     def of_mean(self, n: Floats, weight: Floats) -> Floats:
         """The variance of the mean of n samples."""
-        hidden = 1 / (1 - np.minimum(2 * self.widening / (self._cell_n * _CELLS), 0.5))
+        hidden = 1 / (1 - np.minimum(2 * self.widening / (self._cell_n * BASELINE_CELLS), 0.5))
         variance: Floats = np.minimum(self._long_run(n), self._variance * n) * hidden / weight
         return variance
 

@@ -44,7 +44,7 @@ def slopes(fleet: Fleet, limits: SlopeLimits, choices: Choices) -> tuple[Finding
     if len(named) > 1:
         raise BadRequest("a slope's limit applies to one input; name only that one")
     count, whole = len(fleet.slots), structs.replace(choices, inputs=None)
-    values, is_timed = np.full(count, np.nan), np.zeros(count, bool)
+    values, (is_timed, is_in_y) = np.full(count, np.nan), np.zeros((2, count), bool)
     why, units = np.full(count, "refused", object), fleet.units()
     for positions, plan, fitted in fit_by_kind(fleet.registry, fleet.slots, fleet.span, whole):
         names = [term.name for term in plan.chosen]
@@ -52,7 +52,7 @@ def slopes(fleet: Fleet, limits: SlopeLimits, choices: Choices) -> tuple[Finding
             why[positions] = obstacle
             continue
         at = names.index(named[0]) if named else 0
-        is_timed[positions] = plan.chosen[at].code == TIME
+        is_timed[positions], is_in_y[positions] = plan.chosen[at].code == TIME, plan.target == "y"
         is_fitted = ~np.isnan(fitted.results["sse"])
         values[positions] = np.where(is_fitted, fitted.details[:, COEF, 1 + at], np.nan)
         why[positions] = np.array(STATUSES, object)[fitted.results["status"]]
@@ -63,10 +63,9 @@ def slopes(fleet: Fleet, limits: SlopeLimits, choices: Choices) -> tuple[Finding
     def words(at: int) -> str:
         if np.isnan(values[at]):
             return f"no slope ({why[at].replace('_', ' ') if why[at] in STATUSES else why[at]})"
-        per = limits.per if is_timed[at] else Unit()
-        suffix = f" {units[at]}{per.suffix}" if units[at] and is_timed[at] else per.suffix
+        per = (limits.per if is_timed[at] else Unit()).of(units[at] if is_in_y[at] else None)
         term = f" of {named[0]}" if named else ""
-        return f"slope{term} {per._replace(suffix=suffix).text(values[at], 4)}"
+        return f"slope{term} {per.text(values[at], 4)}"
 
     return Findings(state, state, words), scaled
 
