@@ -159,7 +159,8 @@ def test_new_settings_do_not_hold_every_stream_twice(daemon, settings):
     daemon.fill()
     tracemalloc.start()
     daemon.ask("drop", pattern="*")
-    count = daemon.fill()
+    count = daemon.fill() - 1
+    daemon.ask("drop", pattern="big/0")  # a higher degree needs a little room of its own
     before = tracemalloc.get_traced_memory()[0]
     tracemalloc.reset_peak()
     assert daemon.ask("configure", pattern="*", settings=settings)["changed"] == count

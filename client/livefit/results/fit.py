@@ -10,7 +10,7 @@ from livefit.errors import BadRequest
 from livefit.results import printouts
 from livefit.results.crossing import Crossing, crossings, to_level
 from livefit.results.frozen import Frozen, seconds_after, unwrapped
-from livefit.terms.evaluation import SCALES, evaluate
+from livefit.terms.evaluation import SCALES, evaluate, to_y
 from livefit.terms.grammar import TIME, input_code, inputs_in, uses_time
 from livefit.values.batch import labels_of
 from livefit.values.floats import Floats, to_floats, to_inputs
@@ -86,7 +86,7 @@ class Fit(Frozen):
             return None
         with np.errstate(all="ignore"):
             fitted = self._terms(x, self.model) @ np.array(self.model["coef"])
-            return unwrapped(np.asarray(SCALES[self.target].back(fitted)))
+            return unwrapped(to_y(self.target, fitted))
 
     def predict_interval(self, x: Any, kind: Literal["sample", "mean"] = "sample") -> Any:
         """(low, high) at `level`, for a new sample of weight 1 or for the line itself."""
@@ -103,8 +103,7 @@ class Fit(Frozen):
         if kind == "sample":
             reach = np.hypot(reach, self.model["scatter"])
         low, high = centre - reach, centre + reach
-        with np.errstate(all="ignore"):
-            ends = [np.asarray(SCALES[self.target].back(each)) for each in (low, high)]
+        ends = [to_y(self.target, each) for each in (low, high)]
         if self.target == "1/y":  # which falls, and leaps where the fit passes 0
             leaps = low * high <= 0
             ends = [

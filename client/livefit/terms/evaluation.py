@@ -30,6 +30,12 @@ SCALES: dict[str, Scale] = {
 }
 
 
+def to_y(target: str, fitted: Any) -> Floats:
+    """From the target's scale back to y's own."""
+    with np.errstate(all="ignore"):
+        return np.asarray(SCALES[target].back(fitted))
+
+
 def checked_target(given: object) -> str:
     if not isinstance(given, str) or given not in SCALES:
         raise BadRequest(f"target must be one of {', '.join(SCALES)}, not {shown(given)}")

@@ -10,7 +10,7 @@ import numpy as np
 from livefit.errors import BadRequest, Refused
 from livefit.results.fit import Fit
 from livefit.results.frozen import unwrapped
-from livefit.terms.evaluation import SCALES, Target, checked_target
+from livefit.terms.evaluation import Target, checked_target, to_y
 from livefit.terms.grammar import Formula, checked_terms, inputs_in, read_terms, uses_time
 from livefit.terms.zones import zone_named
 from livefit.values import limits
@@ -106,8 +106,7 @@ class Summary:
         columns = self._columns(x, y, weight, time)
         fitted = self._predictions(self._plan(choices), columns)
         self._learn(columns)
-        with np.errstate(all="ignore"):
-            return unwrapped(SCALES[self._formula.target].back(fitted).reshape(y.shape))
+        return unwrapped(to_y(self._formula.target, fitted).reshape(y.shape))
 
     def merge(self, other: "Summary") -> Self:
         """Add the samples of `other`, which stays as it is."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from livefit.results.display import counted, date_text, height_text, with_unit
-from livefit.terms.evaluation import SCALES
+from livefit.terms.evaluation import to_y
 from livefit.values.floats import Floats
 from livefit.values.times import duration_text
 from livefitd.cells.cells import header
@@ -105,9 +105,11 @@ def _measure(
     error = np.sqrt(of_fit * noise.widening + np.nan_to_num(noise.of_mean(n, weight)))
     reach = -stdtrit(noise.dof, _FALSE_WARNINGS / 2) * error + _ROUNDING * np.abs(fits.coef[:, 0])
     if plan.target != "y":
-        back = SCALES[plan.target].back
-        reach = np.abs(back(predicted + np.copysign(reach, bias)) - back(predicted))
-        bias = back(predicted + bias) - back(predicted)
+        usual, edge = to_y(plan.target, predicted), predicted + np.copysign(reach, bias)
+        bias, reach = (
+            to_y(plan.target, predicted + bias) - usual,
+            abs(to_y(plan.target, edge) - usual),
+        )
     # With so little known of the noise, the range is too wide for silence to mean anything.
     reach[(noise.independent < _FEWEST_DOF) & ~(np.abs(bias) > reach)] = np.nan
     is_fitted = np.isfinite(fits.coef[:, 0])
