@@ -26,6 +26,7 @@ USUAL = [
     "feed_csv",
     "predict",
     "views",
+    "notifier",
 ]
 LONG = ["soak", "faults"]
 PACKAGES = "numpy numba pyzmq polars river statsmodels polars-online duckdb chdb"

@@ -26,6 +26,7 @@ _MODULE_OF = {
     "watch": "watch",
     "plot": "plot",
     "check": "check",
+    "alert": "alert",
     "web": "web",
     "streams": "listings",
     "samples": "listings",
