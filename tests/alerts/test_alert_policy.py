@@ -17,10 +17,10 @@ LOOKS = {letter: (state, state) for letter, state in LETTERS.items()}
 LOOKS |= {"n": ("ok", "critical"), "m": ("ok", "warning"), "v": ("warning", "critical"), "-": None}
 
 
-def table(look):
-    rows = [] if look is None else [["s", *look, "why", 1.0, None, None]]
-    names = "stream", "state", "nearly", "reason", "value", "unit", "remaining"
-    return Table(dict(zip(names, np.array(rows, object).reshape(-1, 7).T, strict=True)))
+def table(look, spacing=60):
+    rows = [] if look is None else [["s", *look, "why", 1.0, None, None, spacing]]
+    names = "stream", "state", "nearly", "reason", "value", "unit", "remaining", "spacing"
+    return Table(dict(zip(names, np.array(rows, object).reshape(-1, 8).T, strict=True)))
 
 
 def told(looks, restarts):
@@ -33,6 +33,13 @@ def told(looks, restarts):
         saved = {key: value for key, value in saved.items() if value is not None}
         policy = Policy(600, saved) if restarts else policy
     return letters, saved
+
+
+def test_a_slow_sensor_that_hovers_does_not_flap():
+    policy, hourly = Policy(None, {}), "cnncnnnc" + "n" * 7
+    looks = (table(LOOKS[letter], 3600) for letter in hourly)
+    changes = [each for at, look in enumerate(looks) for each in policy.streams(look, 3600.0 * at)]
+    assert [(each.state, each.time / 3600) for each in changes] == [("critical", 0), ("ok", 14)]
 
 
 CASES = {

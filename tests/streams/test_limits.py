@@ -81,6 +81,19 @@ def test_nearly_tells_a_hover_from_a_recovery(client):
     }
 
 
+def test_a_refill_passes_through_no_settled_warning(client):
+    rng = np.random.default_rng(5)
+    client.configure("*", floor=10, warn_within="2d", crit_within="12h")
+    y = np.concatenate([np.full(300, 90), np.linspace(90, 2, 100), [2] * 10, [90] * 40])
+    for at in range(20):
+        client.add(f"s{at}", y=y + 0.3 * noise(rng, 450), time=T + 600 * np.arange(450))
+    looks = [client.check(end=T + 600 * at + 1) for at in range(410, 450)]
+    assert not any(
+        (look["nearly"][look["state"] == "warning"] == "warning").any() for look in looks
+    )
+    assert set(looks[0]["state"]) == {"critical"} and set(looks[-1]["nearly"]) == {"ok"}
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [

@@ -9,6 +9,8 @@ import pytest
 from viewing import ODD_NAME, add_ramps, command, get_json, scrape
 
 import livefitd
+from alerts.alerting import Notifier
+from daemons import eventually
 from livefit.results.display import printable
 from livefitd.web.app import make_app
 from livefitd.web.metrics import Export
@@ -96,6 +98,13 @@ def test_the_client_finds_each_state(client):
 def test_the_command_agrees(client):
     result = command(client, "check", "*", "--json")
     assert verdicts(json.loads(result.stdout)["streams"]) == verdicts(client.check())
+
+
+def test_the_notifier_agrees(client, tmp_path):
+    alarmed = verdicts(row for row in client.check() if row["state"] != "ok")
+    with Notifier(tmp_path, client.endpoint, "*") as notifier:
+        eventually(lambda: len(notifier.lines) >= len(alarmed))
+    assert verdicts(notifier.lines) == alarmed
 
 
 @pytest.mark.parametrize("span", [{}, {"last": "1s"}, {"end": 1}])

@@ -24,7 +24,7 @@ def notify(
     services: Mapping[str, Destination],
     folder: Path,
     every_seconds: float,
-    hold_seconds: float,
+    hold_seconds: float | None,
 ) -> NoReturn:
     """`services` are keyed by their URLs."""
     store = Store(state_path(folder, client.endpoint, pattern, list(services)))

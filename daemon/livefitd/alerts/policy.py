@@ -16,6 +16,8 @@ RANK = {state: rank for rank, state in enumerate(STATES)}
 
 GRACE_SECONDS = 15
 """How long the daemon or a stream may be gone untold: enough to restart it, or feed it afresh."""
+HOLD_SECONDS, HOLD_READINGS = 600, 6
+"""The longer counts: between two readings of a slow sensor, time alone shows nothing."""
 RELAPSE_SECONDS = 3600
 RELAPSES = 2
 """So many within that time show that a stream swings by more than `nearly` allows for."""
@@ -87,8 +89,8 @@ _BLANK = Standing()
 
 
 class Policy:
-    def __init__(self, hold_seconds: float, saved: Mapping[str, Any]) -> None:
-        """`saved` is what `take_unsaved` has given so far."""
+    def __init__(self, hold_seconds: float | None, saved: Mapping[str, Any]) -> None:
+        """With no hold, each stream has one that suits it. `saved` is from `take_unsaved`."""
         self._hold_seconds = hold_seconds
         self._has_looked = "" in saved
         self._standings = {name: Standing.load(*fields) for name, fields in saved.items() if name}
@@ -107,7 +109,7 @@ class Policy:
         for at, (name, state) in enumerate(zip(names, states, strict=True)):
             if state != OK or name in standings:
                 previous = standings.get(name, _BLANK).told
-                if self._tells(name, state, nearly[at], now):
+                if self._tells(name, state, nearly[at], now, table["spacing"][at]):
                     told[at] = previous if self._has_looked else None
         rows = Table({name: column[list(told)] for name, column in table.columns.items()})
         changes = [
@@ -143,7 +145,7 @@ class Policy:
         reason = f"it is away, so no stream is watched: {cause}"
         return [] if before.is_away else [Change(None, CRITICAL, reason, before.told, now)]
 
-    def _tells(self, name: str, state: str, nearly: str, now: float) -> bool:
+    def _tells(self, name: str, state: str, nearly: str, now: float, spacing: float = 0) -> bool:
         standing = self._standings.get(name, _BLANK).aged(now)
         if state == standing.told:
             self._keep(name, standing._replace(since={}) if standing.since else standing)
@@ -155,7 +157,8 @@ class Policy:
             is_due = True
         else:
             is_due = nearly == state and len(standing.relapses) < RELAPSES
-        is_due = is_due or now - standing.since[state] >= self._hold_seconds
+        hold = self._hold_seconds or max(HOLD_SECONDS, HOLD_READINGS * spacing)
+        is_due = is_due or now - standing.since[state] >= hold
         self._keep(name, standing.after_telling(state, now) if is_due else standing)
         return is_due
 

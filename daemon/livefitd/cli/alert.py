@@ -34,10 +34,9 @@ _TRIAL = Message("livefit: a test", "This is a test of livefit alert.", UNKNOWN)
 @click.option("--every", default="5s", type=TimeType(), metavar="DURATION", help="Look [5s].")
 @click.option(
     "--hold",
-    default="10m",
     type=TimeType(),
     metavar="DURATION",
-    help="How long a narrow recovery must last before it is told [10m].",
+    help="How long a narrow recovery must last before it is told [10m, and six readings].",
 )
 @click.option(
     "--state-dir",
@@ -53,7 +52,7 @@ def alert(
     to: tuple[str, ...],
     to_file: tuple[str, ...],
     every: str | float,
-    hold: str | float,
+    hold: str | float | None,
     state_dir: Path,
     test: bool,
     endpoint: str | None,
@@ -68,13 +67,14 @@ def alert(
     if click.get_current_context().args or ("://" in pattern and "*" not in pattern):
         raise click.UsageError("give one pattern, in quotes, and --to before each URL")
     check_text(pattern, "the pattern")
-    seconds = to_duration(every, "--every") / SECOND, to_duration(hold, "--hold") / SECOND
+    every_seconds = to_duration(every, "--every") / SECOND
+    hold_seconds = None if hold is None else to_duration(hold, "--hold") / SECOND
     urls = [*to, *(url for path in to_file for url in _urls_in(path))]
     urls = urls or os.environ.get(URLS_VARIABLE, "").split()
     if test:
         return _try_out(list(_services(urls).values()))
     with until_stopped(), livefit.Client(endpoint, timeout=timeout, key=key) as client:
-        notify(client, pattern, _services(urls), state_dir, *seconds)
+        notify(client, pattern, _services(urls), state_dir, every_seconds, hold_seconds)
 
 
 def _urls_in(path: str) -> list[str]:

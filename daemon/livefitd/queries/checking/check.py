@@ -60,6 +60,7 @@ def check_columns(
     age, blank = now / 1e9 - to_seconds(selections["newest"]), np.full(len(slots), np.nan)
     figures = {"value": np.where(made["n"] > 0, made["value"], np.nan), "remaining": blank}
     figures |= {"left": blank, "age": age, "bias": blank, "slope": blank}
+    figures["spacing"] = np.where(made["n"] > 0, made["spacing"], np.nan)
     found = [_contradictions(fleet, stored)]
     if asked.slope:
         findings, figures["slope"] = slopes(fleet, asked.slope, asked.choices)

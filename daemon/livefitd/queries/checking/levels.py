@@ -28,6 +28,7 @@ _NEAR_SCATTERS = 5
 _NEAR_SHARE_OF_LEVEL = 0.05
 _NEAR_SHARE_OF_USUAL_GAP = 0.1
 _NEAR_TIME = 1.5  # times the limit
+_SETTLED_READINGS, _SETTLED_SHARE = 12, 0.25  # of the time left
 
 
 class Level(NamedTuple):
@@ -76,6 +77,10 @@ def approach(fleet: Fleet, made: NDArray[Any], level: Level) -> Approach:
     gaps = _NEAR_SHARE_OF_LEVEL * level.y, _NEAR_SHARE_OF_USUAL_GAP * (made["usual"] - level.y)
     margin = np.fmax(np.abs(gaps).max(axis=0), _NEAR_SCATTERS * made["scatter"])
     is_near = is_reached | (np.abs(made["reading"] - level.y) <= margin)
+    # Just after a refill, the forecast still has the rate that emptied it.
+    run = (made["end"] - made["since"]) / 1e9
+    is_young = (made["n"] < _SETTLED_READINGS) & (run < _SETTLED_SHARE * left)
+    is_near |= is_young & (left < np.fmax(warn, crit))
     words = _Wording(fleet, columns, level, is_trend.tolist())
     findings = Findings(states(left, is_reached), states(left / _NEAR_TIME, is_near), words)
     is_due = np.isfinite(left) & ~np.isnan(level.y)
