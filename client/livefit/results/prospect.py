@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, Self
 
 from livefit.results.crossing import Crossing
@@ -102,13 +103,14 @@ class Prospect:
         level, found = self.name + with_unit(level_text(self.level), self.unit), self.crossing
         if found is None:
             return Words(cell(None), f"no crossing of {level}", self.obstacle)
-        now = self.position and f"now {self.position}"
+        position = self.position
+        now = position and f"now {position}"
         when = wait_text(found.remaining)
         match found.state:
             case "reached":
                 return Words("reached", f"has reached {level}", now)
             case "overdue":
-                silence = f"the newest reading is {span_text(self.age)} old: {self.position}"
+                silence = f"the newest reading is {span_text(self.age)} old: {position}"
                 return Words(f"overdue, due {when}", f"overdue, due at {level} {when}", silence)
             case "approaching":
                 return Words(when, f"reaches {level} {when}", now)
@@ -145,6 +147,7 @@ class Prospect:
         return vars(self.crossing) if self.crossing else None
 
 
+@lru_cache(maxsize=256)
 def level_text(level: float) -> str:
     return cell(float(level), _MOST_DIGITS)
 
