@@ -42,6 +42,10 @@ def test_a_slow_sensor_that_hovers_does_not_flap():
     assert [(each.state, each.time / 3600) for each in changes] == [("critical", 0), ("ok", 14)]
 
 
+def test_a_slow_hover_soon_stays_in_alarm():
+    assert told(("ccc" + "n" * 30) * 30, restarts=True)[0].replace(".", "") == "coc"
+
+
 CASES = {
     "a healthy first look": ("oonm", "...."),
     "an unknown first look": ("uuo", "u.o"),

@@ -71,14 +71,43 @@ def test_a_level_holds_for_the_y_of_a_relation(client):
 def test_nearly_tells_a_hover_from_a_recovery(client):
     client.configure("*", floor=10)
     rng = np.random.default_rng(1)
-    client.add("hovering", y=[*(10 + 0.3 * noise(rng, 99)), 10.4, 10.5], time=minutes(101))
+    client.add("hovering", y=[*(10 + 0.3 * noise(rng, 98)), 10.3, 10.4, 10.5], time=minutes(101))
     client.add("refilled", y=[*np.linspace(40, 5, 98), 90, 90, 90], time=minutes(101))
+    client.add("coarse", y=[11] * 40 + [10] * 3 + [11] * 2, time=minutes(45))
     table = client.check()
     assert set(table["state"]) == {"ok"}
     assert {row["stream"]: row["nearly"] for row in table} == {
         "hovering": "critical",
+        "coarse": "critical",
         "refilled": "ok",
     }
+
+
+def test_brief_excursions_count_once_they_keep_coming(client):
+    client.configure("*", floor=10, terms=["time"], target="sqrt(y)")
+    endings = {"often": [2, 2, 2, 50] * 30, "once": [2, 50, 50], "over": [2, 50] * 9 + [50] * 2}
+    for name, ending in endings.items():
+        client.add(name, y=[50] * 300 + ending, time=minutes(300 + len(ending)))
+    assert states(client) == {"often": "critical", "once": "ok", "over": "ok"}
+    row = only(client, "often")
+    assert (
+        row["reason"].startswith("keeps reaching its floor of 10: 9 of") and row["remaining"] == 0
+    )
+
+
+def test_a_coarse_sensor_and_a_glitch_are_no_drift(client):
+    rng = np.random.default_rng(6)
+    client.configure("*", baseline=[T, T + 86_400])
+    for at in range(50):
+        client.add(
+            f"coarse/{at}", y=np.round(20 + 0.14 * noise(rng, 2640, 0.9)), time=minutes(2640)
+        )
+    assert not any("warning" in client.check(end=end)["state"] for end in minutes(2640)[1500::60])
+    client.add("glitch", y=[*noise(rng, 1490), 999, 0], time=minutes(1492))
+    client.add("moved", y=[20] * 1440 + [21] * 60, time=minutes(1500))
+    assert states(client, ["glitch", "moved"]) == {"moved": "warning", "glitch": "ok"}
+    assert "one glitch" in only(client, "glitch")["reason"]
+    assert only(client, "glitch", tolerance=1)["state"] == "warning"
 
 
 def test_a_refill_passes_through_no_settled_warning(client):

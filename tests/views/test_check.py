@@ -62,6 +62,7 @@ def client():
         ("tank/refilled --floor 0 --warn-within 9h", 1, "reaches its floor of 0 in 8.0 h"),
         ("tank/refilled --crossing 85 --falling", 2, "has reached 85"),
         ("tank/refilled --floor 9 --ceiling 8", 3, "floor=9 is not below ceiling=8"),
+        ("line --tolerance 1 --stale 1h", 3, "need a baseline"),
         ("tank/refilled --floor low", 3, "--floor"),
         ("tank/refilled --baseline 2026-01-01", 3, "START..END"),
     ],

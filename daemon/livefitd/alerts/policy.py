@@ -2,7 +2,8 @@
 
 - A warning or a critical state that is worse than the one last told is told at once.
 - A better state is told at once if it would also hold under tighter limits, and otherwise once it
-  has lasted the hold time. After repeated relapses, every recovery needs the hold.
+  has lasted the hold time. After repeated relapses, every recovery needs the hold, and each held
+  recovery lengthens the next hold.
 - `unknown` is told on the very first look, and later only once it has lasted the hold time.
 """
 
@@ -16,8 +17,10 @@ RANK = {state: rank for rank, state in enumerate(STATES)}
 
 GRACE_SECONDS = 15
 """How long the daemon or a stream may be gone untold: enough to restart it, or feed it afresh."""
-HOLD_SECONDS, HOLD_READINGS = 600, 6
+HOLD_SECONDS, HOLD_READINGS = 1800, 6
 """The longer counts: between two readings of a slow sensor, time alone shows nothing."""
+HOLD_GROWTH, HOVER_HOLDS = 4, 100
+"""Each held recovery makes the hold so many times longer, for so many holds."""
 RELAPSE_SECONDS = 3600
 RELAPSES = 2
 """So many within that time show that a stream swings by more than `nearly` allows for."""
@@ -58,14 +61,20 @@ class Standing(NamedTuple):
     relapses: tuple[float, ...] = ()
     is_away: bool = False
     """For the daemon, which of its two critical states was told."""
+    hovers: tuple[float, ...] = ()
+    """When each held recovery is forgotten."""
 
     @classmethod
     def load(cls, *fields: Any) -> "Standing":
         standing = cls(*fields)
-        return standing._replace(relapses=tuple(standing.relapses))  # JSON made it a list
+        return standing._replace(  # JSON made them lists
+            relapses=tuple(standing.relapses), hovers=tuple(standing.hovers)
+        )
 
     def aged(self, now: float) -> "Standing":
         standing = self
+        if self.hovers and now > self.hovers[0]:
+            standing = standing._replace(hovers=self.hovers[1:])
         if self.recovered is not None and now - self.recovered > RELAPSE_SECONDS:
             standing = standing._replace(recovered=None)
         if self.relapses and now - self.relapses[0] > RELAPSE_SECONDS:
@@ -78,7 +87,7 @@ class Standing(NamedTuple):
             recovered = now
         elif state in _ALARMS and recovered is not None:
             recovered, relapses = None, (*relapses, now)[-RELAPSES:]
-        return Standing(state, {}, recovered, relapses)
+        return Standing(state, {}, recovered, relapses, hovers=self.hovers)
 
     def waiting(self, state: str, now: float) -> "Standing":
         since = {each: min(now, self.since.get(each, now)) for each in _COUNTS_TOWARDS[state]}
@@ -158,7 +167,11 @@ class Policy:
         else:
             is_due = nearly == state and len(standing.relapses) < RELAPSES
         hold = self._hold_seconds or max(HOLD_SECONDS, HOLD_READINGS * spacing)
-        is_due = is_due or now - standing.since[state] >= hold
+        if not is_due and state != UNKNOWN:
+            hold *= HOLD_GROWTH ** len(standing.hovers)
+        if not is_due and now - standing.since[state] >= hold:
+            hovers = (now + HOVER_HOLDS * hold,) * (standing.told in _ALARMS and state != UNKNOWN)
+            is_due, standing = True, standing._replace(hovers=standing.hovers + hovers)
         self._keep(name, standing.after_telling(state, now) if is_due else standing)
         return is_due
 

@@ -36,7 +36,7 @@ _TRIAL = Message("livefit: a test", "This is a test of livefit alert.", UNKNOWN)
     "--hold",
     type=TimeType(),
     metavar="DURATION",
-    help="How long a narrow recovery must last before it is told [10m, and six readings].",
+    help="How long a narrow recovery must last before it is told [30m, and six readings].",
 )
 @click.option(
     "--state-dir",

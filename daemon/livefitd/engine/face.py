@@ -282,6 +282,12 @@ class Engine:
         upkeep.read_times(self._address, slot, found.first_row, found.stop_row, out.address)
         return out.array
 
+    def newest(self, slots: Slots, selections: NDArray[Any], count: int) -> Floats:
+        """The last so many readings of y up to each selection's end, after NaN if it has fewer."""
+        out, stops = allocate(np.float64, (len(slots), count)), selections["stop_row"].copy()
+        upkeep.read_newest(self._address, slots, stops, count, out.address)
+        return out.array
+
     def cells(self, slots: Slots, selections: NDArray[Any], shares: Floats) -> Floats:
         """For streams of one shape: the `Sums` of cells that end at these shares of the samples."""
         words = sums.size_bytes(self.blueprints[int(slots[0])].shape) // WORD

@@ -1,5 +1,6 @@
 """The entries that open, settle, read, trim and close streams."""
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -17,7 +18,7 @@ from livefitd.native import memory
 from livefitd.native.jit import entry
 from livefitd.native.memory import WORD, address_of, copy_bytes, dtype_of, floats_at, ints_at
 from livefitd.stats import fading, sums
-from livefitd.stats.rows import copy_rows
+from livefitd.stats.rows import column_of, copy_rows
 from livefitd.stats.screen import REASON_COUNT
 from livefitd.stats.sums import NO_TIME
 
@@ -131,6 +132,20 @@ def read_rows(pool_address: int, slot: int, first: int, stop: int, out: int) -> 
 def read_times(pool_address: int, slot: int, first: int, stop: int, out: int) -> None:
     rows = rows_between(stream_in(pool_at(pool_address), slot), first, stop)
     copy_bytes(out, rows.time, rows.size * WORD)
+
+
+@entry
+def read_newest(
+    pool_address: int, slots: NDArray[np.int32], stop_rows: Ints, count: int, out: int
+) -> None:
+    """Write each stream's y as it came, for so many rows before its stop. NaN pads the start."""
+    for at in range(len(slots)):
+        stream = stream_in(pool_at(pool_address), slots[at])
+        rows = rows_between(stream, max(stop_rows[at] - count, stream.head), stop_rows[at])
+        y = floats_at(column_of(rows, stream.reading, sums.inputs_of(stream.shape)))
+        for place in range(count):
+            row = place + rows.size - count
+            floats_at(out)[at * count + place] = y[row] if row >= 0 else math.nan
 
 
 @entry

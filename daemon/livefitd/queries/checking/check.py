@@ -26,6 +26,7 @@ from livefitd.queries.forecast import project
 from livefitd.stats.choices import Choices
 from livefitd.streams.registry import Matches, Registry
 
+_NEWEST_READINGS = 64
 _SIDES: tuple[Side, Side] = ("floor", "ceiling")
 
 
@@ -54,9 +55,10 @@ def check_columns(
     replaced = [] if asked.crossing is None else [asked.side] if asked.side else _SIDES
     outranking: dict[Any, Any] = dict.fromkeys(replaced) | asked.outranking
     limits = [each._replace(**outranking) for each in stored] if outranking else stored
-    fleet = Fleet(registry, slots, limits, which, span, now)
     selections, made = project(registry.engine, slots, span, asked.choices.level)
     made["n"][selections["refusal"] == PAST_KEEP] = 0
+    newest = registry.engine.newest(slots, selections, _NEWEST_READINGS)
+    fleet = Fleet(registry, slots, limits, which, span, now, newest)
     age, blank = now / 1e9 - to_seconds(selections["newest"]), np.full(len(slots), np.nan)
     figures = {"value": np.where(made["n"] > 0, made["value"], np.nan), "remaining": blank}
     figures |= {"left": blank, "age": age, "bias": blank, "slope": blank}
@@ -74,7 +76,11 @@ def check_columns(
         figures["left"] = np.fmin(figures["left"], left)
         found.append(findings)
     if outranking.keys() & {"warn_within", "crit_within"}:
-        found.append(_aimless(levels))
+        has_none = np.isnan([level.y for level in levels]).all(axis=0)
+        found.append(_idle(has_none, "a time limit needs a floor, a ceiling or --crossing"))
+    if outranking.keys() & {"recent", "tolerance"}:
+        has_none = np.array([each.baseline is None for each in limits], bool)[which]
+        found.append(_idle(has_none, "recent and tolerance need a baseline"))
     if any(each.baseline for each in limits):
         findings, figures["bias"] = drift(fleet)
         found.append(findings)
@@ -132,6 +138,7 @@ def _contradictions(fleet: Fleet, stored: list[Any]) -> Findings:
     return Findings(state, state, lambda at: f"its limits clash: {texts[fleet.which[at]]}")
 
 
-def _aimless(levels: list[Level]) -> Findings:
-    state = np.where(np.isnan([level.y for level in levels]).all(axis=0), UNKNOWN, NOT_JUDGED)
-    return Findings(state, state, lambda _: "a time limit needs a floor, a ceiling or --crossing")
+def _idle(streams: Any, why: str) -> Findings:
+    """For a limit in the request that has nothing to work on."""
+    state = np.where(streams, UNKNOWN, NOT_JUDGED)
+    return Findings(state, state, lambda _: why)

@@ -25,6 +25,14 @@ class Fleet(NamedTuple):
     """Each stream's place among those."""
     span: Span
     now: int
+    newest: Floats
+    """Each stream's newest readings, wild ones too."""
+
+    def steps(self) -> Floats:
+        """The least change between those, which for a coarse sensor is its resolution; or 0."""
+        changes = np.abs(np.diff(self.newest))
+        least = np.min(changes, axis=1, where=changes > 0, initial=np.inf)
+        return np.where(np.isfinite(least), least, 0)
 
     def limit(self, name: str) -> Floats:
         """For each stream; NaN where it has none."""

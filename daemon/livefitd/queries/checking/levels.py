@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from livefit.results import outlook
 from livefit.results.crossing import Crossing
+from livefit.results.display import with_unit
 from livefit.results.outlook import Side
-from livefit.results.prospect import Prospect
+from livefit.results.prospect import Prospect, level_text
 from livefit.values.floats import Floats
 from livefitd.queries.checking.findings import (
     CRITICAL,
@@ -27,8 +28,10 @@ from livefitd.trends.projection import HEADINGS
 _NEAR_SCATTERS = 5
 _NEAR_SHARE_OF_LEVEL = 0.05
 _NEAR_SHARE_OF_USUAL_GAP = 0.1
+_NEAR_STEPS, _MOST_COARSE = 1.5, 0.2  # of a coarse sensor, up to this share of the level
 _NEAR_TIME = 1.5  # times the limit
 _SETTLED_READINGS, _SETTLED_SHARE = 12, 0.25  # of the time left
+_WATCHED, _FEWEST_STRAYS, _LATEST_STRAY = 12, 4, 3  # readings
 
 
 class Level(NamedTuple):
@@ -60,6 +63,8 @@ def approach(fleet: Fleet, made: NDArray[Any], level: Level) -> Approach:
             outlook.APPROACHING
         )
     is_reached = (verdict == outlook.REACHED) & (is_trend | (not level.is_asked))
+    columns["strays"] = _strays(fleet.newest, level) * ~is_reached
+    is_reached |= columns["strays"] > 0
     left = np.select(
         [is_reached, ~is_trend, verdict == outlook.OVERDUE, verdict == outlook.APPROACHING],
         [0.0, np.nan, 0.0, columns["remaining"]],
@@ -76,6 +81,8 @@ def approach(fleet: Fleet, made: NDArray[Any], level: Level) -> Approach:
 
     gaps = _NEAR_SHARE_OF_LEVEL * level.y, _NEAR_SHARE_OF_USUAL_GAP * (made["usual"] - level.y)
     margin = np.fmax(np.abs(gaps).max(axis=0), _NEAR_SCATTERS * made["scatter"])
+    coarseness = np.minimum(_NEAR_STEPS * fleet.steps(), _MOST_COARSE * np.abs(level.y))
+    margin = np.fmax(margin, coarseness)
     is_near = is_reached | (np.abs(made["reading"] - level.y) <= margin)
     # Just after a refill, the forecast still has the rate that emptied it.
     run = (made["end"] - made["since"]) / 1e9
@@ -85,7 +92,22 @@ def approach(fleet: Fleet, made: NDArray[Any], level: Level) -> Approach:
     findings = Findings(states(left, is_reached), states(left / _NEAR_TIME, is_near), words)
     is_due = np.isfinite(left) & ~np.isnan(level.y)
     left[np.isnan(level.y)] = np.nan
-    return Approach(findings, np.where(is_due, columns["remaining"], np.nan), left)
+    return Approach(
+        findings, np.where(is_due, np.where(is_reached, 0, columns["remaining"]), np.nan), left
+    )
+
+
+def _strays(newest: Floats, level: Level) -> NDArray[Any]:
+    """How many of the newest readings are past a stored level, if they keep going there.
+
+    A forecast takes each brief excursion for a glitch, however many there are.
+    """
+    if level.is_asked:
+        return np.zeros(len(newest), int)
+    past = (newest[:, -_WATCHED:] - level.y[:, None]) * (1 if level.side == "ceiling" else -1) >= 0
+    count, returns = past.sum(axis=1), (past[:, 1:] & ~past[:, :-1]).sum(axis=1)
+    keeps_going = (count >= _FEWEST_STRAYS) & (returns > 1) & past[:, -_LATEST_STRAY:].any(axis=1)
+    return np.where(keeps_going, count, 0)
 
 
 class _Wording:
@@ -97,13 +119,16 @@ class _Wording:
         numbers = (
             np.where(np.isnan(columns[name]), np.array(None), columns[name]) for name in names
         )
-        codes = level.y, columns["state"], columns["heading"]
+        codes = level.y, columns["state"], columns["heading"], columns["strays"]
         self._rows = list(zip(*(each.tolist() for each in (*codes, *numbers)), strict=True))
 
     def __call__(self, at: int) -> str:
-        y, state, heading, when, remaining, reading, doubted, age = self._rows[at]
+        y, state, heading, strays, when, remaining, reading, doubted, age = self._rows[at]
         if self._level.is_asked and not self._is_trend[at]:
             return "no forecast (not a trend)"
+        if strays:
+            level = f"its {self._level.side} of {with_unit(level_text(y), self._units[at])}"
+            return f"keeps reaching {level}: {strays} of its newest {_WATCHED} readings did"
         verdict: Any = outlook.STATES[state]
         prospect = Prospect(
             y,
