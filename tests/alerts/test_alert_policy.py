@@ -44,6 +44,7 @@ def test_a_slow_sensor_that_hovers_does_not_flap():
 
 def test_a_slow_hover_soon_stays_in_alarm():
     assert told(("ccc" + "n" * 30) * 30, restarts=True)[0].replace(".", "") == "coc"
+    assert told(("c" * 31 + "o" * 29) * 20, restarts=True)[0].replace(".", "") == "cococ" + "oc"
 
 
 CASES = {
@@ -59,7 +60,7 @@ CASES = {
     "wide swings": ("co" * 10 + "o" * 10, "cococ" + "." * 24 + "o"),
     "one relapse in two steps": ("cowco", "cowco"),
     "a first unknown is no alarm": ("uococo", "uococo"),
-    "relapses age": ("coco" + "o" * 61 + "coco", "coco" + "." * 61 + "coco"),
+    "relapses age": ("coco" + "o" * 361 + "coco", "coco" + "." * 361 + "coco"),
     "a new stream": ("--uuoo", "......"),
     "a stream that stays unknown": ("-" + "u" * 12 + "o", "." * 11 + "u.o"),
     "dropped in alarm": ("c---c", "c.u.c"),
@@ -76,7 +77,7 @@ def test_what_is_told(looks, expected, restarts):
 
 @pytest.mark.parametrize("restarts", [False, True])
 def test_a_stream_that_has_long_been_well_or_is_gone_is_forgotten(restarts):
-    assert told("coco" + "o" * 62, restarts)[1] == told("c--", restarts)[1] == {"": True}
+    assert told("coco" + "o" * 362, restarts)[1] == told("c--", restarts)[1] == {"": True}
 
 
 def test_only_a_lasting_absence_is_told_and_then_the_return():

@@ -22,7 +22,8 @@ HOLD_SECONDS, HOLD_READINGS = 1800, 6
 HOLD_GROWTH, HOVER_HOLDS = 4, 100
 """Each held recovery makes the hold so many times longer, for so many holds."""
 RELAPSE_SECONDS = 3600
-RELAPSES = 2
+"""An alarm that returns this soon after its recovery is a relapse."""
+RELAPSES, RELAPSES_KEPT_SECONDS = 2, 6 * 3600
 """So many within that time show that a stream swings by more than `nearly` allows for."""
 
 _DAEMON = "*"  # no stream has this name
@@ -77,7 +78,7 @@ class Standing(NamedTuple):
             standing = standing._replace(hovers=self.hovers[1:])
         if self.recovered is not None and now - self.recovered > RELAPSE_SECONDS:
             standing = standing._replace(recovered=None)
-        if self.relapses and now - self.relapses[0] > RELAPSE_SECONDS:
+        if self.relapses and now - self.relapses[0] > RELAPSES_KEPT_SECONDS:
             standing = standing._replace(relapses=self.relapses[1:])
         return standing
 
@@ -157,6 +158,8 @@ class Policy:
     def _tells(self, name: str, state: str, nearly: str, now: float, spacing: float = 0) -> bool:
         standing = self._standings.get(name, _BLANK).aged(now)
         if state == standing.told:
+            if standing.since and len(standing.relapses) >= RELAPSES:  # it still swings, untold
+                standing = standing._replace(relapses=(now,) * RELAPSES)
             self._keep(name, standing._replace(since={}) if standing.since else standing)
             return False
         standing = standing.waiting(state, now)
