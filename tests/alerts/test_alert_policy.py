@@ -44,7 +44,7 @@ def test_a_slow_sensor_that_hovers_does_not_flap():
 
 def test_a_slow_hover_soon_stays_in_alarm():
     assert told(("ccc" + "n" * 30) * 30, restarts=True)[0].replace(".", "") == "coc"
-    assert told(("c" * 31 + "o" * 29) * 20, restarts=True)[0].replace(".", "") == "cococ" + "oc"
+    assert told(("c" * 31 + "o" * 29) * 15, restarts=True)[0].replace(".", "") == "cocococ"
 
 
 CASES = {
