@@ -16,6 +16,7 @@ from daemons import eventually, free_port
 from livefitd.feeds.broker import parse_broker
 
 
+@pytest.mark.slow
 def test_a_pipe_follows_the_fit_and_outlasts_the_daemon(tmp_path):
     daemon = livefitd.embedded()
     client = daemon.__enter__()

@@ -6,6 +6,7 @@ import runpy
 import shutil
 import sys
 import tempfile
+from importlib import import_module
 from itertools import product
 from pathlib import Path
 
@@ -40,8 +41,9 @@ def test_the_fingerprint_covers_every_kernel_and_every_constant_that_it_imports(
         assert is_covered(module), module
         for node in ast.walk(ast.parse(inspect.getsource(module))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("livefit"):
-                for value in (getattr(sys.modules[node.module], each.name) for each in node.names):
-                    origin = value if inspect.ismodule(value) else sys.modules[node.module]
+                source = import_module(node.module)  # some are imported only on first use
+                for value in (getattr(source, each.name) for each in node.names):
+                    origin = value if inspect.ismodule(value) else source
                     assert callable(value) or is_covered(origin), (module, origin)
 
 

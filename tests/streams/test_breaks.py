@@ -31,6 +31,7 @@ def test_a_small_change_of_a_strong_relation(client, n, keep, correlation):
 @pytest.mark.parametrize("kind", ["trend", "slow relation"])
 @pytest.mark.parametrize("correlation", [0, 0.9])
 @pytest.mark.parametrize("n", [100, 700, 12_000])
+@pytest.mark.slow
 def test_steady_series_have_none(client, n, correlation, kind):
     assert false_breaks(client, n, correlation, kind, count=100) <= 0.05
 
@@ -89,6 +90,7 @@ def test_a_fit_with_no_intercept_breaks_too(client):
     assert found_in(client, y, x, intercept=False) == [2000]
 
 
+@pytest.mark.slow
 def test_a_change_inside_a_bucket_is_one_break(client):
     rng, n = np.random.default_rng(7), 60_000
     for at in rng.integers(5000, 45_000, 12):

@@ -95,6 +95,7 @@ def test_brief_excursions_count_once_they_keep_coming(client):
     )
 
 
+@pytest.mark.slow
 def test_a_coarse_sensor_and_a_glitch_are_no_drift(client):
     rng = np.random.default_rng(6)
     client.configure("*", baseline=[T, T + 86_400])
@@ -158,6 +159,7 @@ def test_limits_that_clash_on_a_later_stream_are_named(client):
     assert "its limits clash: floor=50 is not below ceiling=40" in only(client, "a/b")["reason"]
 
 
+@pytest.mark.slow
 def test_limits_come_from_the_file_and_outlive_a_restart(tmp_path):
     config = tmp_path / "livefit.toml"
     config.write_text(
@@ -177,6 +179,7 @@ def test_limits_come_from_the_file_and_outlive_a_restart(tmp_path):
 
 @pytest.mark.parametrize("kind", ["trend", "slow relation"])
 @pytest.mark.parametrize("correlation", [0, 0.9])
+@pytest.mark.slow
 def test_steady_streams_hardly_ever_warn(client, kind, correlation):
     assert drift_warnings(client, 1440, 30, correlation, kind) <= 0.001
 
@@ -187,6 +190,7 @@ def test_a_shift_of_twice_sigma_is_caught_within_one_recent(client, kind, shift)
     assert drift_warnings(client, 500, 30, 0, kind, windows=1, shift=shift) == 1
 
 
+@pytest.mark.slow
 def test_a_loss_at_the_power_plant_is_caught(client, reference_data):
     plant = pd.read_csv(reference_data / "sensors/ccpp_Folds5x2_pp.csv")
     times, lost = T + 600 * np.arange(len(plant)), np.arange(len(plant)) >= 9000

@@ -122,11 +122,13 @@ def test_a_fleet_is_scored_against_each_baseline(client):
 @pytest.mark.parametrize("kind", ["trend", "relation", "slow relation"])
 @pytest.mark.parametrize("correlation", [0, 0.9])
 @pytest.mark.parametrize(("baseline", "span"), [(300, 100), (1000, 5), (500, 2000)])
+@pytest.mark.slow
 def test_ranges_hold_zero_where_nothing_changed(client, kind, correlation, baseline, span):
     holds, width = bias_coverage(client, baseline, span, correlation, kind)
     assert holds >= 0.92 and width < 2.5
 
 
+@pytest.mark.slow
 def test_a_fit_that_knows_no_order_takes_the_correlation_from_the_span(client):
     rng, changed = np.random.default_rng(5), []
     for at in range(200):

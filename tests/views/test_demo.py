@@ -33,6 +33,7 @@ def test_the_fits_converge_on_the_truth_also_after_a_refill(client, seconds):
     assert forecast.remaining == pytest.approx(TANK.level(seconds) / -TANK.slope, rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_leak_and_the_drift_are_caught_and_nothing_else(client):
     simulation, changes = Simulation(client, 1.7e9), {}
     for elapsed in [*np.arange(0.2, 40, 0.2), *range(40, 1000, 3)]:
