@@ -83,6 +83,20 @@ def test_nearly_tells_a_hover_from_a_recovery(client):
     }
 
 
+def test_the_dips_of_a_wandering_sensor_are_no_alarm(client):
+    rng, times = np.random.default_rng(7), minutes(3000)
+    client.configure("*", floor=10, warn_within="2d", crit_within="12h")
+    for at in range(8):
+        client.add(f"room/{at}", y=20 + noise(rng, 3000, 0.95), time=times)
+    looks = [row for end in times[600::20] for row in client.check(end=end)]
+    assert sum(row["state"] in ("warning", "critical") for row in looks) <= 2
+    assert sum("usual swings" in row["reason"] for row in looks) >= 5
+    client.add(
+        "leak", y=20 + noise(rng, 3000, 0.95) - np.arange(-2800, 200).clip(0) / 30, time=times
+    )
+    assert only(client, "leak", end="latest")["state"] == "critical"
+
+
 def test_brief_excursions_count_once_they_keep_coming(client):
     client.configure("*", floor=10, terms=["time"], target="sqrt(y)")
     endings = {"often": [2, 2, 2, 50] * 30, "once": [2, 50, 50], "over": [2, 50] * 9 + [50] * 2}

@@ -10,7 +10,11 @@ from livefit.values.options import Message
 from livefit.values.times import to_duration
 from livefitd.engine.spans import AFTER_NEWEST, Span
 from livefitd.queries import contents, fleet
-from livefitd.queries.breaks import break_columns
+from livefitd.queries.change.breaks import break_columns
+from livefitd.queries.change.rolling import rolling_columns
+from livefitd.queries.change.score import Scoring, score_columns
+from livefitd.queries.change.selected import selected
+from livefitd.queries.change.windows import to_length
 from livefitd.queries.changed_fits import changed_since, each_fit
 from livefitd.queries.checking.check import Asked, check_columns
 from livefitd.queries.checking.slopes import SlopeLimits
@@ -18,10 +22,6 @@ from livefitd.queries.columns import Labelled, columns_to_wire
 from livefitd.queries.fit import fit_one
 from livefitd.queries.forecast import forecast_one
 from livefitd.queries.relate import Member, Relation, relate
-from livefitd.queries.rolling import rolling_columns
-from livefitd.queries.score import Scoring, score_columns
-from livefitd.queries.selected import selected
-from livefitd.queries.windows import to_length
 from livefitd.server import requests
 from livefitd.server.cursors import Cursors
 from livefitd.stats.choices import Choices

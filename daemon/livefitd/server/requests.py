@@ -12,8 +12,8 @@ from livefit.errors import BadRequest, shown
 from livefit.results.outlook import Side
 from livefitd import decoding
 from livefitd.engine.spans import Span
+from livefitd.queries.change.references import GivenFit
 from livefitd.queries.checking.slopes import Range
-from livefitd.queries.references import GivenFit
 from livefitd.server.roles import ADMIN, READ, WRITE
 from livefitd.stats.choices import Choices, Level
 from livefitd.streams.spans import to_span

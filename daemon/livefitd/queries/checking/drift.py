@@ -16,12 +16,12 @@ from livefitd.cells.misfit import misfit
 from livefitd.engine.buckets import BASELINE_CELLS
 from livefitd.engine.face import Engine, Slots
 from livefitd.engine.spans import AFTER_NEWEST, ANSWERED, OPEN_END, Span
+from livefitd.queries.change.references import References
+from livefitd.queries.change.score import streams_at_once
 from livefitd.queries.checking.findings import NOT_JUDGED, OK, UNKNOWN, WARNING, Findings, Fleet
 from livefitd.queries.checking.noise import FEWEST_DOF, Noise
 from livefitd.queries.fit import groups_of
-from livefitd.queries.references import References
 from livefitd.queries.restating import route_for
-from livefitd.queries.score import streams_at_once
 from livefitd.stats.choices import Choices, Plan
 
 _FALSE_WARNINGS = 2e-4  # a fifth of what is promised, as the noise is itself only estimated

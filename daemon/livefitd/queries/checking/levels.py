@@ -11,6 +11,7 @@ from livefit.results.display import with_unit
 from livefit.results.outlook import Side
 from livefit.results.prospect import Prospect, level_text
 from livefit.values.floats import Floats
+from livefitd.engine.spans import Span
 from livefitd.queries.checking.findings import (
     CRITICAL,
     NOT_JUDGED,
@@ -21,7 +22,9 @@ from livefitd.queries.checking.findings import (
     Fleet,
     graded,
 )
+from livefitd.queries.fit import fit_by_kind
 from livefitd.queries.forecast import verdict_columns
+from livefitd.stats.choices import Choices
 from livefitd.trends.projection import HEADINGS
 
 # A reading is still near a level within the largest of these.
@@ -31,6 +34,9 @@ _NEAR_SHARE_OF_USUAL_GAP = 0.1
 _NEAR_STEPS, _MOST_COARSE = 1.5, 0.2  # of a coarse sensor, up to this share of the level
 _NEAR_TIME = 1.5  # times the limit
 _SETTLED_READINGS, _SETTLED_SHARE = 12, 0.25  # of the time left
+_USUAL_SIGMAS, _FAR_SIGMAS = 3.5, 5  # of the stream around its fit: from its median, and the level
+_CLEAR_TREND = 0.5  # R² of the whole stream, from which it is no mere wander
+_LINE = Choices(errors="classic")
 _WATCHED, _FEWEST_STRAYS, _LATEST_STRAY = 12, 4, 3  # readings
 
 
@@ -56,12 +62,15 @@ def approach(fleet: Fleet, made: NDArray[Any], level: Level) -> Approach:
     columns = verdict_columns(made, fleet.span, level.y, level.side, fleet.now)
     warn, crit = fleet.limit("warn_within") / 1e9, fleet.limit("crit_within") / 1e9
     is_trend, verdict = engine.family[fleet.slots] == hash(()), columns["state"]
+    columns["swings"] = np.zeros(len(verdict), bool)
     if not level.is_asked:
         # A run too short to tell when it gets there may still tell that it is not soon.
         trusted = columns["remaining"] * made["reach"] / np.abs(level.y - made["reading"])
-        verdict[(verdict == outlook.UNKNOWN) & (trusted > np.fmax(warn, crit))] = (
-            outlook.APPROACHING
-        )
+        is_far = (verdict == outlook.UNKNOWN) & (trusted > np.fmax(warn, crit))
+        verdict[is_far] = outlook.APPROACHING
+        is_soon = (verdict != outlook.REACHED) & (columns["remaining"] < np.fmax(warn, crit))
+        columns["swings"] = _is_usual_swing(fleet, made, level, is_soon & is_trend)
+        verdict[columns["swings"]] = outlook.RECEDING
     is_reached = (verdict == outlook.REACHED) & (is_trend | (not level.is_asked))
     columns["strays"] = _strays(fleet.newest, level) * ~is_reached
     is_reached |= columns["strays"] > 0
@@ -97,6 +106,25 @@ def approach(fleet: Fleet, made: NDArray[Any], level: Level) -> Approach:
     )
 
 
+def _is_usual_swing(fleet: Fleet, made: NDArray[Any], level: Level, asked: Any) -> NDArray[Any]:
+    """Which of the `asked` only do what they often do, far from the level.
+
+    A forecast carries every run on, so it would raise an alarm at each dip of a wandering sensor.
+    """
+    sigma, r2 = np.full((2, len(asked)), np.nan)
+    places, span = np.flatnonzero(asked), Span(end=fleet.span.end, whole=fleet.span.whole)
+    kinds = fit_by_kind(fleet.registry, fleet.slots[places], span, _LINE, insist=False)
+    for at, plan, (_, results, _) in kinds if len(places) else ():
+        if plan.target == "y":
+            sigma[places[at]], r2[places[at]] = results["sigma"], results["r2"]
+    is_swing: NDArray[Any] = (
+        (np.abs(made["reading"] - made["usual"]) < _USUAL_SIGMAS * sigma)
+        & (np.abs(made["reading"] - level.y) > _FAR_SIGMAS * sigma)
+        & (r2 < _CLEAR_TREND)
+    )
+    return is_swing
+
+
 def _strays(newest: Floats, level: Level) -> NDArray[Any]:
     """How many of the newest readings are past a stored level, if they keep going there.
 
@@ -119,11 +147,11 @@ class _Wording:
         numbers = (
             np.where(np.isnan(columns[name]), np.array(None), columns[name]) for name in names
         )
-        codes = level.y, columns["state"], columns["heading"], columns["strays"]
+        codes = level.y, *(columns[name] for name in ("state", "heading", "strays", "swings"))
         self._rows = list(zip(*(each.tolist() for each in (*codes, *numbers)), strict=True))
 
     def __call__(self, at: int) -> str:
-        y, state, heading, strays, when, remaining, reading, doubted, age = self._rows[at]
+        y, state, heading, strays, swings, when, remaining, reading, doubted, age = self._rows[at]
         if self._level.is_asked and not self._is_trend[at]:
             return "no forecast (not a trend)"
         if strays:
@@ -140,6 +168,8 @@ class _Wording:
             unit=self._units[at],
             name="" if self._level.is_asked else f"its {self._level.side} of ",
         )
+        if swings:
+            return f"now {prospect.position}, but within its usual swings"
         if not self._is_trend[at] and verdict != "reached" and reading is not None:
             return f"now {prospect.position}"
         return prospect.words().sentence

@@ -8,8 +8,8 @@ import numpy as np
 
 from livefit.values.floats import Floats
 from livefitd.engine.buckets import BASELINE_CELLS
-from livefitd.queries.references import References
-from livefitd.queries.score_ranges import inflation
+from livefitd.queries.change.references import References
+from livefitd.queries.change.score_ranges import inflation
 from livefitd.stats.choices import Plan
 
 FEWEST_DOF = 3

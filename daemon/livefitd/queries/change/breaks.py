@@ -9,10 +9,10 @@ import numpy as np
 from livefit.values.floats import Ints
 from livefitd.cells.misfit import Misfit
 from livefitd.cells.partition import partitions
-from livefitd.queries.break_evidence import Series, count_breaks
+from livefitd.queries.change.break_evidence import Series, count_breaks
+from livefitd.queries.change.glitches import without_glitches
+from livefitd.queries.change.selected import Selected
 from livefitd.queries.columns import WireColumn, stretch_columns
-from livefitd.queries.glitches import without_glitches
-from livefitd.queries.selected import Selected
 from livefitd.stats.choices import Plan
 
 _MOST_CELLS = 256

@@ -14,11 +14,11 @@ from livefitd.cells.misfit import misfit
 from livefitd.engine.blueprint import Blueprint
 from livefitd.engine.face import Engine, Slots
 from livefitd.engine.spans import ANSWERED, NEEDS_ROWS, STRADDLED, Selection, Span
+from livefitd.queries.change.references import GivenFit, References
+from livefitd.queries.change.score_ranges import CELLS, bias_error
 from livefitd.queries.columns import Labelled, WireColumn, critical_of
 from livefitd.queries.fit import groups_of
-from livefitd.queries.references import GivenFit, References
 from livefitd.queries.restating import Route, in_batches, restated, route_for
-from livefitd.queries.score_ranges import CELLS, bias_error
 from livefitd.stats.choices import Choices, Plan
 from livefitd.stats.sums import NO_TIME, columns_of
 from livefitd.streams.advice import advice, finer_since, refusal

@@ -7,7 +7,7 @@ taken to be like the fit's own, with its correlation, unless the span is clearly
 import numpy as np
 
 from livefit.values.floats import Floats
-from livefitd.queries.references import References
+from livefitd.queries.change.references import References
 
 CELLS = 12
 _CLEAR_CORRELATION = 1.7  # standard errors

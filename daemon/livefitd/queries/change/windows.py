@@ -8,8 +8,8 @@ from livefit.errors import BadRequest, Refused
 from livefit.values.floats import Ints
 from livefit.values.times import SECOND, to_duration
 from livefitd.engine.buckets import WIDTHS
+from livefitd.queries.change.selected import Selected
 from livefitd.queries.intervals import Grid
-from livefitd.queries.selected import Selected
 
 _STEPS_PER_WINDOW = 6
 """At least, where a duration has no `every`: a week then steps by a day."""

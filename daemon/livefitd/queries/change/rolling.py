@@ -10,9 +10,9 @@ from livefit.values import limits
 from livefit.values.floats import Floats, Ints
 from livefitd.cells.windows import fit_windows
 from livefitd.engine.face import Fitted
+from livefitd.queries.change.selected import Selected
+from livefitd.queries.change.windows import Length, place_windows
 from livefitd.queries.columns import WireColumn, stretch_columns
-from livefitd.queries.selected import Selected
-from livefitd.queries.windows import Length, place_windows
 from livefitd.stats.estimate import STDERR, T_RATIO
 from livefitd.stats.solve import BLOCKS
 

@@ -1,0 +1,1 @@
+"""Whether, how and when a stream has changed: scores, rolling fits and breaks."""
