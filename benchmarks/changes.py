@@ -10,7 +10,7 @@ from statsmodels.regression.rolling import RollingOLS
 
 from change_trials import bias_coverage, drift_warnings, false_breaks, marked_scores, minutes, noise
 from exact import T
-from harness import chosen, heading, row, running_daemon, seconds, time_text
+from harness import chosen, heading, new_level, row, running_daemon, seconds, time_text
 
 CASES = [(kind, rho) for kind in ("trend", "relation", "slow relation") for rho in (0, 0.9)]
 
@@ -48,13 +48,18 @@ def checking(client):
     for at, when in enumerate(times):
         client.add(names, y=100 - rates * at + 0.2 * rng.normal(size=len(names)), time=when)
     heading("10,000 streams of 100", "time")
-    row("`fits(crossing=)`", time_text(seconds(lambda: client.fits(crossing=10))))
+    row(
+        "`fits(crossing=)`", time_text(seconds(lambda: client.fits(crossing=10, level=new_level())))
+    )
     row("`fits`", time_text(seconds(client.fits)))
     client.configure("*", floor=10, warn_within="2h", crit_within="10m", unit="L")
-    row("`check`, floors", time_text(seconds(client.check)))
-    row("the same, `limit=100`", time_text(seconds(lambda: client.check(limit=100))))
+    row("`check`, floors", time_text(seconds(lambda: client.check(level=new_level()))))
+    row(
+        "the same, `limit=100`",
+        time_text(seconds(lambda: client.check(limit=100, level=new_level()))),
+    )
     client.configure("*", baseline=[times[0], times[60]], recent="10m")
-    row("floors and baselines", time_text(seconds(client.check)))
+    row("floors and baselines", time_text(seconds(lambda: client.check(level=new_level()))))
 
 
 def speed(client):

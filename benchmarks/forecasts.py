@@ -10,7 +10,7 @@ from statsforecast.models import AutoETS
 import backtest
 import forecast_trials as trials
 from exact import T
-from harness import chosen, heading, row, running_daemon, seconds, time_text
+from harness import chosen, heading, new_level, row, running_daemon, seconds, time_text
 
 GRID_POINTS = 100
 FARTHEST_STEPS = 5000
@@ -92,7 +92,9 @@ def speed(client):
         y += swing * np.sin(2 * np.pi * hours / 24)[:, None]
         client.add(names * 100, y=y.ravel(), time=np.repeat(T + 3600 * hours, count))
         assert set(client.fits(crossing=10, end="latest")["state"]) == {"approaching"}
-        ours = seconds(lambda: client.fits(crossing=10, sort="crossing"), 7) / count
+        ours = (
+            seconds(lambda: client.fits(crossing=10, sort="crossing", level=new_level()), 7) / count
+        )
         peer = (
             seconds(lambda y=y: [AutoETS().forecast(each, 100, level=[95]) for each in y.T[:50]])
             / 50

@@ -1,5 +1,6 @@
 """Timing and tables."""
 
+import itertools
 import statistics
 import sys
 import tempfile
@@ -70,3 +71,11 @@ def row(*cells):
 def chosen(functions):
     """The functions named on the command line, or all."""
     return [each for each in functions if each.__name__ in sys.argv[1:] or not sys.argv[1:]]
+
+
+def new_level():
+    """A confidence level not asked for before, so that no forecast is answered from memory."""
+    return 0.95 + next(_ASKED) * 1e-9
+
+
+_ASKED = itertools.count()

@@ -17,6 +17,7 @@ from exact import T
 from harness import (
     chosen,
     heading,
+    new_level,
     rate_text,
     row,
     running_daemon,
@@ -217,7 +218,7 @@ def queries():
             "`relate`, 550 hours": lambda: client.relate("reference", "s", every="1h"),
             "`fits`, 10,000 trends of 100": lambda: client.fits("fleet/*"),
             "the same with `crossing`, runs and a sort": lambda: client.fits(
-                "fleet/*", crossing=0, last="run", sort="crossing", limit=10
+                "fleet/*", crossing=0, last="run", sort="crossing", limit=10, level=new_level()
             ),
             "the same, robust": lambda: client.fits("fleet/*", robust=True),
             "`fits`, 100,000 streams of 10": lambda: client.fits("many/*"),

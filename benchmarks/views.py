@@ -19,12 +19,13 @@ from livefitd.web.metrics import Export
 from livefitd.web.serving import serving
 
 
-def fill(client, streams, rows):
+def fill(client, streams, readings, rows):
     rng, now = np.random.default_rng(0), time.time()
     names = [f"fleet/{number:07}" for number in range(streams)]
-    for hour in range(24):
+    for hour in np.arange(readings) * 24 / readings:
         levels = 100 - hour + rng.normal(0, 0.1, streams)
         client.add(names, y=levels, time=now - 3600 * (24 - hour))
+    client.configure("fleet/*", floor=10, warn_within="2d", stale="1d")
     client.configure("long", keep=rows)
     for name, count in (("usual", 100_000), ("long", rows)):
         ages = np.linspace(86_400, 0, count)
@@ -32,10 +33,11 @@ def fill(client, streams, rows):
     client.flush()
 
 
-def report(title, action, repeats):
+def report(title, action, repeats, before=lambda: None):
     action()
     times = []
     for _ in range(repeats):
+        before()
         began = time.perf_counter()
         result = action()
         times.append(time.perf_counter() - began)
@@ -56,14 +58,29 @@ def measure_web(client, repeats):
 
         seen = json.loads(get("/api/stream?stream=usual"))["version"]
         for title, path in {
+            "page: list with states, unchanged": "/api/streams",
+            "page: list with a typed threshold": "/api/streams?crossing=0",
             "page: list sorted by slope": "/api/streams?sort=-slope",
             "page: search": "/api/streams?search=99",
             "page: stream with the default keep": "/api/stream?stream=usual",
             "page: the same, unchanged": f"/api/stream?stream=usual&seen={seen}",
             "page: stream that keeps every row": "/api/stream?stream=long",
+            "page: the usual stream, robust": "/api/stream?stream=usual&robust=true",
+            "CSV of the usual stream": "/api/samples.csv?stream=usual",
+            "API: a fit": "/api/v1/fit?stream=usual",
+            "API: check of the fleet": "/api/v1/check",
             "metrics: the fleet, with crossings": "/metrics",
         }.items():
             report(title, lambda path=path: get(path), repeats)
+        fleet = client.streams("fleet/*")["stream"]
+        for title, names in {"a tenth": fleet[::10], "all": fleet}.items():
+
+            def feed(names=names):
+                client.add(names, y=np.random.default_rng(0).normal(76, 0.1, len(names)))
+                client.flush()
+
+            title = f"page: list with states, {title} changed"
+            report(title, lambda: get("/api/streams"), repeats, feed)
 
 
 def measure_watch(client, repeats):
@@ -92,12 +109,13 @@ def measure_commands(endpoint, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=10_000)
+    parser.add_argument("--readings", type=int, default=24, help="of each stream")
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
     print(f"{options.streams:,} streams, and one that keeps {options.rows:,} rows; median times")
     with running_daemon() as (daemon, client):
-        fill(client, options.streams, options.rows)
+        fill(client, options.streams, options.readings, options.rows)
         measure_web(client, options.repeats)
         measure_watch(client, options.repeats)
         measure_commands(daemon.endpoint, daemon.data_dir.parent)

@@ -74,6 +74,8 @@ _REQUESTS = [
     {"op": "fit", "stream": "a", "quantile": 0.5, "last": 4},
     {"op": "fit", "stream": "a", "deming": 2.0},
     {"op": "fits", "lasso": 0.1},
+    {"op": "fits", "pattern": ["s", "t*"]},
+    {"op": "check", "sketch": True, "reasons": False},
     {"op": "relate", "y": "t", "x": "f", "every": "1d", "tz": "Europe/Berlin", "increase": True},
     {"op": "configure", "pattern": "ne*", "settings": {"terms": ["time"], "target": "log(y)"}},
     {"op": "forecast", "stream": "t", "level": 0.9, "end": "latest"},

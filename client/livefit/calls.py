@@ -151,7 +151,7 @@ class Calls:
 
     def _fits(
         self,
-        pattern: str = "*",
+        pattern: str | Sequence[str] = "*",
         *,
         crossing: float | None = None,
         side: Side | None = None,

@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 import pytest
-from viewing import ODD_NAME, add_ramps, command, get_json, scrape
 
 import livefitd
 from alerts.alerting import Notifier
@@ -15,6 +14,7 @@ from livefit.results.display import printable
 from livefitd.web.app import make_app
 from livefitd.web.metrics import Export
 from livefitd.web.serving import serving
+from viewing import ODD_NAME, add_ramps, command, get_json, scrape
 
 STATES = ("ok", "warning", "critical", "unknown")
 EXPECTED = {

@@ -3,10 +3,10 @@ import subprocess
 import sys
 
 import pytest
-from viewing import ODD_NAME, add_hourly, add_ramps, command
 
 import livefit
 import livefitd
+from viewing import ODD_NAME, add_hourly, add_ramps, command
 
 FORECAST = "--warn-within 9h --crit-within 2h --crossing"
 

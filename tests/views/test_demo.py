@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from rich.console import Console
-from viewing import command, get_json
 
 import livefit
 from daemons import LIVEFIT
 from livefitd.cli.main import main
 from livefitd.demo.scoreboard import scoreboard
 from livefitd.demo.simulation import DRIFT_AT, FAULTY, LEAK_AT, SENSORS, TANK, Simulation
+from viewing import command, get_json
 
 
 @pytest.mark.parametrize("seconds", [30, 130])

@@ -8,14 +8,14 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from test_plot import texts_of
 from test_scene import scene_of
-from viewing import command
 
 import livefitd
 from livefitd.views.board import Board
 from livefitd.views.terminal import terminal_table
-from livefitd.web.detail import stream_detail
 from livefitd.web.metrics import Export, metrics_text
-from livefitd.web.overview import stream_list
+from livefitd.web.page.detail import stream_detail
+from livefitd.web.page.overview import stream_list
+from viewing import command
 
 HOURS = np.arange(24 * 21)
 TIMES = round(time.time()) - 3600.0 * HOURS[::-1]
@@ -69,7 +69,7 @@ def test_a_stream_with_no_inputs_keeps_its_forecast(client, stream):
 def test_fleets_show_their_coefficients(client):
     heading = command(client, "fit", "*").stdout.splitlines()[0]
     assert "coef.below(x, 61)" in heading and "coef.time" in heading
-    assert "x 2" in stream_list(client, {})["rows"][0]["cells"][1].split(", ")
+    assert "x 2" in stream_list(client, {})["rows"][0]["cells"]["slope"].split(", ")
     board = Board(client, "*", {})
     board.refresh(9)
     assert board.rows(9)[0][-1] == "x 2, time 3/day"

@@ -1,9 +1,8 @@
 import sys
 from xml.etree import ElementTree
 
-from viewing import ODD_NAME, add_hourly, add_ramps, command
-
 from livefit.results.display import printable
+from viewing import ODD_NAME, add_hourly, add_ramps, command
 
 
 def texts_of(client, path, *arguments):

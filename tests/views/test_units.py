@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from test_plot import texts_of
-from viewing import add_ramps, command
 
 import livefitd
 from livefitd.views.board import Board
-from livefitd.web.detail import stream_detail
-from livefitd.web.overview import stream_list
+from livefitd.web.page.detail import stream_detail
+from livefitd.web.page.overview import stream_list
+from viewing import add_ramps, command
 
 ODD_UNIT = "<i>[red]$x_$"
 BASELINE = "--baseline ..1000000100"
@@ -77,7 +77,9 @@ def test_the_board_and_the_page_show_it(client):
     board = Board(client, "tank", {}, per="1h")
     board.refresh(1)
     assert {"-10 L/h", "80 L"} <= set(board.rows(1)[0])
-    slopes = {row["stream"]: row["cells"][1] for row in stream_list(client, {"per": "1h"})["rows"]}
+    slopes = {
+        row["stream"]: row["cells"]["slope"] for row in stream_list(client, {"per": "1h"})["rows"]
+    }
     assert [slopes[name] for name in ("tank", "plain", "logged")] == ["-10 L/h", "-10/h", "2"]
     detail = stream_detail(client, {"stream": "tank", "per": "1h", "crossing": "0"})
     facts = {title: value for title, value, _ in detail["facts"]}

@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 import pytest
-from viewing import command, get_json, scrape
 
 import livefitd
 from livefitd.views.board import Board
@@ -14,6 +13,7 @@ from livefitd.views.threshold import Threshold
 from livefitd.web.app import make_app
 from livefitd.web.metrics import Export
 from livefitd.web.serving import serving
+from viewing import command, get_json, scrape
 
 HOUR, DAY = 3600, 86_400
 FLOOR = ("--crossing", 10, "--falling")

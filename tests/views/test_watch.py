@@ -9,7 +9,6 @@ from subprocess import PIPE
 import numpy as np
 import pytest
 from rich.console import Console
-from viewing import ODD_NAME, add_hourly, add_ramps, command, daemon_at
 
 import livefit
 from daemons import LIVEFIT, free_port
@@ -17,6 +16,7 @@ from livefitd.cli.watch import Changes
 from livefitd.views.board import MOST_FOLLOWED, Board
 from livefitd.views.terminal import terminal_table
 from livefitd.views.threshold import Threshold
+from viewing import ODD_NAME, add_hourly, add_ramps, command, daemon_at
 
 
 def add_lines(client, slopes):

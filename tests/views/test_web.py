@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from viewing import ALERTS, ODD_NAME, add_hourly, add_ramps, command, get, get_json, program, scrape
 
 import livefit
 import livefitd
@@ -16,6 +15,7 @@ from livefitd.views.threshold import Threshold
 from livefitd.web.app import make_app
 from livefitd.web.metrics import Export
 from livefitd.web.serving import serving
+from viewing import ALERTS, ODD_NAME, add_hourly, add_ramps, command, get, get_json, program, scrape
 
 EXPORTS = [
     Export("*", {}),
@@ -50,7 +50,7 @@ def test_the_list_is_searched_sorted_and_paged(client, url):
 
     def listed(**query):
         reply = get_json(url, "/api/streams", **query)
-        return [row["stream"] for row in reply["rows"]], reply["more"]
+        return [row["stream"] for row in reply["rows"]], reply["stop"] < reply["matches"]
 
     assert listed() == (names[:100], True)
     assert listed(sort="-slope", page=3) == (names[49::-1], False)

@@ -29,5 +29,9 @@ class CheckOptions(FitOptions, total=False):
     """The unit of time of those ranges."""
     limited: bool
     """Leave out the streams that have no stored limit."""
+    reasons: bool
+    """False leaves out that column, which takes most of the time for a large fleet."""
+    sketch: bool
+    """Add a column with 48 means of y that picture each stream's last week."""
     limit: int | None
     """How many rows to give."""

@@ -48,6 +48,10 @@ class Table:
         ]
         return (dict(zip(self.columns, row, strict=True)) for row in zip(*columns, strict=True))
 
+    def take(self, rows: Any) -> Self:
+        """The rows that a slice, a mask or an array of positions picks."""
+        return type(self)({name: column[rows] for name, column in self.columns.items()})
+
     def __repr__(self) -> str:
         more = [f"… {len(self):,} rows in all"] if len(self) > _SHOWN_ROWS else []
         return "\n".join([display.table_text(self._first_cells()), *more, *self._notes()])
@@ -60,8 +64,7 @@ class Table:
         return [display.omitted_text(self.omitted)] if self.omitted else []
 
     def _first_cells(self) -> list[list[str]]:
-        head = Table({name: column[:_SHOWN_ROWS] for name, column in self.columns.items()})
-        return [list(self.columns), *map(_cells, head)]
+        return [list(self.columns), *map(_cells, self.take(slice(_SHOWN_ROWS)))]
 
 
 def _cells(row: dict[str, Any]) -> list[str]:

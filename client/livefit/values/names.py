@@ -1,7 +1,8 @@
 """Names of streams and inputs: their rules, and many of them as one run of bytes."""
 
+import fnmatch
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -39,6 +40,12 @@ class JoinedNames(Sequence[str]):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
+
+
+@lru_cache(maxsize=4096)
+def matcher(pattern: str) -> Callable[[str], object]:
+    """Only `*` is special. fnmatch's translation never backtracks badly."""
+    return re.compile(fnmatch.translate(re.sub(r"([?\[])", r"[\1]", pattern))).match
 
 
 def join_names(names: Sequence[str]) -> bytes:

@@ -121,7 +121,7 @@ class Policy:
                 previous = standings.get(name, _BLANK).told
                 if self._tells(name, state, nearly[at], now, table["spacing"][at]):
                     told[at] = previous if self._has_looked else None
-        rows = Table({name: column[list(told)] for name, column in table.columns.items()})
+        rows = table.take(list(told))
         changes = [
             Change(
                 *(row["stream"], row["state"], row["reason"], previous, now),

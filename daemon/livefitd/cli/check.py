@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 import livefit
-from livefit.errors import shown
 from livefitd.cli.common import (
     Command,
     fit_options,
@@ -21,8 +20,9 @@ from livefitd.cli.common import (
     with_threshold,
 )
 from livefitd.cli.settings import LIMIT_FLAGS, limit_options, settings_from
-from livefitd.views.threshold import Threshold, default_to_run
-from livefitd.views.verdict import State, report_fields, report_text, status_line
+from livefitd.views.answers import answer_check
+from livefitd.views.threshold import Threshold
+from livefitd.views.verdict import State, report_fields, report_text, status_line, unknown_fields
 
 
 @contextmanager
@@ -34,8 +34,7 @@ def _unknown_on_failure(as_json: bool) -> Iterator[None]:
         raise
     except Exception as error:
         text = error.format_message() if isinstance(error, click.ClickException) else str(error)
-        result = {"state": State.UNKNOWN.name, "error": text, "streams": []}
-        report(as_json, result, lambda: status_line(State.UNKNOWN, text))
+        report(as_json, unknown_fields(text), lambda: status_line(State.UNKNOWN, text))
         sys.exit(State.UNKNOWN.value)
 
 
@@ -97,14 +96,7 @@ def check(
     """
     options |= settings_from({name: options.pop(name) for name in LIMIT_FLAGS})
     options["stale"] = crit_age or options.get("stale")
-    if threshold:
-        options = default_to_run(options) | {"crossing": threshold.level, "side": threshold.side}
-    if not len(table := client.check(pattern, **options)):
-        raise click.ClickException(f"no stream matches {shown(pattern)}")
-    if not table["limited"].any():
-        raise click.UsageError(
-            "give a limit, such as --stale 10m, or store one with `livefit configure`"
-        )
+    table = answer_check(client, pattern, threshold, options)
     state = State[table["state"][0].upper()]
     if state or not quiet:
         has_age = bool(options["stale"] or options["warn_age"])

@@ -5,10 +5,8 @@ from typing import Any
 import click
 
 from livefit import Client, Fit
-from livefit.results.coefficients import time_place, time_slope
 from livefit.results.display import printable, table_text
 from livefit.results.printouts import fit_text
-from livefit.results.units import unit_per
 from livefitd.cli.common import (
     fit_options,
     json_option,
@@ -17,10 +15,9 @@ from livefitd.cli.common import (
     with_client,
     with_threshold,
 )
+from livefitd.views.answers import answer_fit, answer_fits
 from livefitd.views.listing import as_rows, fit_columns, with_targets
-from livefitd.views.prospect import look_ahead
-from livefitd.views.threshold import Threshold, default_to_run, fits_against
-from livefitd.views.wording import follows_time, is_straight
+from livefitd.views.threshold import Threshold, default_to_run
 
 
 @click.command()
@@ -43,27 +40,19 @@ def fit(
     **options: Any,
 ) -> None:
     """Show the fit of STREAM, or a table for a pattern such as 'battery/*'."""
-    if threshold:
-        options = default_to_run(options)
     if "*" in stream:
-        rows = list(fits_against(client, stream, threshold, sort=sort, limit=limit, **options))
+        rows = answer_fits(client, stream, threshold, options | {"sort": sort, "limit": limit})
         report(
             as_json,
             rows,
             lambda: _table(with_targets(client, rows, options["target"]), per, threshold),
         )
         return
-    result = client.fit(stream, **options)
-    fields, lines = result.to_dict(), [fit_text(result.to_dict(), per)]
-    if per:
-        if time_place(fields) is None and (result.model or "time" not in result.inputs):
-            raise click.UsageError("--per needs a trend against time, or the time as a term")
-        fields["slope_per"] = unit_per(per).scaled(time_slope(fields))
-    if threshold and not (follows_time(result) or is_straight(result)):
-        raise click.UsageError("a crossing needs a trend, or a straight line with one input")
-    if prospect := look_ahead(client, result, threshold, options)[0]:
-        fields["crossing"] = prospect.fields()
-        lines += [*_span_lines(result, options["last"] == "run"), *map(printable, prospect.lines())]
+    result, prospect, fields = answer_fit(client, stream, threshold, per, options)
+    lines = [fit_text(result.to_dict(), per)]
+    if prospect:
+        is_run = default_to_run(options)["last"] == "run"
+        lines += [*_span_lines(result, is_run), *map(printable, prospect.lines())]
     report(as_json, fields, lambda: "\n".join(lines))
 
 

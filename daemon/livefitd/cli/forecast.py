@@ -1,18 +1,12 @@
 """The command that says what a trend will do."""
 
-import math
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
-from livefit import Client, Forecast, UnknownStream
+from livefit import Client
 from livefit.results.display import date_text, height_text, percent_text, quantity_text, table_text
-from livefit.results.outlook import STATES
 from livefit.results.printouts import forecast_text
-from livefit.results.prospect import Prospect
-from livefit.results.units import unit_per
-from livefit.values.times import MISSING, SECOND, to_duration, to_time
 from livefitd.cli.common import (
     TimeType,
     json_option,
@@ -23,21 +17,9 @@ from livefitd.cli.common import (
     with_client,
     with_threshold,
 )
+from livefitd.views.answers import ForecastAnswer, answer_forecasts
 from livefitd.views.listing import as_rows, forecast_columns, prospect_columns
 from livefitd.views.threshold import Threshold
-
-
-class Prediction(NamedTuple):
-    time: float
-    value: float | None
-    low: float | None
-    high: float | None
-
-
-class Answer(NamedTuple):
-    forecast: Forecast
-    prospect: Prospect | None
-    prediction: Prediction | None
 
 
 @click.command()
@@ -59,54 +41,15 @@ def forecast(
     **options: Any,
 ) -> None:
     """Say what STREAM will do next, or give a table for a pattern such as 'tank/*'."""
-
-    def answer(name: str) -> Answer:
-        found = client.forecast(name, **options)
-        prospect = (
-            Prospect.of_forecast(found, threshold.level, threshold.side) if threshold else None
-        )
-        return Answer(found, prospect, None if at is None else _predict(found, at))
-
-    if "*" not in stream:
-        one = answer(stream)
-        report(as_json, _fields(one, per), lambda: _text(one, per))
-        return
-    answers = []
-    for name in client.streams(stream)["stream"]:
-        with suppress(UnknownStream):  # it has just been dropped
-            answers.append(answer(name))
-    answers.sort(key=_urgency)
-    report(as_json, [_fields(each, per) for each in answers], lambda: _table(answers, per))
+    answers = answer_forecasts(client, stream, threshold, at, options)
+    fields = [each.fields(per) for each in answers]
+    if "*" in stream:
+        report(as_json, fields, lambda: _table(answers, per))
+    else:
+        report(as_json, fields[0], lambda: _text(answers[0], per))
 
 
-def _predict(found: Forecast, at: float | str) -> Prediction:
-    if isinstance(at, str) and at.startswith("+"):
-        at = found.queried + to_duration(at, "--at") / SECOND
-    if (nanoseconds := to_time(at, "--at")) == MISSING:
-        raise click.UsageError("--at must be a time")
-    time = nanoseconds / SECOND
-    low, high = found.predict_interval(time) or (None, None)
-    return Prediction(time, found.predict(time), low, high)
-
-
-def _urgency(answer: Answer) -> tuple[int, float]:
-    if not (found := answer.prospect and answer.prospect.crossing):
-        return 0, 0
-    return STATES.index(found.state), math.inf if found.at is None else found.at
-
-
-def _fields(answer: Answer, per: str | None) -> dict[str, Any]:
-    fields = answer.forecast.to_dict()
-    if per:
-        fields["rate_per"] = unit_per(per).scaled(answer.forecast.rate)
-    if answer.prospect:
-        fields["crossing"] = answer.prospect.fields()
-    if answer.prediction:
-        fields["prediction"] = answer.prediction._asdict()
-    return fields
-
-
-def _text(answer: Answer, per: str | None) -> str:
+def _text(answer: ForecastAnswer, per: str | None) -> str:
     lines = answer.prospect.lines() if answer.prospect else []
     if answer.prediction and answer.prediction.value is not None:
         time, value, low, high = answer.prediction
@@ -120,7 +63,7 @@ def _text(answer: Answer, per: str | None) -> str:
     return "\n".join([forecast_text(vars(answer.forecast), per), *lines])
 
 
-def _table(answers: list[Answer], per: str | None) -> str:
+def _table(answers: list[ForecastAnswer], per: str | None) -> str:
     if not answers:
         return "no streams match"
     columns = forecast_columns([each.forecast for each in answers], per)

@@ -34,8 +34,10 @@ from livefitd.trends.motion import Cells
 from livefitd.trends.paths import Draft
 from livefitd.trends.projection import Projection
 from livefitd.trends.runs import Runs
+from livefitd.trends.sketch import SKETCH_PARTS
 from livefitd.trends.trace import Trace
 
+PROJECTION = dtype_of(Projection)
 _INVENTORY, _SELECTION, _RESULT = map(dtype_of, (Inventory, Selection, Result))
 _IDENTITY = ["twin", "source", "revision", "received", "ahead", "changed", "saved"]
 _WHOLE_SPAN = packed(WHOLE)
@@ -349,13 +351,16 @@ class Engine:
 
     def forecast(self, slots: Slots, span: Span, z: float) -> tuple[NDArray[Any], NDArray[Any]]:
         """A `Selection` and a `Projection` for each, with paths `z` standard deviations apart."""
-        selections, out = (
-            allocate(_SELECTION, len(slots)),
-            allocate(dtype_of(Projection), len(slots)),
-        )
+        selections, out = allocate(_SELECTION, len(slots)), allocate(PROJECTION, len(slots))
         self._select(slots, span._replace(run=False), selections, True)
         tracing.forecast_selections(self._address, slots, selections.address, z, out.address)
         return selections.array, out.array
+
+    def sketches(self, slots: Slots, selections: NDArray[Any]) -> Floats:
+        """For each stream, the means of y that picture the end of its selection."""
+        out = allocate(np.float64, (len(slots), SKETCH_PARTS))
+        tracing.sketch_selections(self._address, slots, selections.ctypes.data, out.address)
+        return out.array
 
     def _select(self, slots: Slots, span: Span, out: Allocation, with_buckets: bool) -> None:
         self.settle(slots, with_buckets or not span.whole)

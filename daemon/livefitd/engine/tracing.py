@@ -1,4 +1,4 @@
-"""Turns a selection into a trace, to find its last run or to forecast it."""
+"""Turns a selection into a trace, to find its last run, or to forecast or sketch it."""
 
 import math
 
@@ -9,7 +9,7 @@ from livefitd.engine.layout import Pool, Stream, bucket, pool_at, row_time, rows
 from livefitd.engine.spans import PAST_KEEP, SELECTION_BYTES, Selection, selection_at
 from livefitd.engine.summing import selected_count
 from livefitd.native.jit import entry, kernel
-from livefitd.native.memory import dtype_of, floats_at, struct_at
+from livefitd.native.memory import WORD, dtype_of, floats_at, struct_at
 from livefitd.stats import sums
 from livefitd.stats.order import median
 from livefitd.stats.rows import column_of
@@ -21,6 +21,7 @@ from livefitd.trends.motion import Cells
 from livefitd.trends.paths import Draft
 from livefitd.trends.projection import Projection, project
 from livefitd.trends.runs import find_runs, runs_at
+from livefitd.trends.sketch import SKETCH_PARTS, sketch
 from livefitd.trends.trace import MOST_POINTS, Trace, move_point, probes, rate_between, trace_at
 
 # Of the rows, and again of the buckets, a trace holds all the newest, then fewer as they age,
@@ -237,3 +238,18 @@ def forecast_selections(
             projection.since = bucket(stream, found.first_bucket).first
         else:
             projection.since = row_time(stream, found.first_row)
+
+
+@entry
+def sketch_selections(
+    pool_address: int, slots: NDArray[np.int32], selections: int, out: int
+) -> None:
+    """Write a `sketch` of what `select_spans` found in each stream."""
+    pool = pool_at(pool_address)
+    trace = trace_at(pool.trace)
+    for at in range(len(slots)):
+        stream, found = stream_in(pool, slots[at]), selection_at(selections + at * SELECTION_BYTES)
+        trace.size = 0
+        if not _is_empty(found):
+            _fill(trace, stream, found)
+        sketch(trace, floats_at(out + at * SKETCH_PARTS * WORD))

@@ -79,7 +79,7 @@ def fit_columns(
         found = _columns_of(plan, fitted, level, now)
         is_trend = not registry.engine.blueprints[int(matches.slots[first])].inputs
         if level is not None and (plan.trend or is_trend):
-            _, made = project(registry.engine, matches.slots[positions], span, choices.level)
+            _, made = project(registry, matches.slots[positions], span, choices.level)
             found |= verdict_columns(made, span, level, side, now)
             del found["silence"]
         for name, values in found.items():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from livefit.results.outlook import UNKNOWN, Outlook, Side, judge
 from livefit.values.times import to_seconds
-from livefitd.engine.face import Engine, Slots, slot_array
+from livefitd.engine.face import Slots, slot_array
 from livefitd.engine.spans import AFTER_NEWEST, OPEN_END, PAST_KEEP, Selection, Span
 from livefitd.streams.advice import refusal
 from livefitd.streams.registry import Registry
@@ -21,7 +21,7 @@ def forecast_one(
     registry: Registry, name: str, span: Span, level: float, now: int
 ) -> dict[str, Any]:
     slot = registry.find(name)
-    selections, projections = project(registry.engine, slot_array([slot]), span, level)
+    selections, projections = project(registry, slot_array([slot]), span, level)
     if (found := Selection(*selections.item())).refusal == PAST_KEEP:
         raise refusal(registry, slot, span, found)
     made = dict(zip(projections.dtype.names or (), projections.item(), strict=True))
@@ -54,10 +54,10 @@ def forecast_one(
 
 
 def project(
-    engine: Engine, slots: Slots, span: Span, level: float
+    registry: Registry, slots: Slots, span: Span, level: float
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """A `Selection` and a `Projection` for each stream, with a range at this confidence."""
-    return engine.forecast(slots, span, -NormalDist().inv_cdf((1 - level) / 2))
+    return registry.projections.of(slots, span, -NormalDist().inv_cdf((1 - level) / 2))
 
 
 def verdict_columns(

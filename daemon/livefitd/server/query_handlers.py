@@ -47,7 +47,7 @@ class QueryHandlers:
         if request.side and request.crossing is None:
             raise BadRequest("side needs crossing")
         span, choices = request.span(now), request.choices()
-        matches = self._registry.match(request.pattern)
+        matches = self._registry.match_any(request.pattern)
         columns = fleet.fit_columns(
             self._registry, matches, span, choices, request.crossing, request.side, now
         )
@@ -106,8 +106,8 @@ class QueryHandlers:
             return {**_table(break_columns(held)), "omitted": held.omitted}
 
     def check(self, request: requests.CheckRequest, now: int) -> Message:
-        registry, given, span = self._registry, request.pattern, request.span(now)
-        matches = registry.match(given) if isinstance(given, str) else registry.match_any(given)
+        registry, span = self._registry, request.span(now)
+        matches = registry.match_any(request.pattern)
         return _table(check_columns(registry, matches, span, _asked(request), request.limit, now))
 
     def samples(self, request: requests.SamplesRequest, now: int) -> Message:
@@ -163,6 +163,8 @@ def _asked(request: requests.CheckRequest) -> Asked:
         slope,
         request.choices(),
         request.limited,
+        request.reasons,
+        request.sketch,
     )
 
 

@@ -84,7 +84,7 @@ class FitRequest(Fitting):
 
 
 class FitsRequest(Fitting):
-    pattern: str = "*"
+    pattern: _Patterns = "*"
     crossing: _Crossing | None = None
     side: _Side | None = None
     sort: str = "stream"
@@ -138,6 +138,8 @@ class CheckRequest(Fitting):
     pattern: _Patterns = "*"
     limit: _Limit = 2**62
     limited: bool = False
+    reasons: bool = True
+    sketch: bool = False
     floor: Any = None
     ceiling: Any = None
     warn_within: Any = None

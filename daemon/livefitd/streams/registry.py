@@ -18,15 +18,16 @@ from livefit.errors import Error, Refused, UnknownStream, over_limit, shown
 from livefit.results.display import counted
 from livefit.values import limits
 from livefit.values.batch import Batch
-from livefit.values.names import Inputs, JoinedNames, check_text, inputs_text
+from livefit.values.names import Inputs, JoinedNames, check_text, inputs_text, matcher
 from livefit.values.times import SECOND
 from livefitd.engine.blueprint import Blueprint, family_of, make_blueprint
 from livefitd.engine.face import NO_SLOT, Addition, Engine, Slots, slot_array
 from livefitd.engine.name_cache import NameCache
 from livefitd.stats.screen import REASONS
 from livefitd.streams.lineage import Lineage
+from livefitd.streams.projections import Projections
 from livefitd.streams.room import FULL, Room, opening_bytes
-from livefitd.streams.settings import Patterns, matcher
+from livefitd.streams.settings import Patterns
 from livefitd.streams.stream_limits import NO_LIMITS, Limits
 
 _REMEMBERED_PATTERNS = 16
@@ -51,6 +52,7 @@ class Registry:
     def __init__(self, memory_limit: int = 2**62) -> None:
         self.engine = Engine()
         self.room = Room(self.engine, memory_limit)
+        self.projections = Projections(self.engine)
         self.patterns = Patterns({}, {}, 0)
         self.slot_of: dict[str, int] = {}
         self.name_of: dict[int, str] = {}
@@ -86,8 +88,12 @@ class Registry:
             self._matches[pattern] = self._matches_of(names)
         return self._matches[pattern]
 
-    def match_any(self, patterns: Sequence[str]) -> Matches:
-        return self._matches_of(sorted({n for each in patterns for n in self.match(each).names}))
+    def match_any(self, patterns: str | Sequence[str]) -> Matches:
+        if isinstance(patterns, str):
+            return self.match(patterns)
+        names = self.slot_of.keys() & {check_text(each, "pattern") for each in patterns}
+        names.update(*(self.match(each).names for each in set(patterns) if "*" in each))
+        return self._matches_of(sorted(names))
 
     def limits_of(self, matches: Matches) -> tuple[list[Limits], NDArray[np.intp]]:
         """The distinct limits of these streams, and each one's place among those."""

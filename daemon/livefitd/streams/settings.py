@@ -1,11 +1,8 @@
 """Settings of streams, and the patterns that assign them."""
 
-import fnmatch
 import math
-import re
 from collections.abc import Callable, Iterable
 from datetime import date
-from functools import lru_cache
 from typing import Any, Self
 
 from livefit.errors import BadRequest, over_limit, shown
@@ -14,7 +11,7 @@ from livefit.terms.grammar import checked_terms
 from livefit.terms.zones import zone_named
 from livefit.values import limits
 from livefit.values.floats import to_float
-from livefit.values.names import check_text
+from livefit.values.names import check_text, matcher
 from livefit.values.times import DAY, to_duration, to_time
 from livefitd.engine.settings import ByColumn, Settings
 from livefitd.stats.rules import ALL_COLUMNS, TIME, checked_range
@@ -120,12 +117,6 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "errors": _errors,
     **LIMIT_PARSERS,
 }
-
-
-@lru_cache(maxsize=4096)
-def matcher(pattern: str) -> Callable[[str], object]:
-    """Only `*` is special. fnmatch's translation never backtracks badly."""
-    return re.compile(fnmatch.translate(re.sub(r"([?\[])", r"[\1]", pattern))).match
 
 
 Entries = dict[str, tuple[int, Any]]

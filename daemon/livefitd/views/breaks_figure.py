@@ -32,7 +32,7 @@ def save_breaks(
         over_time, *below = figure.subplots(1 + has_curves, squeeze=False)[:, 0]
         for at, (fit, colour) in enumerate(zip(stretches, cycle(_COLOURS))):
             start, end = span_of_fit(vars(fit)).values()
-            for held, face in zip(evidence, (colour, "none"), strict=True):
+            for held, face in zip((evidence.rows, evidence.means), (colour, "none"), strict=True):
                 points = held.take((start <= held.time) & (held.time < end))
                 share = max(MOST_DRAWN_ROWS * len(points.y) // max(len(held.y), 1), _FEWEST_DRAWN)
                 y = points.y - (0 if is_trend else reference.predict(points.named(whole)))

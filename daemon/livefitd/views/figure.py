@@ -19,7 +19,7 @@ from livefitd.views.scene import Scene
 from livefitd.views.wording import fitting_unit, headline
 
 _SAMPLE, _MEAN, _LINE, _LEVEL = "#2563b8", "#7b8794", "#d9480f", "#7c3aed"
-_PATH = "#0b8a7d"
+_PATH, _OUTLIER = "#0b8a7d", "#b42318"
 _MOST_LINES = 8
 _STYLE: Any = {
     "text.parse_math": False,  # names may hold "$"
@@ -84,7 +84,7 @@ def save_figure(
 
 
 def _caption(fit: Fit, prospect: Prospect | None, per: str | None) -> str:
-    lines = [headline(fit, fitting_unit(fit, per))]
+    lines = [printable(headline(fit, fitting_unit(fit, per)))]
     if fit.model:
         figures = f"n {fit.n:,}", f"R² {cell(fit.r2, 4)}", sigma_text(fit.to_dict(), 4)
         lines.append("    ".join(filter(None, [*figures, method_text(fit.to_dict())])))
@@ -106,12 +106,13 @@ def _draw_marks(axes: Axes, scene: Scene, height: str) -> None:
     styles: dict[str, Any] = {
         "means": {"color": _MEAN, "markerfacecolor": "none", "markeredgewidth": 0.7},
         "samples": {"color": _SAMPLE, "alpha": 0.6, "markeredgewidth": 0},
+        "outliers": {"color": _OUTLIER, "marker": "x", "markeredgewidth": 1},
     }
     for part, style in styles.items():
         if part in scene.keys:
             marks, label = getattr(scene, part), scene.keys[part]
             x, y = _placed(scene, marks.x), getattr(marks, height)
-            axes.plot(x, y, "o", markersize=size, label=label, **style)
+            axes.plot(x, y, ls="", markersize=size, label=label, **{"marker": "o"} | style)
 
 
 def _draw_curve(axes: Axes, scene: Scene) -> None:

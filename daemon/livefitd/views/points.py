@@ -37,6 +37,8 @@ class Points(NamedTuple):
 class Evidence(NamedTuple):
     rows: Points
     means: Points
+    kept: int
+    """How many of the fit's samples are kept as rows. `rows` may hold only some."""
 
 
 def span_of_fit(fit: Fields) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def fetch_evidence(client: Client, stream: str, fit: Fit, only_rows: bool) -> Ev
     """`only_rows` is for a span that is a count: a bucket may share its time, but not be in it."""
     if fit.start is None or fit.end is None:
         none = Points(np.empty(0), np.empty((0, len(fit.inputs))), np.empty(0), np.empty(0))
-        return Evidence(none, none)
+        return Evidence(none, none, 0)
     if (held := next(iter(client.streams(stream)), None)) is None:
         raise UnknownStream(f"the stream {shown(stream)} was dropped")
     start, end = span_of_fit(vars(fit)).values()
@@ -65,7 +67,7 @@ def fetch_evidence(client: Client, stream: str, fit: Fit, only_rows: bool) -> Ev
     inputs = [] if held["trend"] else held["inputs"]
     places = [1 + inputs.index(name) if name in inputs else 0 for name in fit.inputs]
     rows = _defined(fit, _points(table, places)).take(slice(-fit.n, None))
-    return Evidence(rows, _points(buckets, places))
+    return Evidence(rows, _points(buckets, places), count)
 
 
 def _defined(fit: Fit, rows: Points) -> Points:
@@ -99,7 +101,7 @@ def _slices(client: Client, stream: str, start: float, end: float) -> Table:
                 stream, partial=True, last=_SLICES * _SLICE_ROWS // len(stops), end=stop
             )
             fresh = table["time"] > reached
-            pieces.append({name: column[fresh] for name, column in table.columns.items()})
+            pieces.append(table.take(fresh).columns)
             reached = table["time"].max(initial=reached)
     return Table({name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]})
 

@@ -26,9 +26,13 @@ def look_ahead(
         return None, None
     if not follows_time(fit):
         return _of_line(fit, threshold.level), None
-    span = {name: options.get(name) for name in SpanOptions.__annotations__}
-    forecast = client.forecast(fit.stream or "", level=fit.level, **span)
+    forecast = forecast_for(client, fit, options)
     return Prospect.of_forecast(forecast, threshold.level, threshold.side), forecast
+
+
+def forecast_for(client: Client, fit: Fit, options: Mapping[str, Any]) -> Forecast:
+    span = {name: options.get(name) for name in SpanOptions.__annotations__}
+    return client.forecast(fit.stream or "", level=fit.level, **span)
 
 
 def _of_line(fit: Fit, level: float) -> Prospect:

@@ -7,7 +7,7 @@ import numpy as np
 
 from livefit import Fit, Forecast
 from livefit.results.coefficients import codes_of, periods_of
-from livefit.results.display import labelled, percent_text
+from livefit.results.display import counted, labelled, percent_text
 from livefit.results.prospect import Prospect
 from livefit.terms.grammar import TIME, inputs_in, uses_time
 from livefit.values.floats import Floats
@@ -25,8 +25,10 @@ _WEEKEND, _WEEKDAY = 3 * 86_400.0, 6 * 86_400.0
 """Unix times that lie in a weekend, and outside one, in every zone."""
 _FURTHEST_PROJECTION = 5
 """In widths of the data. A crossing further off would squeeze the samples out of sight."""
-_USUAL_PROJECTION = 0.5
+_USUAL_PROJECTION = 0.3
 """In widths of the data, where there is no crossing to show."""
+_OUTLIER_SHARE = 1.345 / 3.5
+"""Of its weight, which Huber's fit leaves a sample that lies 3.5 sigma away."""
 _PROJECTION_POINTS = 400
 """Enough to draw a month of daily cycles."""
 
@@ -36,6 +38,9 @@ class Marks(NamedTuple):
     y: Floats
     residual: Floats
     """Empty if there is no fit."""
+    time: Floats
+    inputs: Floats
+    """One column for each input of the fit."""
 
 
 class Curve(NamedTuple):
@@ -63,6 +68,7 @@ class Scene:
     x_is_time: bool
     samples: Marks
     means: Marks
+    outliers: Marks
     curve: Curve | None
     second: Curve | None
     """The same fit at another time, where that matters."""
@@ -104,6 +110,7 @@ def compose(
     if _is_bent(fit) and not view.is_time and len(rows.y):
         means = means.take(slice(0))  # the mean of points on a curve is not on the curve
     drawn = _marks(fit, view, rows, MOST_DRAWN_ROWS)
+    outliers = _marks(fit, view, _outliers(fit, rows), MOST_DRAWN_ROWS)
     older = _marks(fit, view, means, MOST_DRAWN_MEANS)
     xs, heights = np.concatenate([drawn.x, older.x]), np.concatenate([drawn.y, older.y])
     curve = second = projection = crossing = None
@@ -111,7 +118,7 @@ def compose(
         ends: list[Any] = [xs.min(), xs.max(), *([fit.start, fit.end] if view.is_time else [])]
         width = max(ends) - min(ends)
         crossing = _near_crossing(prospect, min(ends), max(ends))
-        if forecast and prospect:
+        if forecast:
             projection = _projection(forecast, prospect, crossing, width, heights)
         elif crossing is not None and prospect:
             ends.append(crossing)
@@ -125,6 +132,7 @@ def compose(
     keys = {
         "samples": len(drawn.x) and count,
         "means": len(older.x) and "means of older samples",
+        "outliers": len(outliers.x) and counted(len(outliers.x), "outlier"),
         "line": curve and names[0],
         "second": second and names[-1],
         "line_band": curve and curve.line_band and f"{percent} range of the fit",
@@ -140,6 +148,7 @@ def compose(
         x_is_time=view.is_time,
         samples=drawn,
         means=older,
+        outliers=outliers,
         curve=curve,
         second=second,
         projection=projection,
@@ -161,13 +170,23 @@ def _curve_points(fit: Fit, width: float) -> int:
     return int(min(max(_POINTS_PER_WAVE * waves, _BENT_CURVE_POINTS), _MOST_CURVE_POINTS))
 
 
+def _outliers(fit: Fit, rows: Points) -> Points:
+    """A robust fit discounts a fifth of ordinary noise a little. These are the rows beyond that."""
+    if not fit.outliers:
+        return rows.take(slice(0))
+    time, y, share = (np.array(fit.outliers[name]) for name in ("time", "y", "weight"))
+    return rows.take(np.isin(rows.time + 1j * rows.y, (time + 1j * y)[share < _OUTLIER_SHARE]))
+
+
 def _marks(fit: Fit, view: _View, points: Points, most: int) -> Marks:
     x = points.time if view.place is None else points.x[:, view.place]
     if fit.model is None:
         chosen = thinned(points.y, most)
-        return Marks(x[chosen], points.y[chosen], np.empty(0))
+        time, inputs, y, _ = points.take(chosen)
+        return Marks(x[chosen], y, np.empty(0), time, inputs)
     predicted = fit.predict(points.named(fit))
-    marks = Marks(predicted if view.place is None else x, points.y, points.y - predicted)
+    x = predicted if view.place is None else x
+    marks = Marks(x, points.y, points.y - predicted, points.time, points.x)
     defined = np.flatnonzero(np.isfinite(predicted))
     chosen = defined[thinned(marks.residual[defined], most)]
     return Marks(*(column[chosen] for column in marks))
@@ -201,16 +220,25 @@ def _near_crossing(prospect: Prospect | None, low: float, high: float) -> float 
 
 
 def _projection(
-    forecast: Forecast, prospect: Prospect, crossing: float | None, width: float, heights: Floats
+    forecast: Forecast,
+    prospect: Prospect | None,
+    crossing: float | None,
+    width: float,
+    heights: Floats,
 ) -> Projection | None:
     if forecast.end is None or forecast.heading is None or not width:
         return None
     length = _USUAL_PROJECTION * width
-    if crossing is not None and prospect.crossing:
+    if crossing is not None and prospect and prospect.crossing:
         # Go on to the end of the crossing's range, unless that is far beyond the crossing.
         latest = min(prospect.crossing.high or np.inf, crossing + (crossing - forecast.end) / 2)
         length = max(latest - forecast.end, width / 10)
     x = np.linspace(forecast.end, min(forecast.end + length, LATEST / SECOND), _PROJECTION_POINTS)
+    # A short run after many refills would soon dwarf the samples, so it ends where it leaves them.
+    wanted = np.append(heights, prospect.level if prospect and crossing is not None else [])
+    is_far = np.abs(forecast.predict(x) - (wanted.min() + wanted.max()) / 2) > np.ptp(wanted)
+    if (leaves := x[is_far & (x > (crossing or forecast.end))]).size and np.ptp(wanted):
+        x = np.linspace(forecast.end, leaves[0], _PROJECTION_POINTS)
     y, (low, high) = forecast.predict(x), forecast.predict_interval(x)
     shown = np.concatenate([heights, y])
     room = np.ptp(shown) / 4

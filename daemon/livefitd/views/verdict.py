@@ -31,10 +31,13 @@ def report_fields(table: Table) -> dict[str, Any]:
     return {"state": rows[0]["state"] if rows else State.UNKNOWN.name, "streams": rows}
 
 
+def unknown_fields(why: str) -> dict[str, Any]:
+    return {"state": State.UNKNOWN.name, "error": why, "streams": []}
+
+
 def report_text(table: Table, has_age: bool) -> str:
     """The status line with its performance data, then a line for each further problem."""
-    shown = Table({name: column[: 1 + _MOST_LINES] for name, column in table.columns.items()})
-    worst, *others = shown
+    worst, *others = table.take(slice(1 + _MOST_LINES))
     state, text = State[worst["state"].upper()], f"{worst['stream']}: {worst['reason']}"
     if not others:
         data = [

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from livefit import Fit
 from livefit.results.coefficients import codes_of, names_of, time_place
-from livefit.results.display import cell, printable
+from livefit.results.display import cell
 from livefit.results.printouts import equation
 from livefit.results.units import Unit, unit_for
 from livefit.terms.grammar import inputs_in
@@ -54,7 +54,7 @@ def slope_reach(fit: Fit) -> float | None:
 
 
 def headline(fit: Fit, unit: Unit) -> str:
-    """The equation, or why there is none."""
+    """The equation, or why there is none. It may hold names that are not printable."""
     if fit.n == 0:
         return "no samples yet" if fit.age is None else "no samples in this span"
-    return printable(equation(fit.to_dict(), unit, is_brief=True))
+    return equation(fit.to_dict(), unit, is_brief=True)

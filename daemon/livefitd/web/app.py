@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from prometheus_client.exposition import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
@@ -9,15 +10,18 @@ from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import livefit
-from livefitd.web.detail import stream_detail
+from livefitd.web.api import answer
 from livefitd.web.metrics import Export, limited_streams, metrics_text
-from livefitd.web.overview import stream_list
+from livefitd.web.page.detail import stream_detail
+from livefitd.web.page.overview import stream_list
+from livefitd.web.page.samples_csv import csv_pieces
+from livefitd.web.query import span_of
 from livefitd.web.serving import ADDRESS
 
 _HEADERS = {
@@ -27,7 +31,13 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
-_STATUS_OF = {"timeout": 503, "denied": 403, "unknown_stream": 404, "internal": 502}
+_STATUS_OF = {
+    "timeout": 503,
+    "denied": 403,
+    "unknown_stream": 404,
+    "unknown_op": 404,
+    "internal": 502,
+}
 
 
 def make_app(
@@ -39,11 +49,23 @@ def make_app(
     """
     exports = exports or [limited_streams({})]
 
+    def with_health(view: dict[str, Any]) -> Response:
+        status = client.status()
+        return JSONResponse(view | {"problem": status["problem"], "total": status["streams"]})
+
     def streams(request: Request) -> Response:
-        return JSONResponse(stream_list(client, request.query_params))
+        return with_health(stream_list(client, request.query_params))
 
     def stream(request: Request) -> Response:
-        return JSONResponse(stream_detail(client, request.query_params))
+        return with_health(stream_detail(client, request.query_params))
+
+    def samples(request: Request) -> Response:
+        query = request.query_params
+        table = client.samples(query.get("stream", ""), partial=True, **span_of(query))
+        return StreamingResponse(csv_pieces(table), media_type="text/csv")
+
+    def api(request: Request) -> Response:
+        return JSONResponse(answer(client, request.path_params["op"], request.query_params))
 
     def scrape(request: Request) -> Response:
         return Response(metrics_text(client, exports), media_type=CONTENT_TYPE_LATEST)
@@ -54,6 +76,8 @@ def make_app(
         routes=[
             Route("/api/streams", streams),
             Route("/api/stream", stream),
+            Route("/api/samples.csv", samples),
+            Route("/api/v1/{op}", api),
             Route("/metrics", scrape),
             Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
         ],

@@ -96,7 +96,7 @@ def _set_fits(gauges: _Gauges, client: Client, export: Export, wanted: set[str])
         fits = fits_against(client, export.pattern, export.threshold, **export.span)
     except Refused:  # none of its streams can answer the span, but the daemon is up
         return 0
-    fits = _rows(fits, np.array([name in wanted for name in fits["stream"]], bool))
+    fits = fits.take(np.array([name in wanted for name in fits["stream"]], bool))
     labels = _stream_labels(fits)
     for column in _OF_FITS:
         gauges.set(f"stream_{column}", labels, fits[column])
@@ -106,7 +106,7 @@ def _set_fits(gauges: _Gauges, client: Client, export: Export, wanted: set[str])
             present = np.isfinite(values)
             gauges.set("stream_coefficient", labels[present], values[present], term=term)
     single = np.isfinite(fits["slope"])
-    terms = _only_terms(client, export.pattern, _rows(fits, single))
+    terms = _only_terms(client, export.pattern, fits.take(single))
     named = [f"{a},{_label('term', b)}" for a, b in zip(labels[single], terms, strict=True)]
     gauges.set("stream_coefficient", named, fits["slope"][single])
     if export.threshold:
@@ -125,10 +125,6 @@ def _only_terms(client: Client, pattern: str, fits: Table) -> list[str]:
         for name, settings in zip(others, client.settings_of(others), strict=True):
             terms[name] = (settings["terms"] or inputs.get(name) or ["x"])[0]  # or just dropped
     return list(terms.values())
-
-
-def _rows(table: Table, chosen: Any) -> Table:
-    return Table({name: column[chosen] for name, column in table.columns.items()})
 
 
 def _stream_labels(table: Table) -> Any:

@@ -13,11 +13,10 @@ from livefit.frames.series import listed
 from livefitd.feeds.predictions.columns import Added, free_names, named_columns
 from livefitd.feeds.predictions.json_rows import encoded
 from livefitd.feeds.raw import Cells, Whole
+from livefitd.views.spreadsheet import FORMULA, SIGNED_NUMBER
 
 log = logging.getLogger("livefitd.feeds")
 
-_FORMULA = r"^(\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])"
-_SIGNED_NUMBER = r"^ *[-+][.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)? *$"
 _TYPES = {str: pl.String, float: pl.Float64, int: pl.Int64}
 _DEEPEST = 8
 """An object that is nested deeper stays JSON."""
@@ -49,7 +48,7 @@ class CsvRows:
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
-    """An apostrophe goes before what a spreadsheet would run. `feed` takes it off again."""
+    """`spreadsheet.as_text` for a whole column."""
     if cells.dtype.is_nested() or cells.dtype == pl.Duration:
         cells = encoded(cells).set(cells.is_null(), None)
     elif cells.dtype.is_numeric() or cells.dtype.is_temporal():
@@ -58,7 +57,7 @@ def _as_text(cells: pl.Series) -> pl.Series:
     first, last = cells.min(), cells.max()
     if first is None or (str(first) >= "0" and str(last) < ":"):  # all start with a digit
         return cells
-    risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_NUMBER)
+    risky = cells.str.contains(FORMULA) & ~cells.str.contains(SIGNED_NUMBER)
     return ("'" + cells).zip_with(risky.fill_null(False), cells) if risky.any() else cells
 
 

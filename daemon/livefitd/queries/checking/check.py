@@ -8,7 +8,7 @@ from livefit.results.display import span_text
 from livefit.results.outlook import Side
 from livefit.values.floats import Floats
 from livefit.values.times import duration_text, to_seconds
-from livefitd.engine.spans import PAST_KEEP, Span
+from livefitd.engine.spans import OPEN_END, PAST_KEEP, Span
 from livefitd.queries.checking.drift import drift
 from livefitd.queries.checking.findings import (
     NOT_JUDGED,
@@ -42,6 +42,8 @@ class Asked(NamedTuple):
     choices: Choices
     only_limited: bool
     """Whether to leave out the streams that have no stored limit."""
+    has_reasons: bool
+    has_sketch: bool
 
 
 def check_columns(
@@ -55,7 +57,7 @@ def check_columns(
     replaced = [] if asked.crossing is None else [asked.side] if asked.side else _SIDES
     outranking: dict[Any, Any] = dict.fromkeys(replaced) | asked.outranking
     limits = [each._replace(**outranking) for each in stored] if outranking else stored
-    selections, made = project(registry.engine, slots, span, asked.choices.level)
+    selections, made = project(registry, slots, span, asked.choices.level)
     made["n"][selections["refusal"] == PAST_KEEP] = 0
     newest = registry.engine.newest(slots, selections, _NEWEST_READINGS)
     fleet = Fleet(registry, slots, limits, which, span, now, newest)
@@ -89,16 +91,24 @@ def check_columns(
     worst, nearly = states.min(axis=0), np.min([each.nearly for each in found], axis=0)
     urgency = np.where(figures["remaining"] == 0, -np.inf, figures["remaining"])  # before overdue
     order = np.lexsort([urgency, worst.clip(max=OK)])[:limit]
-    units = fleet.units()
-    return {
+    units = tuple(each.unit for each in limits)
+    columns: dict[str, WireColumn] = {
         "stream": [names[at] for at in order.tolist()],
         "state": _labelled(worst[order]),
-        "reason": _reasons(found, states, order.tolist()),
+        **({"reason": _reasons(found, states, order.tolist())} if asked.has_reasons else {}),
         **{name: values[order] for name, values in figures.items()},
-        "unit": [units[at] for at in order.tolist()],
+        "unit": Labelled(which[order], units),
         "nearly": _labelled(np.minimum(nearly, worst)[order]),
         "limited": worst[order] != NOT_JUDGED,
     }
+    return columns | {"sketch": _sketches(fleet, order)} if asked.has_sketch else columns
+
+
+def _sketches(fleet: Fleet, shown: Any) -> list[list[float | None]]:
+    """They ignore the start of the span, so that a run's picture shows the refill before it."""
+    engine, slots, end = fleet.registry.engine, fleet.slots[shown], fleet.span.end
+    means = engine.sketches(slots, engine.selections(slots, Span(end=end, whole=end == OPEN_END)))
+    return list(np.where(np.isfinite(means), means, np.array(None)).tolist())
 
 
 def _labelled(states: Any) -> Labelled:

@@ -1,5 +1,6 @@
 """Floors and ceilings: whether the readings have reached one, or the forecast soon will."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,13 +143,21 @@ class _Wording:
     def __init__(
         self, fleet: Fleet, columns: dict[str, NDArray[Any]], level: Level, is_trend: list[bool]
     ) -> None:
-        self._level, self._is_trend, self._units = level, is_trend, fleet.units()
+        self._fleet, self._columns, self._level, self._is_trend = fleet, columns, level, is_trend
+
+    @cached_property
+    def _units(self) -> list[str | None]:
+        return self._fleet.units()
+
+    @cached_property
+    def _rows(self) -> list[tuple[Any, ...]]:
+        columns, level = self._columns, self._level
         names = "crossing", "remaining", "reading", "doubted", "silence"
         numbers = (
             np.where(np.isnan(columns[name]), np.array(None), columns[name]) for name in names
         )
         codes = level.y, *(columns[name] for name in ("state", "heading", "strays", "swings"))
-        self._rows = list(zip(*(each.tolist() for each in (*codes, *numbers)), strict=True))
+        return list(zip(*(each.tolist() for each in (*codes, *numbers)), strict=True))
 
     def __call__(self, at: int) -> str:
         y, state, heading, strays, swings, when, remaining, reading, doubted, age = self._rows[at]

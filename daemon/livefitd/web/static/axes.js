@@ -1,5 +1,7 @@
 // Ticks and ranges that stay readable for values of any size.
 
+import { colour } from "./dom.js";
+
 const DAY = 86400;
 
 // For each spacing of ticks: their text, then the text where the year, month or day changes.
@@ -51,7 +53,7 @@ function yAxisWidth(texts, stacked) {
   return stacked === "lower" ? Math.max(width, upperWidth) : width;
 }
 
-export function axes({ time, xLabel, yLabel, stacked }, colour) {
+export function axes({ time, xLabel, yLabel, stacked }) {
   const rule = { stroke: colour("rule"), width: 1 };
   const font = "12px system-ui, sans-serif";
   const common = { stroke: colour("faint"), grid: rule, ticks: { show: false }, font };

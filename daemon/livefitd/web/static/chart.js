@@ -1,37 +1,14 @@
 // Layers of points, lines and bands on one uPlot, which follows its box and the colour scheme.
 
 import { axes, scales } from "./axes.js";
+import { element } from "./dom.js";
+import { listenToPointer } from "./pointer.js";
+import { drawEvents, seriesAndBands } from "./styles.js";
+import { axisDate, zoneName } from "./times.js";
+
+const REACH = 24; // pixels from a pointer to the mark that it means
 
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
-
-function colour(name, alpha = "") {
-  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim() + alpha;
-}
-
-const dots = (size, fill, stroke) => ({
-  paths: () => null,
-  points: { show: true, size, fill, stroke: stroke ?? fill, width: stroke ? 1 : 0 },
-});
-const line = (stroke, width, dash) => ({ stroke, width, dash, points: { show: false } });
-
-const STYLES = {
-  samples: () => dots(4, colour("sample", "b0")),
-  fewSamples: () => dots(7, colour("sample", "d0")),
-  means: () => dots(5, "transparent", colour("mean")),
-  crossing: () => dots(10, colour("level")),
-  line: () => line(colour("line"), 2),
-  second: () => line(colour("line"), 2, [8, 5]),
-  path: () => line(colour("path"), 2),
-  extent: () => line("transparent", 1),
-  zero: () => line(colour("line"), 1),
-  level: () => line(colour("level"), 1.5, [6, 5]),
-  steps: () => ({ ...line(colour("line"), 1.5), points: dots(5, colour("line")).points }),
-};
-const BANDS = {
-  lineBand: { fill: ["line", "48"], auto: true },
-  sampleBand: { fill: ["line", "1c"], auto: true },
-  pathBand: { fill: ["path", "28"], auto: false }, // its "extent" sets the scale instead
-};
 
 /** uPlot wants one ascending x for all series, with null where a series has no value. */
 function aligned(layers) {
@@ -46,39 +23,37 @@ function aligned(layers) {
   return columns;
 }
 
-function seriesAndBands(kinds) {
-  const series = [{}];
-  const bands = [];
-  for (const kind of kinds) {
-    if (kind in BANDS) {
-      const { fill, auto } = BANDS[kind];
-      const edge = { ...line("transparent", 1), auto };
-      bands.push({ series: [series.length + 1, series.length], fill: colour(...fill) });
-      series.push(edge, edge);
-    } else series.push(STYLES[kind]());
-  }
-  return { series: series.map((each) => ({ ...each, spanGaps: true, pxAlign: 0 })), bands };
-}
-
 export class Chart {
   #box;
-  #onSpan;
   #plot;
   #layout;
   #drawn;
+  #pointer = null;
+  #tip = Object.assign(element("div", "", "tip"), { hidden: true, role: "tooltip" });
+  #ring = Object.assign(element("div", "", "ring"), { hidden: true });
 
   /** `onSpan` gets the times that the user drags across. */
   constructor(box, onSpan) {
     this.#box = box;
-    this.#onSpan = onSpan;
+    box.append(this.#ring, this.#tip);
     new ResizeObserver(() => box.clientWidth && this.#plot?.setSize(this.#size())).observe(box);
     darkScheme.addEventListener("change", () => this.#drawn && this.draw(...this.#drawn));
+    listenToPointer(box, {
+      point: (place) => this.#point(place),
+      select: (...ends) => this.#select(ends),
+      pick: (...ends) => {
+        const [start, end] = this.#within(ends).map((x) => this.#plot.posToVal(x, "x"));
+        if (this.#plot.scales.x.time && start < end) onSpan(start, end);
+      },
+    });
   }
 
-  draw(labels, layers) {
-    this.#drawn = [labels, layers];
+  /** A layer with `describe` can be pointed at. `events` are a baseline and breaks, in time. */
+  draw(labels, layers, events = {}) {
+    this.#drawn = [labels, layers, events];
+    this.#box.classList.toggle("timed", labels.time);
     const kinds = layers.map(({ kind }) => kind);
-    const layout = JSON.stringify([labels, kinds, darkScheme.matches]);
+    const layout = JSON.stringify([labels, kinds, darkScheme.matches, zoneName()]);
     if (layout === this.#layout) return this.#plot.setData(aligned(layers));
     this.#layout = layout;
     this.#plot?.destroy();
@@ -93,24 +68,58 @@ export class Chart {
     return {
       ...this.#size(),
       ...seriesAndBands(kinds),
-      axes: axes(labels, colour),
+      axes: axes(labels),
       scales: scales(labels),
       padding: [10, 12, 0, 0],
-      tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
+      tzDate: axisDate,
       legend: { show: false },
-      cursor: {
-        show: labels.time,
-        y: false,
-        points: { show: false },
-        drag: { setScale: false, dist: 8 },
+      cursor: { show: false },
+      hooks: {
+        drawAxes: [(plot) => drawEvents(plot, this.#drawn[2])],
+        draw: [() => this.#point(this.#pointer)],
       },
-      hooks: { setSelect: [(plot) => this.#selected(plot)] },
     };
   }
 
-  #selected(plot) {
-    const { left, width } = plot.select;
-    plot.setSelect({ width: 0, height: 0 }, false);
-    if (width) this.#onSpan(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
+  /** Two places in the viewport, as ascending places in the plot. */
+  #within(ends) {
+    const { left, width } = this.#plot.over.getBoundingClientRect();
+    return ends.map((x) => Math.min(Math.max(x - left, 0), width)).sort((a, b) => a - b);
+  }
+
+  #select(ends) {
+    const [left, right] = this.#within(ends);
+    const width = this.#plot.scales.x.time ? right - left : 0;
+    this.#plot.setSelect({ left, width, top: 0, height: this.#plot.over.clientHeight }, false);
+  }
+
+  #nearest(place) {
+    const plot = this.#plot;
+    const { left, top } = plot.over.getBoundingClientRect();
+    let nearest = { distance: REACH };
+    for (const layer of this.#drawn[1].filter(({ describe }) => describe)) {
+      layer.y.forEach((height, at) => {
+        const x = left + plot.valToPos(layer.x[at], "x");
+        const y = top + plot.valToPos(height ?? NaN, "y");
+        const distance = Math.hypot(x - place.x, y - place.y);
+        // A later layer wins a tie, so that an outlier is named as one.
+        if (distance <= nearest.distance) nearest = { distance, x, y, layer, at };
+      });
+    }
+    return nearest.layer && nearest;
+  }
+
+  #point(place) {
+    this.#pointer = place;
+    const found = place && this.#nearest(place);
+    this.#tip.hidden = this.#ring.hidden = !found;
+    if (!found) return;
+    this.#tip.replaceChildren(...found.layer.describe(found.at).map((line) => element("p", line)));
+    const box = this.#box.getBoundingClientRect();
+    const [x, y] = [found.x - box.left, found.y - box.top];
+    const { offsetWidth: width, offsetHeight: height } = this.#tip;
+    const left = Math.max(Math.min(x - width / 2, box.width - width), 0);
+    this.#ring.style.translate = `${x}px ${y}px`;
+    this.#tip.style.translate = `${left}px ${y > height + 14 ? y - height - 14 : y + 14}px`;
   }
 }

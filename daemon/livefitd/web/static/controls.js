@@ -1,42 +1,99 @@
 // The form and the address, kept in step.
 
 import { changed, current, go } from "./address.js";
-import { byId } from "./dom.js";
+import { byId, setText } from "./dom.js";
+import { asTyped, readNumber } from "./numbers.js";
+import { browserZone, dayOf, localised, spanOfDay } from "./times.js";
+
+const CHOSEN = "chosen"; // stands for the span's `start` and `end`
+const NO_RANGE = { start: "", end: "" };
+const FIRST_YEAR = 1800; // a year passes through 0002 and 0020 while it is typed
+const TYPING_MS = 800; // "-" and "1e" are no mistakes until the typing stops
 
 const form = byId("controls");
-const clear = byId("clear");
+const fields = form.elements;
+let complaining;
+
+function showChoice(field, value) {
+  // An address may hold a choice that the picker does not offer.
+  field.querySelector(".extra")?.remove();
+  if (![...field.options].some((option) => option.value === value)) {
+    const text = value === CHOSEN ? "chosen range" : localised(value);
+    field.add(Object.assign(new Option(text, value), { className: "extra" }));
+  }
+  field.value = value;
+}
+
+function showRange(start, end) {
+  byId("range").hidden = !start;
+  fields.end.parentElement.hidden = Boolean(start);
+  setText(byId("range-text"), localised(`${start} to ${end ?? "now"}`));
+  const day = Date.parse(start) ? dayOf(Date.parse(start) / 1000) : "";
+  const isDay = day && JSON.stringify(spanOfDay(day)) === JSON.stringify({ start, end });
+  if (document.activeElement !== fields.day) fields.day.value = isDay ? day : "";
+}
+
+function showThresholdProblem(problem = "") {
+  clearTimeout(complaining);
+  fields.crossing.ariaInvalid = problem ? "true" : null;
+  setText(byId("threshold-problem"), problem);
+}
 
 export function showControls(view) {
   const params = current();
+  const given = (name) => params.get(name) ?? "";
   for (const label of form.querySelectorAll("[data-view]")) {
     label.hidden = label.dataset.view !== view;
   }
-  for (const name of ["search", "last", "end", "per", "crossing", "side"]) {
-    const field = form.elements[name];
-    const value = params.get(name) ?? "";
-    // An address may hold a span that the picker does not offer.
-    if (field.options && ![...field.options].some((option) => option.value === value)) {
-      field.add(new Option(value, value));
-    }
-    if (field.value !== value) field.value = value;
-  }
-  clear.hidden = !params.has("start");
-  clear.textContent = `From ${params.get("start")} ✕`;
+  showChoice(fields.last, params.has("start") ? CHOSEN : given("last"));
+  for (const name of ["end", "per", "side", "zone"]) showChoice(fields[name], given(name));
+  showRange(params.get("start"), params.get("end"));
+  fields.robust.checked = params.has("robust");
+  if (fields.search.value !== given("search")) fields.search.value = given("search");
+  const { number = "" } = readNumber(fields.crossing.value);
+  const isBeingTyped = document.activeElement === fields.crossing && number === given("crossing");
+  if (isBeingTyped) return;
+  fields.crossing.value = asTyped(given("crossing"));
+  showThresholdProblem();
 }
 
-function apply({ target: { name, value, tagName } }) {
-  const params = current();
-  const changes = { [name]: value, page: "" };
-  if (name === "last" && params.has("start")) Object.assign(changes, { start: "", end: "" });
+/** A wrong threshold is taken out of the address, so that no answer to an earlier one stays. */
+function thresholdChanges(typed, params) {
+  const { number = "", problem } = readNumber(typed);
+  showThresholdProblem();
+  if (problem) complaining = setTimeout(showThresholdProblem, TYPING_MS, problem);
   // With a threshold a trend's fit starts at the last jump, and the picker should say so.
-  const isFirstThreshold = name === "crossing" && value && !params.has("crossing");
-  const hasSpan = ["last", "start"].some((edge) => params.has(edge));
-  if (isFirstThreshold && !hasSpan && !byId("per").hidden) changes.last = "run";
-  go(changed(changes), { replace: tagName === "INPUT" });
+  const isFirst = number && !["crossing", "last", "start"].some((name) => params.has(name));
+  const isTrend = params.has("stream") && !byId("side").hidden;
+  return { crossing: number, ...(isFirst && isTrend && { last: "run" }) };
+}
+
+function changesFor({ name, value, checked }, params) {
+  switch (name) {
+    case "crossing":
+      return thresholdChanges(value, params);
+    case "robust":
+      return { robust: checked ? "true" : "" };
+    case "day":
+      if (!value) return NO_RANGE;
+      return parseInt(value) < FIRST_YEAR ? null : { last: "", ...spanOfDay(value) };
+    case "last":
+      return { last: value, ...(params.has("start") && NO_RANGE) };
+    default:
+      return { [name]: value };
+  }
+}
+
+function apply({ target }) {
+  const changes = changesFor(target, current());
+  const isTyped = ["search", "text"].includes(target.type);
+  if (changes) go(changed({ ...changes, page: "" }), { replace: isTyped });
 }
 
 export function listenToControls() {
+  setText(fields.zone.options[0], browserZone);
+  fields.zone.hidden = browserZone === "UTC";
   addEventListener("input", apply);
   form.addEventListener("submit", (event) => event.preventDefault());
-  clear.addEventListener("click", () => go(changed({ start: "", end: "" })));
+  byId("clear").addEventListener("click", () => go(changed(NO_RANGE)));
 }

@@ -14,15 +14,12 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-/** Writes rows of text into children made by `make`, reusing them so that clicks are not lost. */
+/** Writes rows of text into children made by `make`, reusing them so that a selection survives. */
 export function fillRows(parent, rows, make) {
   while (parent.children.length > rows.length) parent.lastChild.remove();
   rows.forEach((texts, at) => {
     const row = parent.children[at] ?? parent.appendChild(make(texts));
-    texts.forEach((text, column) => {
-      const cell = row.children[column];
-      setText(cell.firstElementChild ?? cell, text);
-    });
+    texts.forEach((text, column) => setText(row.children[column], text));
   });
 }
 
@@ -33,3 +30,8 @@ export function rowOf(tag, cellTags) {
 }
 
 export const tableRow = (texts) => rowOf("tr", texts.map(() => "td"));
+
+/** One of the style sheet's colours, for a canvas. */
+export function colour(name, alpha = "") {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim() + alpha;
+}

@@ -1,9 +1,11 @@
 // Asks for the view in the address, again and again, and says so when that fails.
 
-import { changed, current, followLinksInPlace } from "./address.js";
+import { current, followLinksInPlace } from "./address.js";
 import { listenToControls, showControls } from "./controls.js";
-import { byId, setText } from "./dom.js";
-import { showList } from "./list.js";
+import { byId } from "./dom.js";
+import { showAnswered, showFailure, showPaused } from "./health.js";
+import { focusedStream, showList } from "./list.js";
+import { leaveList, listAddress } from "./places.js";
 import { showStream } from "./stream.js";
 
 const VIEWS = {
@@ -12,39 +14,36 @@ const VIEWS = {
 };
 const RETRY_MS = 1000;
 const LONGEST_PAUSE_MS = 5000;
-const OUTAGES = {
-  timeout: ["daemon away", "The daemon is away"],
-  unreachable: ["offline", "The page's server is away"],
-};
+const STALLED_MS = 4000; // the server itself gives up on the daemon sooner
+const GIVE_UP_MS = 20000; // a stalled connection may never end, while a new one works
 
 let following = new AbortController();
 let shown; // the stream on the screen, or null for the list
 
-async function ask(path, params, signal) {
+async function ask(path, params, following) {
+  const stalling = setTimeout(() => showFailure({ code: "stalled" }), STALLED_MS);
+  const signal = AbortSignal.any([following, AbortSignal.timeout(GIVE_UP_MS)]);
   try {
     return await (await fetch(`${path}?${params}`, { signal })).json();
-  } catch {
-    return { error: { code: "unreachable", message: "`livefit web` does not answer" } };
+  } catch ({ name }) {
+    return { error: { code: name === "TimeoutError" ? "stalled" : "unreachable" } };
+  } finally {
+    clearTimeout(stalling);
   }
 }
 
 function showContent(name) {
   for (const view of Object.keys(VIEWS)) byId(view).hidden = view !== name;
-  byId("name").hidden = byId("headline").hidden = name !== "stream";
+  byId("title").hidden = name !== "stream";
 }
 
-function showProblem(error) {
-  const [state, outage] = OUTAGES[error?.code] ?? [error ? error.code.replace("_", " ") : "live"];
-  setText(byId("state"), state);
-  byId("state").classList.toggle("live", !error);
-  byId("problem").hidden = !error;
-  // In an outage the last answer is still worth seeing. After a refusal it would mislead.
-  document.body.classList.toggle("stale", Boolean(outage));
-  if (outage) setText(byId("problem"), `${outage}: ${error.message}. Still trying.`);
-  else if (error) {
-    setText(byId("problem"), error.message[0].toUpperCase() + error.message.slice(1));
-    showContent(null);
-  }
+function changeView(stream) {
+  leaveList();
+  showContent(null);
+  scrollTo(0, 0);
+  shown = stream;
+  document.title = stream === null ? "livefit" : `${stream} · livefit`;
+  byId("back").hidden = stream === null;
 }
 
 async function follow() {
@@ -54,31 +53,30 @@ async function follow() {
   const stream = params.get("stream");
   const name = stream === null ? "list" : "stream";
   const view = VIEWS[name];
-  if (stream !== shown) showContent(null);
-  shown = stream;
-  document.title = stream === null ? "livefit" : `${stream} · livefit`;
-  byId("back").hidden = stream === null;
-  byId("back").href = changed({ stream: "", crossing: "", side: "", input: "" });
+  if (stream !== shown) changeView(stream);
+  byId("back").href = listAddress();
   showControls(name);
+  if (document.hidden) showPaused();
   while (!signal.aborted && !document.hidden) {
     const began = performance.now();
     const reply = await ask(view.path, params, signal);
     if (signal.aborted) return;
-    showProblem(reply.error);
     if (!reply.error) {
+      showAnswered(reply);
       showContent(name);
       view.show(reply);
-    }
-    params.set("seen", reply.version ?? "");
+    } else if (!showFailure(reply.error)) showContent(null);
     // A view that is slow to answer is asked for less often, to leave the daemon to its sensors.
     const rest = Math.min(2 * (performance.now() - began), LONGEST_PAUSE_MS);
     const pause = reply.error ? RETRY_MS : Math.max(view.pauseMs, rest);
     await new Promise((resume) => setTimeout(resume, pause));
+    params.set("seen", reply.version ?? "");
+    params.set("held", focusedStream() ?? "");
   }
 }
 
 followLinksInPlace();
 listenToControls();
-addEventListener("popstate", follow);
+for (const event of ["moved", "popstate"]) addEventListener(event, follow);
 document.addEventListener("visibilitychange", follow);
 follow();

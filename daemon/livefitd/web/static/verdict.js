@@ -1,13 +1,13 @@
 // A stream's state under its limits, as a word, and the reason for it.
 
-import { element, setText } from "./dom.js";
+import { setText } from "./dom.js";
+import { localised } from "./times.js";
 
-/** A stream with no limits gets nothing, since "ok" would claim that it is watched. */
-export function showVerdict(box, verdict) {
-  if (!box.firstChild) box.append(element("b"), " ", element("span"));
-  box.hidden = !verdict?.limited;
-  if (box.hidden) return;
-  box.dataset.state = verdict.state;
-  setText(box.firstChild, verdict.state);
-  setText(box.lastChild, verdict.reason);
+export const stateText = (state) => (state === "none" ? "no limits" : state);
+
+/** `box` holds a `.state` and a `.reason`. With no limits, "ok" would claim that it is watched. */
+export function showVerdict(box, { state, reason, limited }) {
+  box.dataset.state = limited ? state : "none";
+  setText(box.querySelector(".state"), stateText(box.dataset.state));
+  setText(box.querySelector(".reason"), limited ? localised(reason) : "");
 }

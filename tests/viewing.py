@@ -19,7 +19,7 @@ from livefitd.cli.main import main
 from livefitd.server.config import Config
 from livefitd.server.loop import Server
 
-ALERTS = Path(__file__).parents[2] / "config" / "alerts.yml"
+ALERTS = Path(__file__).parents[1] / "config" / "alerts.yml"
 ODD_NAME = '<img src=x onerror=alert(1)>[bold]$\\frac$|"&#?\n\x1b[31m'
 
 
@@ -29,7 +29,7 @@ def command(client, *arguments):
 
 def get(url, path, method="GET", headers=None, **query):
     connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)
-    connection.request(method, f"{path}?{urlencode(query)}", headers=headers or {})
+    connection.request(method, f"{path}?{urlencode(query, doseq=True)}", headers=headers or {})
     response = connection.getresponse()
     response.text = response.read().decode()
     connection.close()
