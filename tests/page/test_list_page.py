@@ -218,3 +218,24 @@ def test_a_state_is_a_word_with_its_reason_and_follows_the_limits(client, page, 
     client.configure("tank", floor=85)
     see(page, "#verdict", "critical has reached its floor")
     assert page.locator("main img").count() == 0
+
+
+def test_going_back_from_the_next_page_returns_to_the_same_place(client, page, url):
+    add_batteries(client, 150)
+    page.goto(url)
+    page.click("footer a:visible")
+    see(page, "#count", "101")
+    assert page.evaluate("() => [scrollY, document.activeElement.textContent]") == [0, "Previous"]
+    page.go_back()
+    page.wait_for_function("() => scrollY > 2000")
+
+
+def test_a_focused_row_leaves_a_list_that_it_no_longer_matches(client, page, url):
+    client.configure("*", floor=5)
+    client.add(["a", "b"], y=[1.0, 2.0])
+    page.goto(f"{url}?state=critical")
+    page.focus("[data-stream=a] a")
+    client.configure("a", floor=0)
+    see(page, "#count", "1 match")
+    page.wait_for_selector("[data-stream=a]", state="detached")
+    assert page.evaluate("() => document.activeElement.tagName") == "BODY"

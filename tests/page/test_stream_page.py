@@ -49,7 +49,8 @@ def test_a_forecast_is_in_the_address(client, page, url):
     see(page, "h1", "tank")
     page.locator("[name=crossing]").press_sequentially("-10.0")
     see(page, "#facts dd", "in 9.0 h")
-    assert address(page) == {"stream": "tank", "crossing": "-10.0", "last": "run"}
+    assert address(page) == {"stream": "tank", "crossing": "-10.0"}
+    see(page, "[name=last]", "the last run")
     page.reload()
     see(page, "#keys", "threshold -10")
     page.select_option("[name=per]", "1d")
@@ -120,7 +121,10 @@ def test_a_day_is_picked_as_the_local_clock_counts_it(client, open_page, url):
     assert address(page) == {"stream": "s", **edges}
     page.reload()
     assert page.input_value("[name=day]") == "2024-03-31"
-    page.select_option("[name=last]", "")
+    page.focus("[name=day]")
+    page.keyboard.type("0401")
+    fact(page, "Samples", "24")
+    page.go_back()
     fact(page, "Samples", "96")
     assert page.input_value("[name=day]") == ""
 
@@ -254,6 +258,7 @@ def test_a_stream_with_little_to_show_names_a_next_step(client, page, url):
         "one": "more than 1 sample. Keep this page open",
         "flat&last=1": "Set “Span” to a longer one",
         "one&last=1h": "“Up to” to the newest sample",
+        "one&start=1&end=2000-01-01T00:00": "press “Zoom out”",
         "flat": "The line is flat",
         "still": "Send one with another x",
     }.items():

@@ -52,7 +52,11 @@ def test_a_stalled_server_is_noticed_wherever_the_reader_has_scrolled(browser, c
             page.goto(re.search(r"http\S+", web.stdout.readline())[0])
             page.locator("#streams tr:last-child").scroll_into_view_if_needed()
             web.send_signal(signal.SIGSTOP)
-            see(page, "#state", "stalled")
+            for _ in range(60):  # each starts another request, which must not hide the stall
+                if page.text_content("#state") == "live":
+                    page.evaluate("() => dispatchEvent(new Event('moved'))")
+                    page.wait_for_timeout(500)
+            assert page.text_content("#state") == "stalled"
             see(page, "#problem", "What you see is from 20")
             assert page.evaluate("() => scrollY") > 1000
             assert is_in_sight(page, "#state") and is_in_sight(page, "#problem")

@@ -96,7 +96,8 @@ def answer_check(
     client: Client, pattern: str, threshold: Threshold | None, options: Options
 ) -> Table:
     """With nothing to judge, which is not the same as ok, it refuses as "unjudged"."""
-    if not len(table := client.check(pattern, **aimed_at(threshold, options))):
+    table = client.check(pattern, **aimed_at(threshold, options))
+    if not len(table) and not len(client.streams(pattern)):
         raise Refused(f"no stream matches {shown(pattern)}", "unjudged")
     if not table["limited"].any():
         advice = "give a limit, such as a `stale` of 10m, or store one with `livefit configure`"

@@ -236,7 +236,8 @@ def _projection(
     x = np.linspace(forecast.end, min(forecast.end + length, LATEST / SECOND), _PROJECTION_POINTS)
     # A short run after many refills would soon dwarf the samples, so it ends where it leaves them.
     wanted = np.append(heights, prospect.level if prospect and crossing is not None else [])
-    is_far = np.abs(forecast.predict(x) - (wanted.min() + wanted.max()) / 2) > np.ptp(wanted)
+    middle = (wanted.min() + wanted.max()) / 2
+    is_far = np.abs(forecast.predict(x) - middle) > 0.75 * np.ptp(wanted)
     if (leaves := x[is_far & (x > (crossing or forecast.end))]).size and np.ptp(wanted):
         x = np.linspace(forecast.end, leaves[0], _PROJECTION_POINTS)
     y, (low, high) = forecast.predict(x), forecast.predict_interval(x)

@@ -48,6 +48,8 @@ def _rolling(client: Client, stream: str, threshold: Threshold | None, fields: _
 
 
 def _check(client: Client, pattern: str, threshold: Threshold | None, fields: _Fields) -> Any:
+    if fields.get("limit") == 0:
+        raise BadRequest("limit must be at least 1, as the first row gives the state")
     try:
         return report_fields(answer_check(client, pattern, threshold, fields))
     except Refused as refusal:

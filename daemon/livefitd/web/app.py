@@ -77,7 +77,7 @@ def make_app(
             Route("/api/streams", streams),
             Route("/api/stream", stream),
             Route("/api/samples.csv", samples),
-            Route("/api/v1/{op}", api),
+            Route("/api/v1/{op:path}", api),
             Route("/metrics", scrape),
             Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
         ],

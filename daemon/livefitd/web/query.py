@@ -88,7 +88,8 @@ def _flag(text: str, name: str) -> bool:
 
 def _pair(texts: list[str], name: str) -> list[Any]:
     """Written LOW..HIGH, or given twice. An end that is empty is open."""
-    if len(ends := texts[0].split("..") if len(texts) == 1 else texts) != 2:
+    ends = texts[0].split("..") if len(texts) == 1 else texts
+    if len(ends) != 2 or not any(ends):
         raise BadRequest(f"{name} needs two ends, written {_PAIRS[name]}")
     return [_moment(end, name) if end else None for end in ends]
 

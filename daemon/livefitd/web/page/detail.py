@@ -43,8 +43,7 @@ def stream_detail(client: Client, query: Query) -> dict[str, Any]:
     unit = fitting_unit(fit, query.get("per"))
     drawn = fit.n, fit.start, fit.end, fit.inputs, fit.model, forecast and forecast.model
     version = str(zlib.crc32(repr((drawn, settings, is_due)).encode()))
-    has_span = bool(used.keys() & {"last", "start"})
-    guidance = snapping_text(fit, asked, used), next_step(fit, forecast, has_span)
+    guidance = snapping_text(fit, asked, used), next_step(fit, forecast, used)
     detail = {
         "name": legible(stream),
         "verdict": verdict_of(checked),

@@ -10,14 +10,19 @@ _MOST_OF_FIT = 0.9
 _LONGER = "Set “Span” to a longer one, or to all time."
 
 
-def next_step(fit: Fit, forecast: Forecast | None, has_span: bool) -> str:
+def next_step(fit: Fit, forecast: Forecast | None, span: dict[str, Any]) -> str:
     """Nothing, for an ordinary fit."""
+    has_span = bool(span.keys() & {"last", "start"})
     if fit.age is None:
-        skipped = f" So far {counted(fit.skipped, 'sample')} came, with no value that it can use."
+        skipped = (
+            f" It has skipped {counted(fit.skipped, 'sample')}: `livefit streams --json` says why."
+        )
         return (
             f"This stream is empty.{skipped * bool(fit.skipped)} Check what its sensor sends; "
             "samples will appear here as they arrive."
         )
+    if fit.n == 0 and "start" in span:
+        return "No samples lie in this span. Pick another “Day”, or press “Zoom out”."
     if fit.n == 0:
         return (
             "No samples lie in this span. Set “Span” to all time, or “Up to” to the newest sample."
@@ -50,8 +55,8 @@ def snapping_text(fit: Fit, asked: dict[str, Any], used: dict[str, Any]) -> str:
         return ""
     if asked.get("robust") and not used.get("robust"):
         return (
-            "This is the ordinary fit. “Robust fit” needs single samples, and older ones are kept "
-            "only as sums. Choose a more recent “Span” for it."
+            "This is the ordinary fit. “Robust fit” needs single samples, and the stream keeps "
+            "only its newest that way, up to its setting `keep`."
         )
     if isinstance(used.get("last"), int):
         return f"This fit is of the newest {counted(fit.n, 'sample')}: older ones are kept as sums."

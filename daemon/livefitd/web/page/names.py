@@ -40,8 +40,11 @@ def legible(text: str) -> str:
 
 
 def _folded(text: str) -> str:
+    """The dot that folding leaves of a Turkish İ goes too."""
     compatible = unicodedata.normalize("NFKC", text)
-    return " ".join(unicodedata.normalize("NFKC", compatible.casefold()).split())
+    return " ".join(
+        unicodedata.normalize("NFKC", compatible.casefold()).replace("i\u0307", "i").split()
+    )
 
 
 def _natural(text: str) -> list[str | int]:

@@ -31,7 +31,7 @@ _MOST_NAMED = 2000  # beyond so many matches, it is quicker to judge every strea
 
 
 def stream_list(client: Client, query: Query) -> dict[str, Any]:
-    """The stream that is `held` stays on the page wherever it sorts, as it has the focus."""
+    """The stream that is `held` stays on the page wherever it sorts, since it has the focus."""
     span, threshold = span_of(query), threshold_of(query)
     limits = aimed_at(threshold, span) if threshold else {}
     sort = query.get("sort") or ("crossing" if threshold else "state")
@@ -47,7 +47,7 @@ def stream_list(client: Client, query: Query) -> dict[str, Any]:
     names = fleet["stream"][order[states[order] == state] if state else order]
     first = _first_row(query)
     page = names[first : first + PAGE_ROWS].tolist()
-    if (held := query.get("held")) and held not in page:
+    if (held := query.get("held")) and held not in page and held in names:
         page.insert(0 if held in names[:first] else len(page), held)
     return {
         "rows": _rows(client, page, limits, span, query.get("per")),
@@ -79,7 +79,8 @@ def _found(client: Client, search: str) -> list[str] | None:
 
 
 def _first_row(query: Query) -> int:
-    if not isinstance(page := number_of(query, "page") or 1, int) or page > _LAST_PAGE:
+    page = number_of(query, "page") if query.get("page") else 1
+    if not isinstance(page, int) or not 0 < page <= _LAST_PAGE:
         raise BadRequest("page must be a whole number from 1")
     return (page - 1) * PAGE_ROWS
 
@@ -159,6 +160,8 @@ def _slope_text(fit: dict[str, Any], of_time: Unit) -> str:
         return unit.text(fit["slope"], 4)
     if fit["status"] != "ok":
         return "try another span" if fit["status"] == "refused" else fit["status"].replace("_", " ")
+    if fit.get("coef.time^2") is not None:  # its coefficients are those of 1970
+        return "a curve"
     terms = list(coefficients_in(fit).items())
     text = legible(coefficients_text(dict(terms[:_SHOWN_TERMS]), unit)) or "several terms"
     return f"{text}, …" if terms[_SHOWN_TERMS:] else text

@@ -3,11 +3,10 @@
 import { changed, current, go } from "./address.js";
 import { byId, setText } from "./dom.js";
 import { asTyped, readNumber } from "./numbers.js";
-import { browserZone, dayOf, localised, spanOfDay } from "./times.js";
+import { browserZone, dayOf, edgeText, secondsOf, spanOfDay } from "./times.js";
 
 const CHOSEN = "chosen"; // stands for the span's `start` and `end`
 const NO_RANGE = { start: "", end: "" };
-const FIRST_YEAR = 1800; // a year passes through 0002 and 0020 while it is typed
 const TYPING_MS = 800; // "-" and "1e" are no mistakes until the typing stops
 
 const form = byId("controls");
@@ -18,19 +17,19 @@ function showChoice(field, value) {
   // An address may hold a choice that the picker does not offer.
   field.querySelector(".extra")?.remove();
   if (![...field.options].some((option) => option.value === value)) {
-    const text = value === CHOSEN ? "chosen range" : localised(value);
+    const text = value === CHOSEN ? "chosen range" : edgeText(value);
     field.add(Object.assign(new Option(text, value), { className: "extra" }));
   }
   field.value = value;
 }
 
-function showRange(start, end) {
+function showRange(start, end, isReturn) {
   byId("range").hidden = !start;
   fields.end.parentElement.hidden = Boolean(start);
-  setText(byId("range-text"), localised(`${start} to ${end ?? "now"}`));
-  const day = Date.parse(start) ? dayOf(Date.parse(start) / 1000) : "";
+  setText(byId("range-text"), `${edgeText(start)} to ${edgeText(end ?? "now")}`);
+  const day = secondsOf(start) ? dayOf(secondsOf(start)) : "";
   const isDay = day && JSON.stringify(spanOfDay(day)) === JSON.stringify({ start, end });
-  if (document.activeElement !== fields.day) fields.day.value = isDay ? day : "";
+  if (isReturn || document.activeElement !== fields.day) fields.day.value = isDay ? day : "";
 }
 
 function showThresholdProblem(problem = "") {
@@ -39,7 +38,8 @@ function showThresholdProblem(problem = "") {
   setText(byId("threshold-problem"), problem);
 }
 
-export function showControls(view) {
+/** After Back or Forward, even the field that has the focus follows the address. */
+export function showControls(view, isReturn) {
   const params = current();
   const given = (name) => params.get(name) ?? "";
   for (const label of form.querySelectorAll("[data-view]")) {
@@ -47,8 +47,8 @@ export function showControls(view) {
   }
   showChoice(fields.last, params.has("start") ? CHOSEN : given("last"));
   for (const name of ["end", "per", "side", "zone"]) showChoice(fields[name], given(name));
-  showRange(params.get("start"), params.get("end"));
-  fields.robust.checked = params.has("robust");
+  showRange(params.get("start"), params.get("end"), isReturn);
+  fields.robust.checked = /^(true|1|)$/i.test(params.get("robust") ?? "false");
   if (fields.search.value !== given("search")) fields.search.value = given("search");
   const { number = "" } = readNumber(fields.crossing.value);
   const isBeingTyped = document.activeElement === fields.crossing && number === given("crossing");
@@ -58,25 +58,22 @@ export function showControls(view) {
 }
 
 /** A wrong threshold is taken out of the address, so that no answer to an earlier one stays. */
-function thresholdChanges(typed, params) {
+function thresholdChanges(typed) {
   const { number = "", problem } = readNumber(typed);
   showThresholdProblem();
   if (problem) complaining = setTimeout(showThresholdProblem, TYPING_MS, problem);
-  // With a threshold a trend's fit starts at the last jump, and the picker should say so.
-  const isFirst = number && !["crossing", "last", "start"].some((name) => params.has(name));
-  const isTrend = params.has("stream") && !byId("side").hidden;
-  return { crossing: number, ...(isFirst && isTrend && { last: "run" }) };
+  return { crossing: number };
 }
 
-function changesFor({ name, value, checked }, params) {
+function changesFor({ name, value, checked, validity }, params) {
   switch (name) {
     case "crossing":
-      return thresholdChanges(value, params);
+      return thresholdChanges(value);
     case "robust":
       return { robust: checked ? "true" : "" };
     case "day":
-      if (!value) return NO_RANGE;
-      return parseInt(value) < FIRST_YEAR ? null : { last: "", ...spanOfDay(value) };
+      if (!validity.valid) return null; // as a date often is while it is typed
+      return value ? { last: "", ...spanOfDay(value) } : NO_RANGE;
     case "last":
       return { last: value, ...(params.has("start") && NO_RANGE) };
     default:
@@ -86,7 +83,7 @@ function changesFor({ name, value, checked }, params) {
 
 function apply({ target }) {
   const changes = changesFor(target, current());
-  const isTyped = ["search", "text"].includes(target.type);
+  const isTyped = ["search", "text"].includes(target.type) || (target.type === "date" && current().has("start"));
   if (changes) go(changed({ ...changes, page: "" }), { replace: isTyped });
 }
 

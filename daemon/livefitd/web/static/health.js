@@ -40,16 +40,18 @@ export function showFailure({ code, message }) {
   const [state, explain] = OUTAGES[code] ?? [];
   document.body.classList.toggle("stale", Boolean(state));
   if (state) {
-    const since = answered ? ` What you see is from ${momentText(answered)}.` : "";
+    const hasFigures = document.querySelector("section:not([hidden])");
+    const since = hasFigures ? ` What you see is from ${momentText(answered)}.` : "";
     show(state, `${explain(message)}${since} Still trying.`);
     return true;
   }
-  const sentence = `${message[0].toUpperCase()}${localised(message.slice(1))}.`;
   if (code === "unknown_stream") {
+    const search = current().get("stream");
     const advice = "It may have been dropped, or be spelt otherwise. It will appear here if it is fed.";
-    const address = changed({ search: current().get("stream") }, keeping("zone"));
-    show("no such stream", `${sentence} ${advice}`, { text: "Search for it", address });
+    const way = { text: "Search for it", address: changed({ search }, keeping("zone")) };
+    show("no such stream", `There is no stream “${search}”. ${advice}`, way);
   } else {
+    const sentence = `${message[0].toUpperCase()}${localised(message.slice(1))}.`;
     const address = `?${keeping("stream", "zone")}`;
     show(code.replace("_", " "), sentence, { text: "Reset the controls", address });
   }

@@ -79,9 +79,13 @@ function countText({ first, stop, matches, total }, isFiltered) {
 function showPaging({ first, stop, matches }, page) {
   for (const pager of document.querySelectorAll(".pager")) {
     const [previous, next] = pager.children;
+    const hadFocus = pager.contains(document.activeElement);
     pager.hidden = first === 0 && stop === matches;
     Object.assign(previous, { hidden: first === 0, href: changed({ page: page - 1 }) });
     Object.assign(next, { hidden: stop >= matches, href: changed({ page: page + 1 }) });
+    if (hadFocus && (previous.hidden || next.hidden)) {
+      (next.hidden ? previous : next).focus({ preventScroll: true });
+    }
   }
 }
 

@@ -19,16 +19,17 @@ const GIVE_UP_MS = 20000; // a stalled connection may never end, while a new one
 
 let following = new AbortController();
 let shown; // the stream on the screen, or null for the list
+let stalling; // runs from the oldest question that has had no answer, whatever was asked since
 
 async function ask(path, params, following) {
-  const stalling = setTimeout(() => showFailure({ code: "stalled" }), STALLED_MS);
+  stalling ??= setTimeout(() => showFailure({ code: "stalled" }), STALLED_MS);
   const signal = AbortSignal.any([following, AbortSignal.timeout(GIVE_UP_MS)]);
   try {
     return await (await fetch(`${path}?${params}`, { signal })).json();
   } catch ({ name }) {
     return { error: { code: name === "TimeoutError" ? "stalled" : "unreachable" } };
   } finally {
-    clearTimeout(stalling);
+    if (!following.aborted) stalling = clearTimeout(stalling);
   }
 }
 
@@ -37,8 +38,24 @@ function showContent(name) {
   byId("title").hidden = name !== "stream";
 }
 
+/** Returns whether the reply is on the screen. */
+function showReply(name, reply) {
+  let { error } = reply;
+  try {
+    if (!error) {
+      showContent(name);
+      VIEWS[name].show(reply);
+      showAnswered(reply);
+    }
+  } catch (fault) {
+    reportError(fault);
+    error = { code: "fault", message: `this view cannot be drawn: ${fault.message}` };
+  }
+  if (error && !showFailure(error)) showContent(null);
+  return !error;
+}
+
 function changeView(stream) {
-  leaveList();
   showContent(null);
   scrollTo(0, 0);
   shown = stream;
@@ -46,32 +63,30 @@ function changeView(stream) {
   byId("back").hidden = stream === null;
 }
 
-async function follow() {
+async function follow(event) {
   following.abort();
   const { signal } = (following = new AbortController());
   const params = current();
   const stream = params.get("stream");
   const name = stream === null ? "list" : "stream";
   const view = VIEWS[name];
+  const isReturn = event?.type === "popstate";
+  leaveList(isReturn || stream !== shown);
   if (stream !== shown) changeView(stream);
   byId("back").href = listAddress();
-  showControls(name);
+  showControls(name, isReturn);
   if (document.hidden) showPaused();
   while (!signal.aborted && !document.hidden) {
     const began = performance.now();
+    params.set("held", focusedStream() ?? "");
     const reply = await ask(view.path, params, signal);
     if (signal.aborted) return;
-    if (!reply.error) {
-      showAnswered(reply);
-      showContent(name);
-      view.show(reply);
-    } else if (!showFailure(reply.error)) showContent(null);
+    const isShown = showReply(name, reply);
+    params.set("seen", (isShown && reply.version) || "");
     // A view that is slow to answer is asked for less often, to leave the daemon to its sensors.
     const rest = Math.min(2 * (performance.now() - began), LONGEST_PAUSE_MS);
-    const pause = reply.error ? RETRY_MS : Math.max(view.pauseMs, rest);
+    const pause = isShown ? Math.max(view.pauseMs, rest) : RETRY_MS;
     await new Promise((resume) => setTimeout(resume, pause));
-    params.set("seen", reply.version ?? "");
-    params.set("held", focusedStream() ?? "");
   }
 }
 

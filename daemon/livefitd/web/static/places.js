@@ -6,20 +6,22 @@ const recalled = (key) => JSON.parse(sessionStorage.getItem(key));
 const remember = (key, value) => sessionStorage.setItem(key, JSON.stringify(value));
 
 let onScreen = null; // the address of the list that is shown
+let isRestoring = false;
 
-/** Call before the list gives way to another view. */
-export function leaveList() {
+/** Call when the address has changed. `restores`: the next list opens where it was left. */
+export function leaveList(restores) {
+  isRestoring = restores;
   if (onScreen === null) return;
   remember(`place ${onScreen}`, { scroll: scrollY, opened: current().get("stream") });
   remember("list", onScreen);
   onScreen = null;
 }
 
-/** Returns the place at which this list was left, if it has only now come on the screen. */
+/** Returns the place to restore, if there is one. */
 export function enterList() {
-  const wasAway = onScreen === null;
+  const isNew = onScreen === null;
   onScreen = String(current());
-  return wasAway ? recalled(`place ${onScreen}`) : null;
+  return isNew && isRestoring ? recalled(`place ${onScreen}`) : null;
 }
 
 /** The list as it was left, so that what was chosen for one stream does not follow to others. */
@@ -30,4 +32,4 @@ export function listAddress() {
 }
 
 history.scrollRestoration = "manual";
-addEventListener("pagehide", leaveList);
+addEventListener("pagehide", () => leaveList(true));

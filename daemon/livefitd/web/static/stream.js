@@ -11,7 +11,9 @@ import { showVerdict } from "./verdict.js";
 export function showStream(reply) {
   byId("per").hidden = !reply.timed;
   byId("side").hidden = !reply.trend;
-  setText(byId("no-span"), reply.trend && current().get("crossing") ? "automatic" : "all time");
+  const hasThreshold = Boolean(current().get("crossing"));
+  setText(byId("no-span"), reply.trend && hasThreshold ? "the last run" : "all time");
+  setText(byId("stored"), hasThreshold ? "by its stored limits:" : "");
   showName(byId("name"), reply.name);
   for (const id of ["headline", "notes", "guidance"]) setText(byId(id), localised(reply[id]));
   showVerdict(byId("verdict"), reply.verdict);

@@ -61,7 +61,7 @@ export function drawEvents(plot, { baseline, breaks = [] }) {
     ctx.fillStyle = colour("good", "20");
     ctx.fillRect(left, bbox.top, right - left, bbox.height);
   }
-  ctx.fillStyle = colour("faint");
+  ctx.fillStyle = colour("faint", "80");
   for (const time of breaks) ctx.fillRect(across(time), bbox.top, devicePixelRatio, bbox.height);
   ctx.restore();
 }

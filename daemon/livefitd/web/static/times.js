@@ -35,7 +35,15 @@ export function momentText(seconds) {
 }
 
 export const localised = (text) =>
-  text.replace(SERVER_TIME, (time) => momentText(Date.parse(time.replace(" ", "T")) / 1000));
+  text.replace(SERVER_TIME, (time) => edgeText(time.replace(" ", "T")));
+
+/** A span's edge, which an address gives as Unix seconds or ISO 8601. NaN if it is neither. */
+export function secondsOf(edge) {
+  const zoned = /T[\d:.]+$/.test(edge) ? `${edge}Z` : edge; // for the server, no zone means UTC
+  return new Date(Number(edge || NaN) * 1000 || zoned || NaN) / 1000;
+}
+
+export const edgeText = (edge) => (Number.isNaN(secondsOf(edge)) ? edge : momentText(secondsOf(edge)));
 
 export const isoText = (seconds) => new Date(seconds * 1000).toISOString().replace(".000", "");
 
