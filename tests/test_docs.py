@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SHELL_RUN_ELSEWHERE = {"feeds.md", "pipelines.md", "views.md"}
+SHELL_RUN_ELSEWHERE = {"feeds.md", "live.md", "pipelines.md", "views.md"}
 """Their commands need files, brokers or a browser, which their own tests provide."""
 
 

@@ -1,4 +1,4 @@
-"""Runs the recipes of docs/feeds.md as they are written, on ports of its own."""
+"""Runs the recipes of docs/feeds.md and live.md as they are written, on ports of its own."""
 
 import os
 import re
@@ -13,7 +13,8 @@ from feeding import Live, count
 
 from daemons import eventually, free_port
 
-PAGE = (Path(__file__).parents[2] / "docs" / "feeds.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = "".join((DOCS / name).read_text() + "## end\n" for name in ("feeds.md", "live.md"))
 RECIPES = dict(re.findall(r"^### (.+)\n((?:(?!^##).*\n)+)", PAGE, re.MULTILINE))
 LIVE = ("MQTT", "ZeroMQ")
 

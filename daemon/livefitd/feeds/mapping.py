@@ -13,7 +13,7 @@ TOPIC = "{topic}"
 """The column that holds a message's topic. The braces keep it apart from the message's fields."""
 BARE = "value"
 """The column of a message that is only a number."""
-FORMATS = ("csv", "tsv", "pairs", "jsonl", "json", "parquet")
+FORMATS = ("csv", "tsv", "pairs", "jsonl", "json", "parquet", "xlsx")
 TIME_UNITS = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1, "excel": 86_400 * 10**9}
 
 TOPIC_LEVEL = re.compile(r"topic(?:\[(-?\d{1,4})\])?")
@@ -37,6 +37,9 @@ class Mapping:
     separator: str | None = None
     encoding: str | None = None
     format: str | None = None
+    records: str | None = None
+    """The dotted path of the list of records in a JSON document."""
+    sheet: str | None = None
     has_topics: bool = False
     whole: bool = False
     """Whether readers also keep each row whole, to be passed on. `y` may then be empty."""

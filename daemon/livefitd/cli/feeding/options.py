@@ -39,6 +39,8 @@ format_options = stacked(
     click.option("--names", callback=_names, metavar="A,B,…", help="For text with no header."),
     click.option("--separator", callback=_separator, metavar="S", help="A mark, `tab` or `space`."),
     click.option("--encoding", callback=_encoding, metavar="E", help="Such as cp1252 [utf-8]."),
+    click.option("--records", metavar="PATH", help="The list of records in a JSON document."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook [the one with these columns]."),
     click.option("--format", type=click.Choice(FORMATS), help="[from the content]"),
 )
 
