@@ -24,6 +24,7 @@ USUAL = [
     "changes",
     "frames",
     "feed_csv",
+    "listen",
     "predict",
     "views",
     "notifier",

@@ -13,10 +13,10 @@ import numpy as np
 from daemons import LIVEFIT
 from harness import running_daemon
 from livefitd.views.board import Board
+from livefitd.views.serving import serving
 from livefitd.views.threshold import Threshold
 from livefitd.web.app import make_app
 from livefitd.web.metrics import Export
-from livefitd.web.serving import serving
 
 
 def fill(client, streams, readings, rows):

@@ -129,9 +129,9 @@ class Calls:
         reply = yield from self._outbox.query({"op": "cursor", "key": key})
         return StoredCursor(reply["value"], reply["dropped"])
 
-    def _flush(self) -> Steps[Receipt]:
-        """Wait until everything added is on the daemon's disk."""
-        return self._outbox.flush()
+    def _flush(self, timeout: float | None = None) -> Steps[Receipt]:
+        """Wait until everything added is on the daemon's disk. `timeout` outranks the client's."""
+        return self._outbox.flush(timeout)
 
     def _close(self) -> Steps[None]:
         """Flush, then disconnect."""

@@ -16,7 +16,8 @@ from daemons import eventually, free_port
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = "".join((DOCS / name).read_text() + "## end\n" for name in ("feeds.md", "live.md"))
 RECIPES = dict(re.findall(r"^### (.+)\n((?:(?!^##).*\n)+)", PAGE, re.MULTILINE))
-LIVE = ("MQTT", "ZeroMQ")
+HTTP = "InfluxDB's API and HTTP"
+LIVE = (HTTP, "MQTT", "ZeroMQ")
 
 
 def chunks(recipe):
@@ -53,6 +54,13 @@ def run_live(recipe, ready, stream, client, folder):
 def test_zeromq_recipe(feed, tmp_path):
     recipe = RECIPES["ZeroMQ"].replace("5556", str(free_port()))
     assert run_live(recipe, "listening", "rig/a", feed.client, tmp_path)["added"] == 1
+
+
+@pytest.mark.integration
+def test_http_recipe(feed, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    recipe = RECIPES[HTTP].replace("8086", str(free_port()))
+    assert run_live(recipe, "listening", "cellar/temp", feed.client, tmp_path)["added"] == 3
 
 
 @pytest.mark.integration

@@ -10,25 +10,58 @@ from filling import fill
 from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter
-from livefitd.feeds.sources.mqtt import Acknowledger
-from livefitd.feeds.sources.pace import Pace
+from livefitd.feeds.sources.mqtt_flow import Acknowledger, Backlog, Copies, filters_for
+from livefitd.feeds.sources.pace import UNPACED, Pace
 from livefitd.feeds.sources.pipes import pipe_samples
 from livefitd.feeds.tally import Tally
 
 
 @pytest.mark.parametrize(("allowed", "commits"), [(20, 10), (2, 49)])
 def test_a_broker_with_a_queue_waits_for_the_disk_at_most_once(monkeypatch, allowed, commits):
-    monkeypatch.setattr("livefitd.feeds.sources.mqtt._PROMPT_SECONDS", 1000)
+    monkeypatch.setattr("livefitd.feeds.sources.mqtt_flow._PROMPT_SECONDS", 1000)
     acked, settled, waits = [], [], 0
-    pace = Pace(lambda: True, lambda: settled.append(len(acked)))
+    pace = Pace(lambda: True, lambda: settled.append(len(acked)), None)
     acknowledger = Acknowledger(lambda mid, _: acked.append(mid), pace)
     for mid in range(100):
         if mid - len(acked) == allowed:
             waits += 1
             acknowledger.poll()
-        acknowledger.add([(mid, 1)], 0.0)
+        commits_before = len(settled)
+        acknowledger.add([(mid, 1)])
+        if len(settled) > commits_before:
+            acknowledger.poll()
     assert acked == list(range(100))
     assert waits <= 1 and (len(settled) == commits if allowed == 20 else len(settled) >= commits)
+
+
+@pytest.mark.parametrize("window", [1, 20, 60_000])
+@pytest.mark.parametrize("queued", [0, 1, 40, 55])
+@pytest.mark.parametrize("fresh_per_round", [0, 3])
+def test_a_backlog_is_late_to_its_last_message_and_then_ends(window, queued, fresh_per_round):
+    waiting, unacknowledged, late, fences = ["old"] * queued, [], [], []
+    acks = Acknowledger(lambda *_: unacknowledged.pop(), UNPACED)
+    backlog = Backlog(lambda: fences.append(None))
+    backlog.restart(True)
+    for turn in range(200):
+        sent = [waiting.pop(0) for _ in range(min(window - len(unacknowledged), len(waiting)))]
+        unacknowledged += sent
+        late += [(each, backlog.note_message()) for each in sent]
+        if fences:
+            backlog.note_fence()
+            fences.clear()
+        acks.add([(0, 1)] * len(sent))
+        backlog.turn(acks)
+        waiting += ["new"] * (fresh_per_round - turn % 2 if window > fresh_per_round > 0 else 0)
+    assert [is_late for kind, is_late in late if kind == "old"] == [True] * queued
+    assert not backlog.note_message() and late.count(("new", True)) <= 20
+
+
+def test_only_another_subscriptions_copy_is_a_twin():
+    copies, ids = Copies(), ([7], [None], [None], [7], [7], [7, 9])
+    assert [copies.is_twin("a", b"1", each) for each in ids] == [0, 1, 0, 1, 0, 0]
+    assert filters_for("a/b") == {
+        *("a/b", "a/+", "+/b", "+/+", "#", "a/#", "+/#", "a/b/#", "a/+/#", "+/b/#", "+/+/#")
+    }
 
 
 @pytest.mark.slow

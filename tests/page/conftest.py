@@ -1,7 +1,7 @@
 import pytest
 
+from livefitd.views.serving import serving
 from livefitd.web.app import make_app
-from livefitd.web.serving import serving
 from viewing import program
 
 

@@ -11,8 +11,8 @@ from browsing import PHONE, see
 
 import livefit
 from daemons import LIVEFIT, Daemon, free_port
+from livefitd.views.serving import serving
 from livefitd.web.app import make_app
-from livefitd.web.serving import serving
 from viewing import add_hourly, daemon_at
 
 pytestmark = pytest.mark.integration

@@ -11,9 +11,9 @@ import livefitd
 from alerts.alerting import Notifier
 from daemons import eventually
 from livefit.results.display import printable
+from livefitd.views.serving import serving
 from livefitd.web.app import make_app
 from livefitd.web.metrics import Export
-from livefitd.web.serving import serving
 from viewing import ODD_NAME, add_ramps, command, get_json, scrape
 
 STATES = ("ok", "warning", "critical", "unknown")

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import livefitd
+from livefitd.views.serving import serving
 from livefitd.web.app import make_app
-from livefitd.web.serving import serving
 from viewing import command, get, program
 
 T = 1_700_000_000

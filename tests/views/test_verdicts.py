@@ -9,10 +9,10 @@ import pytest
 
 import livefitd
 from livefitd.views.board import Board
+from livefitd.views.serving import serving
 from livefitd.views.threshold import Threshold
 from livefitd.web.app import make_app
 from livefitd.web.metrics import Export
-from livefitd.web.serving import serving
 from viewing import command, get_json, scrape
 
 HOUR, DAY = 3600, 86_400

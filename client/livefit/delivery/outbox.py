@@ -161,9 +161,9 @@ class Outbox:
             raise change.error
         return change.reply or {}
 
-    def flush(self) -> Steps[Receipt]:
+    def flush(self, timeout: float | None = None) -> Steps[Receipt]:
         caller = self.caller()
-        yield from self._drain(caller)
+        yield from self._drain(caller, timeout)
         with self.lock:
             self.session.raise_refusal(caller)
             return self.session.take_receipt()

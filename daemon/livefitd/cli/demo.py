@@ -55,9 +55,9 @@ def demo(seconds: float | None, port: int, as_json: bool) -> None:
         _load_kernels()
         from rich import get_console
 
+        from livefitd.views.serving import serving
         from livefitd.web.app import make_app
         from livefitd.web.metrics import Export
-        from livefitd.web.serving import serving
 
     animated = get_console().is_interactive and not as_json
     stops: list[object] = []  # a flag: an exception could leave the client with half a batch

@@ -57,9 +57,9 @@ def web(
 
     A span applies to the exported fits, and not to states; the page has its own picker.
     """
+    from livefitd.views.serving import serving
     from livefitd.web.app import make_app
     from livefitd.web.metrics import Export, limited_streams
-    from livefitd.web.serving import serving
 
     if any("*" in name for name in allow_host):
         raise click.UsageError("--allow-host takes whole names, not patterns")

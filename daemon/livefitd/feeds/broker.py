@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import ssl
+from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -28,13 +29,15 @@ class Broker(NamedTuple):
 
     def covers(self, topic: str) -> bool:
         """Whether a subscription to this broker's topic filter brings `topic`."""
-        wanted = re.sub(r"^\$share/[^/]*/", "", self.topic)
-        return bool(_paho().topic_matches_sub(wanted, topic))
+        return _matches(self.topic, topic)
 
-    def client(self, session: str | None = None) -> Any:
+    def client(self, session: str | None = None, *, is_5: bool = False) -> Any:
         """A paho client, not yet connected."""
-        version = _paho().CallbackAPIVersion.VERSION2
-        client = _paho().Client(version, session or "", clean_session=not session, manual_ack=True)
+        paho = _paho()
+        options = {"protocol": paho.MQTTv5} if is_5 else {"clean_session": not session}
+        client = paho.Client(
+            paho.CallbackAPIVersion.VERSION2, session or "", manual_ack=True, **options
+        )
         if self.user:
             client.username_pw_set(self.user, self.password)
         if self.tls:
@@ -43,13 +46,11 @@ class Broker(NamedTuple):
         client.on_socket_open = _send_at_once
         return client
 
-    def connect(self, client: Any) -> None:
-        """Starts the client's thread, which from then on reconnects by itself."""
+    def connect(self, client: Any, **options: Any) -> None:
         try:
-            client.connect(self.host, self.port)
+            client.connect(self.host, self.port, **options)
         except (OSError, ValueError) as error:
             raise FeedError(f"cannot reach the broker at {self}: {error}") from None
-        client.loop_start()
 
     def refusal(self, reason: object) -> FeedError:
         hint = f"see the user in the URL and {PASSWORD_VARIABLE}"
@@ -63,12 +64,25 @@ class Broker(NamedTuple):
         return FeedError(f"{self} does not answer as an MQTT broker")
 
 
+@lru_cache(maxsize=1 << 16)
+def _matches(wanted: str, topic: str) -> bool:
+    return bool(_paho().topic_matches_sub(re.sub(r"^\$(share/[^/]*|queue)/", "", wanted), topic))
+
+
 def _paho() -> Any:
     try:
         from paho.mqtt import client
     except ImportError:
         raise FeedError("MQTT needs an extra package: pip install paho-mqtt") from None
     return client
+
+
+def properties(packet: str, **values: int) -> Any:
+    """MQTT 5's properties for a kind of packet."""
+    made = _paho().Properties(getattr(_paho().PacketTypes, packet))
+    for name, value in values.items():
+        setattr(made, name, value)
+    return made
 
 
 def _send_at_once(_: Any, __: Any, connection: Any) -> None:

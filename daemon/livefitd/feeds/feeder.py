@@ -3,13 +3,14 @@
 import logging
 from collections import Counter, deque
 from collections.abc import Callable
+from itertools import pairwise, starmap
 from threading import Event
 from time import monotonic, time_ns
 from typing import NamedTuple
 
 import numpy as np
 
-from livefit import Client, Receipt, Timeout
+from livefit import Client, Receipt, Refused, Timeout
 from livefit.calls import Cursor
 from livefit.delivery.change import Change
 from livefit.errors import shown
@@ -26,6 +27,7 @@ from livefitd.feeds.tally import LISTED_LINES, Tally
 log = logging.getLogger("livefitd.feeds")
 
 _CHANGE_BYTES = 4 << 20
+_HURRIED_SECONDS = 0.1
 _OVERDUE_SECONDS = 2.0
 """Twice the time in which the daemon commits what nobody waits for."""
 
@@ -36,6 +38,7 @@ class _Sent(NamedTuple):
     blanks: Ints
     """The rows that went only so that their stream counts a skip."""
     at: float
+    witness: Tally | None
 
 
 class Feeder:
@@ -46,16 +49,19 @@ class Feeder:
         """How much of the client's next receipt is in the tally already, or does not belong."""
         self._sent_bytes = self._late_bytes = 0
         """The size of `_sent`, and of what has had to wait for memory since the last receipt."""
+        self._has_witnesses = self._is_waiting = False
 
     def send(
         self,
         samples: Samples,
         done: dict[str, int] | None = None,
         cursor: Callable[[str, int], Cursor] | None = None,
+        witness: Tally | None = None,
     ) -> None:
         """Send the rows that lie beyond the line that is `done` for each output.
 
-        `cursor` gives the move for a change that brings an output up to a line.
+        `cursor` gives the move for a change that brings an output up to a line. A `witness`
+        is told of these rows' skips too. It can pass on a refusal, which then ends nothing.
         """
         rows, tally = samples.rows, self.tally
         done = done or dict.fromkeys(self._mapping.y, 0)
@@ -68,44 +74,58 @@ class Feeder:
         size = _CHANGE_BYTES // (8 * (len(self._mapping.x) + 2))
         for output in samples.outputs:
             first = int(np.searchsorted(rows.lines, done[output.y], "right"))
-            for start in range(first, len(rows.lines), size):
-                part = slice(start, start + size)
+            if witness:
+                count_faults(witness, samples, output, self._mapping, slice(first, None))
+            # A line may give several rows, and a cursor cannot stand among them.
+            cuts = np.searchsorted(rows.lines, rows.lines[first::size]).tolist()
+            for part in starmap(slice, pairwise(dict.fromkeys([*cuts, len(rows.lines)]))):
                 if prepared := self._prepare(samples, output, part):
                     batch, lines, blanks = prepared
                     move = cursor(output.y, int(rows.lines[part][-1])) if cursor else None
                     self._sent_bytes += batch.size_bytes
-                    self._sent.append(
-                        _Sent(self.client.submit(batch, move), lines, blanks, monotonic())
-                    )
+                    change = self.client.submit(batch, move)
+                    self._sent.append(_Sent(change, lines, blanks, monotonic(), witness))
+                    self._has_witnesses = witness is not None
         self._collect()
 
     def settle(self, patient_until: Event | None = None) -> None:
         """Wait for the daemon's disk. A live feed outlasts an outage, until it is stopped."""
-        warned = False
-        while True:
-            try:
-                receipt = self.client.flush()
-                self._collect()
-                return self._count_late(receipt)
-            except Timeout as error:
-                if patient_until is None or patient_until.is_set():
-                    raise
-                if not warned:
-                    log.warning("still trying: %s", error)
-                warned = True
+        while error := self._flush():
+            if patient_until is None or patient_until.is_set():
+                raise error
+            self._warn_once(error)
 
     def pace(self, stop: Event) -> Pace:
-        """For a live source, which waits only when the daemon is away or the client is filling."""
+        """A live source goes on in an outage, so that its rows keep their times of arrival."""
 
         def poll() -> bool:
             self._collect()
-            overdue = self._sent and monotonic() > self._sent[0].at + _OVERDUE_SECONDS
-            held_bytes = self._late_bytes + self._sent_bytes
-            if overdue or held_bytes > limits.CLIENT_BUFFER_BYTES // 2:
+            if self._late_bytes + self._sent_bytes > limits.CLIENT_BUFFER_BYTES // 2:
                 self.settle(stop)
+            elif self._sent and monotonic() > self._sent[0].at + _OVERDUE_SECONDS:
+                self._warn_once(self._flush(0))
             return not self._sent and not self._late_bytes
 
-        return Pace(poll, lambda: self.settle(stop))
+        return Pace(poll, lambda: self._flush(_HURRIED_SECONDS), lambda: self.settle(stop))
+
+    def _flush(self, timeout: float | None = None) -> Timeout | None:
+        try:
+            receipt = self.client.flush(timeout)
+        except Timeout as error:
+            return error
+        except Refused:
+            if not self._has_witnesses:
+                raise
+            return self._flush(timeout)
+        self._collect()
+        self._count_late(receipt)
+        self._is_waiting = False
+        return None
+
+    def _warn_once(self, error: Timeout | None) -> None:
+        if error and not self._is_waiting:
+            log.warning("still trying: %s", error)
+            self._is_waiting = True
 
     def _prepare(
         self, samples: Samples, output: Output, part: slice
@@ -125,7 +145,7 @@ class Feeder:
             if times is not None:
                 tally.widen_times(times[good])
             keys = [0] if index is None else np.flatnonzero(np.bincount(index[good])).tolist()
-            tally.streams.update(filter(None, (output.streams[key] for key in keys)))
+            tally.streams.update(filter(None, map(output.streams.__getitem__, keys)))
         y = values[output.y]
         if faults is not None:
             y = np.where(faults, np.nan, y)
@@ -146,11 +166,17 @@ class Feeder:
 
     def _collect(self) -> None:
         while self._sent and self._sent[0].change.done:
-            change, lines, blanks, _ = self._sent.popleft()
+            change, lines, blanks, _, witness = self._sent.popleft()
             self._sent_bytes -= change.size_bytes
-            if (reply := change.reply) is None or "refused" in reply:
-                self.client.flush()  # raises the refusal
-                continue
+            reply = change.reply or {"added": 0}
+            if change.error or "refused" in reply:
+                if not witness or not isinstance(change.error, Refused | None):
+                    self.client.flush()  # raises the refusal
+                    continue
+                why = str(change.error or reply["refused"][0]["message"])
+                skipped = sum(each["count"] for each in reply.get("skips", {}).values())
+                for tally in (self.tally, witness):
+                    tally.skip("refused", change.samples - reply["added"] - skipped, [], why)
             if "no_room" in reply:
                 if not self._late_bytes:
                     log.warning("holding samples for later: %s", reply["no_room"]["message"])
@@ -164,7 +190,8 @@ class Feeder:
                 self._counted[reason] += skips["count"]
                 if count := skips["count"] - (len(blanks) if reason == "missing" else 0):
                     rows = np.setdiff1d(skips["rows"], blanks)
-                    self.tally.skip(reason, count, lines[rows].tolist(), skips["message"])
+                    for tally in filter(None, [self.tally, witness]):
+                        tally.skip(reason, count, lines[rows].tolist(), skips["message"])
 
     def _count_late(self, receipt: Receipt) -> None:
         """The client resends samples that found no room, so only its receipt tells their fate."""
@@ -200,6 +227,8 @@ def explain(samples: Samples, output: Output, row: int, mapping: Mapping) -> str
         if column and column.faults is not None and column.faults[row] == fault:
             if fault == Fault.AMBIGUOUS and column.doubt:
                 return column.doubt
+            if not names or (column is samples.time and samples.rows.stamps is not None):
+                break
             cells = (samples.rows.cells[name][row] for name in names)
             text = " ".join(str(cell) for cell in cells if cell is not None)
             place = " and ".join(map(shown, names))

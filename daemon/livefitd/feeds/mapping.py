@@ -13,7 +13,11 @@ TOPIC = "{topic}"
 """The column that holds a message's topic. The braces keep it apart from the message's fields."""
 BARE = "value"
 """The column of a message that is only a number."""
-FORMATS = ("csv", "tsv", "pairs", "jsonl", "json", "parquet", "xlsx")
+STAMP = "time"
+"""The column of line protocol's timestamp."""
+SERIES = "series"
+"""With no mapping, each row is one numeric field. This column names it, and `BARE` is its value."""
+FORMATS = ("csv", "tsv", "pairs", "jsonl", "json", "influx", "parquet", "xlsx")
 TIME_UNITS = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1, "excel": 86_400 * 10**9}
 
 TOPIC_LEVEL = re.compile(r"topic(?:\[(-?\d{1,4})\])?")
@@ -21,8 +25,8 @@ TOPIC_LEVEL = re.compile(r"topic(?:\[(-?\d{1,4})\])?")
 
 @dataclass(frozen=True)
 class Mapping:
-    stream: str
-    y: tuple[str, ...]
+    stream: str = f"{{{SERIES}}}"
+    y: tuple[str, ...] = (BARE,)
     x: tuple[str, ...] = ()
     time: tuple[str, ...] = ()
     weight: str | None = None
@@ -40,6 +44,10 @@ class Mapping:
     records: str | None = None
     """The dotted path of the list of records in a JSON document."""
     sheet: str | None = None
+    step: str | None = None
+    """The time from row to row, where rows have none."""
+    is_automatic: bool = False
+    """Whether the user named no stream and no columns; see `SERIES`."""
     has_topics: bool = False
     whole: bool = False
     """Whether readers also keep each row whole, to be passed on. `y` may then be empty."""
@@ -53,7 +61,10 @@ class Mapping:
             raise BadRequest("with several --y, --stream must hold {y}, as in 'room/{y}'")
         if not all(column.strip() and column != "@0" for column in self.columns):
             raise BadRequest("a column is a name, a dotted path or a position from @1 on")
-        if not self.time and (self.time_format or self.time_unit):
+        if self.step and self.time:
+            raise BadRequest("--step is for rows with no time; give it or --time, not both")
+        has_stamps = self.is_automatic or self.format == "influx"
+        if not self.time and (self.time_format or (self.time_unit and not has_stamps)):
             raise BadRequest("--time-format and --time-unit need --time")
         if self.time_format and self.time_unit:
             raise BadRequest("give --time-format or --time-unit, not both")

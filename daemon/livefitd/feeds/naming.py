@@ -1,27 +1,16 @@
 """Makes each row's stream name from the template."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from livefit.errors import Refused
 from livefitd.feeds.mapping import TOPIC, TOPIC_LEVEL, Mapping
+from livefitd.feeds.raw import Names as Names
 from livefitd.feeds.raw import trimmed
 
 UNDECODED = "\ufffd"
-
-
-class Names(NamedTuple):
-    keys: list[tuple[Any, ...]]
-    """The distinct values of the columns in the template."""
-    of_row: NDArray[np.int32] | None
-    """Each row's place in `keys`, unless all share the first."""
-
-    def places(self, count: int) -> NDArray[np.int32]:
-        """`of_row` as an array in either case, for `count` rows."""
-        return np.zeros(count, np.int32) if self.of_row is None else self.of_row
+_REMEMBERED_NAMES = 1 << 18
 
 
 def group(cells: pl.DataFrame, mapping: Mapping) -> Names:
@@ -38,20 +27,22 @@ def group(cells: pl.DataFrame, mapping: Mapping) -> Names:
     return Names(distinct.rows(), places["index"].cast(pl.Int32).to_numpy())
 
 
-def stream_names(mapping: Mapping, y: str, names: Names) -> list[str]:
-    """The stream of each of `names.keys`, or "" where its values make no valid name."""
-    fields = []
-    for field in mapping.template.keys:
-        column = mapping.key_column(field)
-        level = TOPIC_LEVEL.fullmatch(field) if column == TOPIC else None
-        fields.append((field, mapping.keys.index(column), level and level[1]))
+class StreamNames(dict[tuple[Any, ...], str]):
+    """The stream of one output for each key of `Names`, or "" if that makes no valid name."""
 
-    def name(key: tuple[Any, ...]) -> str:
+    def __init__(self, mapping: Mapping, y: str) -> None:
+        self._template, self._y, self._fields = mapping.template, y, []
+        for field in mapping.template.keys:
+            column = mapping.key_column(field)
+            level = TOPIC_LEVEL.fullmatch(field) if column == TOPIC else None
+            self._fields.append((field, mapping.keys.index(column), level and level[1]))
+
+    def __missing__(self, key: tuple[Any, ...]) -> str:
         try:
-            values = {f: key[at].split("/")[int(n)] if n else key[at] for f, at, n in fields}
-            stream = mapping.template.name(y, values)
+            values = {f: key[at].split("/")[int(n)] if n else key[at] for f, at, n in self._fields}
+            stream = self._template.name(self._y, values)
         except (IndexError, Refused):
-            return ""
-        return "" if UNDECODED in stream else stream
-
-    return list(map(name, names.keys))
+            stream = ""
+        if len(self) == _REMEMBERED_NAMES:
+            self.clear()
+        return self.setdefault(key, "" if UNDECODED in stream else stream)

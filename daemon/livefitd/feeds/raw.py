@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -47,6 +47,8 @@ class Fault(IntEnum):
     RETAINED = 11, "the broker retained the message, so it is old or was seen before"
     NO_FIT = 12, "the row's stream has no fit yet, or one with inputs that are not being read"
     UNDEFINED = 13, "the fit takes an input as missing or invalid, or a term is undefined for it"
+    QUEUED = 14, "the message has no time, and waited at the broker for an unknown while"
+    NO_TIME = 15, "the line has no timestamp"
 
 
 class Cells(NamedTuple):
@@ -60,6 +62,17 @@ class Cells(NamedTuple):
 
 Whole = Cells | pl.Series
 """Rows with all that they came with: cells, or the text of one JSON object for each."""
+
+
+class Names(NamedTuple):
+    keys: list[tuple[Any, ...]]
+    """The distinct values of the columns in the template of the streams' names."""
+    of_row: NDArray[np.int32] | None
+    """Each row's place in `keys`, unless all share the first."""
+
+    def places(self, count: int) -> NDArray[np.int32]:
+        """`of_row` as an array in either case, for `count` rows."""
+        return np.zeros(count, np.int32) if self.of_row is None else self.of_row
 
 
 class RawRows(NamedTuple):
@@ -80,6 +93,14 @@ class RawRows(NamedTuple):
     """The source's own name for the first --time column, which may state a unit."""
     whole: Whole | None = None
     """If the mapping asks for it."""
+    names: Names | None = None
+    """If the reader has grouped the rows already. Their keys then need no cells."""
+    stamps: Ints | pl.Series | None = None
+    """Times that the format itself carries, which need no --time: counts or `MISSING`, or cells."""
+    stamp_nanoseconds: int = 0
+    """Their unit, if the source states it."""
+    arrived: Ints | None = None
+    """When each message came, or `MISSING` if it may have waited long."""
 
 
 class Parsed(NamedTuple):

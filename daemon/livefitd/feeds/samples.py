@@ -7,8 +7,8 @@ import numpy as np
 from livefitd.feeds import naming
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.raw import Fault, Faults, Parsed, RawRows
+from livefitd.feeds.timing import Timing
 from livefitd.feeds.values.numbers import Numbers
-from livefitd.feeds.values.timestamps import Timestamps
 from livefitd.stats.rules import ColumnRule
 
 
@@ -34,40 +34,43 @@ class Samples(NamedTuple):
 class Converter:
     """Holds what has been learnt about how one source writes its numbers and times."""
 
-    def __init__(self, mapping: Mapping) -> None:
+    def __init__(self, mapping: Mapping, *, is_live: bool = True, uses_time: bool = False) -> None:
+        """`uses_time`: a stream with inputs has the time among its terms."""
+        self._is_live, self._uses_time = is_live, uses_time
         self.remap(mapping)
 
     def remap(self, mapping: Mapping) -> None:
         """Start afresh with other columns. Among sources, only messages can follow that."""
         self.mapping = mapping
         self._numbers = Numbers(mapping)
-        self._times = Timestamps(mapping) if mapping.time else None
+        is_needed = self._uses_time or not mapping.x
+        self._timing = Timing(mapping, is_live=self._is_live, is_needed=is_needed)
+        self._streams = {y: naming.StreamNames(mapping, y) for y in mapping.y}
 
     @property
     def notes(self) -> list[str]:
-        return self._numbers.notes + (self._times.notes if self._times else [])
+        return self._numbers.notes + self._timing.written.notes
 
     @property
     def zone(self) -> str | None:
-        return self._times.zone if self._times else None
+        return self._timing.written.zone
 
     def learn_from(self, other: "Converter") -> bool:
         """Take over what a look further down the source has settled. Says if there was any."""
         learnt = self._numbers.learn_from(other._numbers)
-        if self._times and other._times:
-            learnt |= self._times.learn_from(other._times)
-        return learnt
+        return self._timing.written.learn_from(other._timing.written) or learnt
 
     def convert(self, rows: RawRows) -> Samples:
         mapping = self.mapping
-        names = naming.group(rows.cells, mapping)
+        names = rows.names or naming.group(rows.cells, mapping)
         numbers = self._numbers.read(rows)
-        time = _screened(self._times.read(rows, names), mapping.time_rule) if self._times else None
+        time = self._timing.read(rows, names)
+        time = time and _screened(time, mapping.time_rule)
         inputs = (numbers[name].faults for name in mapping.used_by())
         shared = first_faults(rows.faults, time.faults if time else None, *inputs)
         outputs = []
         for y in mapping.y:
-            streams = naming.stream_names(mapping, y, names)
+            streams = list(map(self._streams[y].__getitem__, names.keys))
             unnamed = None
             if "" in streams:
                 by_key = np.array([0 if name else Fault.BAD_NAME for name in streams], np.uint8)

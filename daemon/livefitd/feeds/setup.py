@@ -15,7 +15,7 @@ from livefit import BadRequest, Client, Denied, Refused, Timeout
 from livefit.calls import Cursor
 from livefit.errors import shown
 from livefit.results.display import printable
-from livefit.terms.grammar import read_terms
+from livefit.terms.grammar import read_terms, uses_time
 from livefitd.engine.settings import Settings
 from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.mapping import Mapping
@@ -41,6 +41,7 @@ class Setup:
         self._zone = mapping.tz and zone_setting(mapping.tz)
         # Checked here, since settings that no sample can meet would outlast the failed feed.
         terms = read_terms(parse_settings(given).get("terms") or (), mapping.x)
+        self.uses_time = any(uses_time(term.code) for term in terms)
         self._counts_days = any("weekend" in term.code for term in terms)
         if self._counts_days and mapping.tz and not self._zone:
             raise BadRequest(
@@ -120,9 +121,10 @@ class SettingFeeder(Feeder):
         samples: Samples,
         done: dict[str, int] | None = None,
         cursor: Callable[[str, int], Cursor] | None = None,
+        witness: Tally | None = None,
     ) -> None:
         self.set_up(samples)
-        super().send(samples, done, cursor)
+        super().send(samples, done, cursor, witness)
 
     def set_up(self, samples: Samples) -> None:
         """A live feed outlasts an outage, until it is stopped."""

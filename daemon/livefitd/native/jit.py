@@ -71,24 +71,23 @@ def entry(function: F) -> F:
     return cast(F, dispatcher)
 
 
-def compile_entries() -> None:
-    """Compile, or load from the cache, every entry imported so far.
+def compile_entries(*only: Any) -> None:
+    """Compile, or load from the cache, these entries, or every one that was imported so far.
 
     Left alone, numba would compile again for each read-only or unaligned variant of an array.
     """
     announced = False
     with _compiling:
-        while _entries:
-            dispatcher, signature = _entries[0]
+        for dispatcher, signature in [each for each in _entries if each[0] in only or not only]:
             require_64_bits()
             target, _, features = dispatcher.targetctx.codegen().magic_tuple()
             warn_without_fma(target, features)
             dispatcher.compile(signature)
-            if dispatcher.stats.cache_misses and not announced:
+            if dispatcher.stats.cache_misses and not announced and not only:
                 announced = True
                 log.info("compiling the kernels; this takes about a minute, once")
             dispatcher.disable_compile()
-            del _entries[0]
+            _entries.remove((dispatcher, signature))
 
 
 def _numba_type(annotation: Any) -> Any:

@@ -57,6 +57,7 @@ def struct_at(struct: Callable[..., T]) -> Callable[[int], T]:
 
 floats_at: Callable[[int], Floats] = _pointer_to(types.CPointer(types.float64))
 ints_at: Callable[[int], Ints] = _pointer_to(types.CPointer(types.int64))
+bytes_at: Callable[[int], NDArray[np.uint8]] = _pointer_to(types.CPointer(types.uint8))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

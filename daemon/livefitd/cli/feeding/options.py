@@ -51,6 +51,8 @@ live_options = stacked(
     click.option("--topic", "topics", multiple=True, metavar="PREFIX", help="For --sub [all]."),
     click.option("--client-id", metavar="ID", help="Names the MQTT session [from the command]."),
     click.option("--tls-ca", type=click.Path(exists=True), help="Trust this authority for mqtts."),
-    click.option("--tls-cert", type=click.Path(exists=True), help="A client certificate."),
+    click.option(
+        "--tls-cert", type=click.Path(exists=True), help="A certificate: for mqtts, or of --listen."
+    ),
     click.option("--tls-key", type=click.Path(exists=True), help="Its private key."),
 )

@@ -100,7 +100,7 @@ def _pass_on(
     file = source.file(converter.mapping)
     unit = "message" if source.has_messages else "row" if file and file.is_parquet else "line"
     tally = Tally(unit, live=file is None, verb="cannot predict")
-    pace = Pace(poll, outlet.settle)
+    pace = Pace(poll, outlet.settle, outlet.settle)
     for samples in (
         file_samples(file, converter) if file else source.live(converter, stop, goal, pace)
     ):

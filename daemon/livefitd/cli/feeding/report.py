@@ -37,7 +37,7 @@ def summarise(client: Client, converter: Converter, tally: Tally, as_json: bool)
     ranges = dict(tally.ranges)
     if tally.times:
         low, high = to_seconds(np.array(tally.times)).tolist()
-        ranges.setdefault(" ".join(mapping.time), (low, high))
+        ranges.setdefault(" ".join(mapping.time) or "time", (low, high))
     result = {
         "read": tally.read,
         "added": tally.added,
@@ -93,7 +93,7 @@ def reason_lines(tally: Tally) -> Iterator[str]:
 def _range_table(tally: Tally, mapping: Mapping) -> str:
     rows = [[name, cell(low, 10), cell(high, 10)] for name, (low, high) in tally.ranges.items()]
     if tally.times:
-        rows.insert(0, [" ".join(mapping.time), *map(time_text, tally.times)])
+        rows.insert(0, [" ".join(mapping.time) or "time", *map(time_text, tally.times)])
     return table_text([["column", "lowest", "highest"], *rows]) if rows else ""
 
 
@@ -119,7 +119,7 @@ def preview(batches: Iterable[Samples], converter: Converter, setup: Setup, as_j
         table = [["line", "stream", "time", *mapping.x, y, *weights]]
         for row in rows:
             values = [*row["x"].values(), row["y"], *(row[name] for name in weights)]
-            when = cell(row["time"]) if mapping.time else "now"
+            when = cell(row["time"]) if mapping.time or row["time"] else "now"
             numbers = (cell(value, 15) for value in values)
             table.append([str(row["line"]), cell(row["stream"]), when, *numbers])
         skips = [

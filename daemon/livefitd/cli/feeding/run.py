@@ -1,11 +1,14 @@
 """Carries out `livefit feed`: opens the source, and runs it to its end or to a signal."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
 
 from livefit import Client
 from livefitd.cli.common import with_client
@@ -18,23 +21,32 @@ from livefitd.feeds.setup import SettingFeeder, Setup
 from livefitd.feeds.sources.files import feed_file, file_samples
 from livefitd.feeds.tally import Tally
 
+if TYPE_CHECKING:
+    from livefitd.feeds.listening.intake import Intake
+
 _BAR_AFTER_SECONDS = 0.5
+_LONGEST_PATIENCE_SECONDS = 10.0
 
 
 def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
+    options["source"] = options["source"] or ""
     source = Source(**taken(Source, options))
     connection = {name: options.pop(name) for name in ("endpoint", "key", "timeout")}
-    converter = Converter(Mapping(**taken(Mapping, options), has_topics=source.has_messages))
-    settings = settings_from(options)
-    setup = Setup(converter.mapping, settings)
-    file = source.file(converter.mapping)
+    mapping, settings = _mapping(source, taken(Mapping, options)), settings_from(options)
+    setup, file = Setup(mapping, settings), source.file(mapping)
+    converter = Converter(mapping, is_live=file is None, uses_time=setup.uses_time)
     prepare_process()
+    listening = _listening(source, converter, connection["timeout"]) if source.listen else None
 
     @with_client
     def feed(client: Client) -> None:
         unit = "message" if source.has_messages else "row" if file and file.is_parquet else "line"
-        feeder = SettingFeeder(client, setup, Tally(unit, live=file is None), stop)
-        if file:
+        tally = Tally("line" if listening else unit, live=file is None)
+        feeder = SettingFeeder(client, setup, tally, stop)
+        if listening:
+            with listening as intake:
+                intake.feed(feeder, stop)
+        elif file:
             with _progress_bar() as progress:
                 feed_file(file, converter, feeder, again=again, stop=stop, progress=progress)
             if settings and not feeder.tally.read:  # no new rows, but perhaps new settings
@@ -51,11 +63,39 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
     with stop_on_signal() as stop, ExitStack() as restore:
         restore.callback(client_log.setLevel, client_log.level)
         client_log.setLevel(logging.ERROR)
-        if dry_run:
+        if dry_run and listening:
+            with listening as intake:
+                report.preview(intake.preview(stop), converter, setup, as_json)
+        elif dry_run:
             batches = file_samples(file, converter) if file else source.live(converter, stop, None)
             report.preview(batches, converter, setup, as_json)
         else:
             feed(**connection)
+
+
+def _mapping(source: Source, flags: dict[str, Any]) -> Mapping:
+    if flags["stream"] is not None and flags["y"]:
+        return Mapping(**flags, has_topics=source.has_messages)
+    stream, y = flags.pop("stream"), flags.pop("y")
+    if stream is not None or y or not (source.listen or flags["format"] == "influx"):
+        raise click.UsageError(
+            f"Missing option '{'--y' if stream else '--stream'}'. Only --listen and "
+            "--format influx can do without both --stream and --y"
+        )
+    if flags["x"] or flags["time"] or flags["weight"]:
+        raise click.UsageError("--x, --time and --weight need --stream and --y")
+    return Mapping(**flags, is_automatic=True, has_topics=source.has_messages)
+
+
+def _listening(
+    source: Source, converter: Converter, timeout: float
+) -> "AbstractContextManager[Intake]":
+    from livefitd.feeds.listening.gate import TOKEN_VARIABLE, open_gate  # these are slow to import
+    from livefitd.feeds.listening.intake import Intake
+
+    token = os.environ.get(TOKEN_VARIABLE) if source.token is None else source.token
+    gate = open_gate(source.listen or "", token, source.tls_cert, source.tls_key)
+    return Intake(converter).listening(gate, min(timeout, _LONGEST_PATIENCE_SECONDS))
 
 
 @contextmanager

@@ -38,6 +38,8 @@ class Source:
     tls_ca: str | None
     tls_cert: str | None
     tls_key: str | None
+    listen: str | None = None
+    token: str | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         is_socket = self.source.startswith(ZEROMQ)
@@ -45,8 +47,13 @@ class Source:
             raise click.UsageError("a tcp:// or ipc:// source goes with one of --sub and --pull")
         if self.topics and not self.sub:
             raise click.UsageError("--topic needs --sub")
-        if (self.client_id or any(self.tls)) and not self.source.startswith(MQTT):
+        for_mqtt = self.client_id or self.tls_ca or (any(self.tls) and not self.listen)
+        if for_mqtt and not self.source.startswith(MQTT):
             raise click.UsageError("--client-id and the --tls options are for MQTT")
+        if bool(self.source) == bool(self.listen):
+            raise click.UsageError("give either a SOURCE or --listen")
+        if self.token is not None and not self.listen:
+            raise click.UsageError("--token needs --listen")
 
     @property
     def tls(self) -> tuple[str | None, str | None, str | None]:
@@ -54,7 +61,7 @@ class Source:
 
     @property
     def has_messages(self) -> bool:
-        return self.sub or self.pull or self.source.startswith(MQTT)
+        return self.sub or self.pull or self.source.startswith(MQTT) or bool(self.listen)
 
     @property
     def has_many_topics(self) -> bool:
@@ -76,8 +83,6 @@ class Source:
         if "://" in self.source and not path.exists():
             schemes = "mqtt://, mqtts://, tcp:// or ipc://"
             raise click.UsageError(f"a URL must be {schemes}; pipe others in")
-        if not mapping.x and not mapping.time:
-            raise click.UsageError("a file needs --x, or --time for a trend against time")
         return File(path, mapping)
 
     def live(
@@ -105,7 +110,8 @@ class Source:
             broker = parse_broker(self.source, *self.tls)
             identity = (goal, broker.topic, mapping.stream, mapping.y)
             session = goal and (self.client_id or mqtt.session_name(*identity))
-            batches = mqtt.Subscription(broker, session, bool(mapping.time)).receive(stop, pace)
+            is_timed, is_named = bool(mapping.time), bool(session and self.client_id)
+            batches = mqtt.Subscription(broker, session, is_timed, is_named).receive(stop, pace)
         with closing(batches):
             yield from packet_samples(batches, converter)
 

@@ -1,0 +1,1 @@
+"""`feed --listen`: InfluxDB's write API, and posts of JSON."""

@@ -1,0 +1,91 @@
+"""The rows of a post's body: line protocol, or JSON."""
+
+import codecs
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from livefitd.feeds.formats.objects import UNDECODABLE, from_json, pick
+from livefitd.feeds.influx.points import Points
+from livefitd.feeds.listening.posts import MOST_BYTES, Post
+from livefitd.feeds.mapping import BARE, SERIES, STAMP, TIME_UNITS, Mapping
+from livefitd.feeds.raw import Fault, RawRows, numbered, text_cells
+from livefitd.feeds.sources.packets import (
+    LINES,
+    Packet,
+    from_text,
+    object_rows,
+    records_in,
+    with_envelopes,
+)
+
+_TIME_KEYS = ("time", "timestamp", "ts")
+_DEEPEST = 4
+
+
+def packet_of(post: Post, mapping: Mapping) -> Packet:
+    body = post.body.removeprefix(codecs.BOM_UTF8)
+    is_bracketed = body[:256].lstrip().startswith((b"{", b"["))
+    if mapping.format == "influx" or (post.expects_lines and not is_bracketed):
+        record = LINES
+    elif (record := from_text(body, MOST_BYTES)) is UNDECODABLE and is_bracketed:
+        each = [from_json(line) for line in body.splitlines() if line.strip()]  # JSON Lines
+        record = each if all(isinstance(one, dict) for one in each) else record
+    return Packet(post.topic, record, body, arrived=post.arrived)
+
+
+def rows_of(packet: Packet, precision: int, mapping: Mapping) -> RawRows:
+    """They are numbered by their line in the body, or by their record."""
+    if packet.record is LINES:
+        rows = Points(packet.payload.rstrip() + b"\n").rows(mapping)
+        rows = rows._replace(stamp_nanoseconds=precision or TIME_UNITS[mapping.time_unit or "ns"])
+    elif mapping.is_automatic:
+        rows = _by_field(packet)
+    else:
+        rows = object_rows([packet], mapping)
+        return rows._replace(lines=numbered(0, len(rows.lines)))
+    return with_envelopes(rows, [packet], np.zeros(len(rows.lines), np.int64), mapping)
+
+
+def _by_field(packet: Packet) -> RawRows:
+    """A row for each number in the JSON. A record with none gets one too, to be counted."""
+    records = records_in(packet.record)
+    found = [
+        (number, row)
+        for number, record in enumerate(records, 1)
+        for row in list(_fields(record, packet.topic)) or [(None, None, None)]
+    ]
+    cells = text_cells((SERIES, BARE, STAMP), [row for _, row in found])
+    faults = np.full(len(found), Fault.MALFORMED * (packet.record is UNDECODABLE), np.uint8)
+    lines = np.array([number for number, _ in found], np.int64)
+    return RawRows(cells, lines, len(records), faults, stamps=cells[STAMP])
+
+
+def _fields(record: Any, path: str) -> Iterator[tuple[str | None, ...]]:
+    """Telegraf's JSON says which values are tags. Elsewhere they are the texts, and `id`."""
+    if type(record) in (int, float):
+        yield path or BARE, repr(record), None
+    if not isinstance(record, dict):
+        return
+    time = next((pick(record, key, "") for key in _TIME_KEYS if key in record), None)
+    values = dict(_flat({key: value for key, value in record.items() if key not in _TIME_KEYS}))
+    measurement = values.pop("measurement", path)
+    if isinstance(record.get("fields"), dict):
+        measurement, tags = values.get("name", measurement), dict(_flat(record.get("tags")))
+        values = dict(_flat(record["fields"]))
+    else:
+        tags = {key: value for key, value in values.items() if type(value) is str or key == "id"}
+        values.pop("id", None)
+    start = [str(part) for part in (measurement, *map(tags.get, sorted(tags))) if part != ""]
+    for key, value in values.items():
+        if type(value) in (int, float):
+            yield "/".join([*start, key]).encode(errors="replace").decode(), repr(value), time
+
+
+def _flat(record: Any, depth: int = _DEEPEST) -> Iterator[tuple[str, Any]]:
+    for key, value in record.items() if isinstance(record, dict) else ():
+        if isinstance(value, dict) and depth:
+            yield from ((f"{key}.{inner}", each) for inner, each in _flat(value, depth - 1))
+        else:
+            yield key, value
