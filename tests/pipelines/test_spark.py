@@ -198,6 +198,37 @@ def test_a_replayed_micro_batch_counts_once(client, spark, tmp_path, caplog):
     assert_same_streams(client)
 
 
+def test_a_stateful_query_outlasts_a_replay(client, spark, tmp_path):
+    from pyspark.errors import StreamingQueryException
+
+    source, seen = tmp_path / "source", []
+    source.mkdir()
+    for at, x in enumerate([[1.0, 2.0], [2.0, 3.0], [3.0, 4.0]]):
+        pq.write_table(pa.table({"x": x, "y": x}), source / f"{at}.parquet")
+        os.utime(source / f"{at}.parquet", (T + at, T + at))
+    sink = feed.sink(client, "unique", x="x", y="y")
+
+    def crash_once(frame, batch_id):
+        sink(frame, batch_id)
+        seen.append(batch_id)
+        if seen == [0, 1]:
+            raise RuntimeError("the daemon has the batch, but Spark has not noted that")
+
+    def run():
+        session = spark.newSession()
+        session.conf.set("spark.sql.shuffle.partitions", 2)
+        reader = session.readStream.schema("x double, y double").option("maxFilesPerTrigger", 1)
+        rows = reader.parquet(str(source)).dropDuplicates(["x"])
+        writer = rows.writeStream.foreachBatch(crash_once).trigger(availableNow=True)
+        assert writer.start(checkpointLocation=str(tmp_path / "checkpoint")).awaitTermination(200)
+
+    with pytest.raises(StreamingQueryException, match="Spark has not noted"):
+        run()
+    run()
+    assert seen == [0, 1, 1, 2]
+    assert client.fit("unique").n == 4
+
+
 def test_the_recipes(client, spark, tmp_path, monkeypatch):
     monkeypatch.setenv("LIVEFIT_ENDPOINT", client.endpoint)
     names = {"spark": spark, "folder": str(tmp_path)}

@@ -1,12 +1,10 @@
 """The ROUTER socket, and who is let in through it."""
 
 import ipaddress
-import socket
 import struct
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from pathlib import Path
+from contextlib import contextmanager
 
 import msgpack
 import zmq
@@ -18,8 +16,8 @@ from livefit.values import limits
 from livefitd.server.gate import Gate
 from livefitd.server.keys import Keys
 from livefitd.server.roles import LOCAL, REVOKED, Caller
+from livefitd.server.socket_file import claim_path
 from livefitd.server.unread import Unread
-from livefitd.storage.directory import exclusive_lock
 
 Envelope = list[bytes]
 Received = tuple[Envelope, bytes | memoryview, Caller]
@@ -46,11 +44,7 @@ def claim(endpoint: str, has_keys: bool) -> Iterator[None]:
             f"{endpoint} is not a loopback address, so it needs CURVE keys: run `livefit "
             "keygen`, then serve with --keys"
         )
-    is_file = scheme == "ipc" and not address.startswith("@")
-    if is_file:
-        _check_path_is_free(Path(address))
-    lock = exclusive_lock(Path(f"{address}.lock"), endpoint, "which serves it")
-    with lock if is_file else nullcontext():
+    with claim_path(endpoint, "daemon"):
         yield
 
 
@@ -59,16 +53,6 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return False
-
-
-def _check_path_is_free(path: Path) -> None:
-    """ZeroMQ would delete whatever is there, be it a file or another program's socket."""
-    if path.exists() and not path.is_socket():
-        raise Refused(f"{path} exists and is not a socket", "in_use")
-    with socket.socket(socket.AF_UNIX) as probe:
-        probe.settimeout(1)
-        if probe.connect_ex(str(path)) == 0:
-            raise Refused(f"ipc://{path} is in use by a running program", "in_use")
 
 
 def _shared(body: memoryview) -> zmq.Frame | memoryview:

@@ -23,7 +23,7 @@ def explained(failure: str) -> Iterator[None]:
 
 
 @contextmanager
-def exclusive_lock(path: Path, what: str, holder: str) -> Iterator[None]:
+def exclusive_lock(path: Path, what: str, holder: str, program: str = "daemon") -> Iterator[None]:
     """Lock a file of its own. A lock on the database would vanish when anything else closed it."""
     with explained(f"cannot use {what}"):
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
@@ -34,7 +34,7 @@ def exclusive_lock(path: Path, what: str, holder: str) -> Iterator[None]:
             other = file.read(500).decode(errors="replace") or "another daemon"
             raise Refused(f"{what} is in use by {other}", "in_use") from None
         with suppress(OSError):  # the lock holds without its text, for which there may be no room
-            file.write(os.fsencode(f"the daemon with process id {os.getpid()}, {holder}"))
+            file.write(os.fsencode(f"the {program} with process id {os.getpid()}, {holder}"))
         with suppress(OSError):
             file.truncate()
         yield

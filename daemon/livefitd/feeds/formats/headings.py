@@ -9,6 +9,7 @@ from livefit.errors import shown
 from livefit.frames.series import LISTED_NAMES
 from livefitd.feeds.mapping import position
 from livefitd.feeds.raw import FeedError
+from livefitd.feeds.values.numbers import is_unit
 
 
 def folded(name: str) -> str:
@@ -22,9 +23,14 @@ def squeezed(name: str) -> str:
 
 
 def _without_units(name: str) -> list[str]:
-    """Each start of the name that a unit follows, as in "Temp, °C (S/N 12)"."""
-    name = folded(name)
-    return [squeezed(name[: found.start()]) for found in re.finditer(r"[,(\[]| /", name)]
+    """Each start of the name that a unit follows, as in "Temp, °C (S/N 12)" or "Temp °C"."""
+    name = unicodedata.normalize("NFKC", name).strip()
+    starts = [found.start() for found in re.finditer(r"[,(\[]|\s/", name)]
+    for found in re.finditer(r"\s|(?=[°%])", name):
+        rest = name[found.end() :]
+        if is_unit(rest) and not re.fullmatch("[A-Za-z]", rest):  # Phase A is no current
+            starts.append(found.start())
+    return [squeezed(name[:at]) for at in starts]
 
 
 _LIKENESSES: tuple[Callable[[str, str], bool], ...] = (

@@ -53,6 +53,7 @@ class Layout(NamedTuple):
     """The pattern that opens a comment."""
     prefers_comma: bool
     """Whether the separator or any column suggests decimal commas."""
+    has_rows: bool = True
 
     def heading(self, column: str) -> str:
         """What the header calls a column, or nothing."""
@@ -88,7 +89,7 @@ def find_layout(lines: list[str], after: int, mapping: Mapping, *, final: bool) 
     if best:
         return best
     if bare and final and not complaint:
-        return bare._replace(width=bare.widths.start)
+        return bare._replace(width=bare.widths.start, has_rows=False)
     raise complaint or FeedError(_not_found(lines, after, mapping))
 
 

@@ -4,9 +4,10 @@ import json
 import reprlib
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import reduce
-from operator import getitem
+from operator import getitem, itemgetter
 from typing import Any, cast
 
 import msgspec
@@ -16,7 +17,7 @@ import polars as pl
 from livefit.frames.series import listed
 from livefitd.feeds.formats.headings import closest
 from livefitd.feeds.mapping import BARE, position
-from livefitd.feeds.raw import Fault, Faults, text_cells
+from livefitd.feeds.raw import Fault, Faults
 
 Path = tuple[str | int, ...]
 
@@ -81,8 +82,31 @@ def to_cells(
     records: Sequence[Any], columns: Sequence[str], bare: str
 ) -> tuple[pl.DataFrame, Faults]:
     faults = [Fault.MALFORMED if record is UNDECODABLE else 0 for record in records]
-    rows = [[pick(record, column, bare) for column in columns] for record in records]
-    return text_cells(columns, rows), np.array(faults, np.uint8)
+    cells = {column: _column(records, column, bare) for column in columns}
+    return pl.DataFrame(cells, height=len(records)), np.array(faults, np.uint8)
+
+
+def _column(records: Sequence[Any], column: str, bare: str) -> pl.Series:
+    with suppress(LookupError, UnicodeError):
+        values = _all_at(records, column)
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds <= {int, float}:
+            return pl.Series(list(map(repr, values)), dtype=pl.String).replace("None", None)
+        if kinds == {str}:
+            return pl.Series(values, dtype=pl.String)
+    return pl.Series([pick(record, column, bare) for record in records], dtype=pl.String)
+
+
+def _all_at(records: Sequence[Any], column: str) -> Sequence[Any]:
+    """A field of records that are all laid out like the first, which is faster than `pick`."""
+    path = path_to(records[0], column)
+    if not path or any("@" in column and isinstance(key, str) for key in path):
+        raise LookupError(column)
+    for key in path:
+        if set(map(type, records)) != {dict if isinstance(key, str) else list}:
+            raise LookupError(column)
+        records = list(map(itemgetter(key), records))
+    return records
 
 
 def as_object(record: Any, text: str | bytes = "") -> dict[Any, Any]:

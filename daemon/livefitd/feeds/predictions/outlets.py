@@ -9,13 +9,14 @@ from typing import IO
 
 import zmq
 
+from livefit.errors import Error
 from livefit.results.display import printable
 from livefitd.feeds.predictions.columns import Added
 from livefitd.feeds.predictions.csv_rows import CsvRows
 from livefitd.feeds.predictions.json_rows import JsonRows
 from livefitd.feeds.raw import FeedError, Whole
 from livefitd.feeds.sources.packets import POLL_SECONDS
-from livefitd.feeds.sources.sockets import attach
+from livefitd.feeds.sources.sockets import attached
 
 log = logging.getLogger("livefitd.feeds")
 
@@ -73,8 +74,8 @@ class Socket(Outlet):
             socket.immediate = True
         self._is_heard, self._has_warned = not publish, False
         try:
-            attach(socket, endpoint, bind=bind)
-        except FeedError:
+            self.enter_context(attached(socket, endpoint, bind=bind))
+        except Error:
             self.close()
             raise
         self.callback(self._part)

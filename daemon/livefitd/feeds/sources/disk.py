@@ -1,8 +1,11 @@
 """A file on disk, which may be compressed, and which a logger may still be writing."""
 
 import bz2
+import copy
+import dataclasses
 import fcntl
 import gzip
+import io
 import lzma
 import os
 import signal
@@ -14,15 +17,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from livefitd.feeds.formats import chunks, parquet
+from livefit.errors import shown
+from livefitd.feeds.formats import chunks, parquet, sheets
 from livefitd.feeds.formats.chunks import Chunk, Then
-from livefitd.feeds.formats.text import read_text
+from livefitd.feeds.formats.text import ZIP_MAGIC, read_text
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.raw import FeedError, RawRows
 
 QUIET_SECONDS = 1.0
 _UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_OLD_OR_ENCRYPTED = b"\xd0\xcf\x11\xe0"
+_CACHED_BYTES = 256 << 10
 
 
 class Prefix(NamedTuple):
@@ -36,27 +41,65 @@ class Prefix(NamedTuple):
 
 
 class File:
+    """A workbook stands for the text of its sheet, so one that has gained rows has only grown."""
+
     def __init__(self, path: Path, mapping: Mapping) -> None:
         self.path, self._mapping = path.resolve(), mapping
+        self._rewind()
+        with self.path.open("rb") as raw:
+            magic = raw.read(4)
+        if magic == _OLD_OR_ENCRYPTED:
+            raise FeedError(
+                "this workbook is encrypted, or in the old .xls format; save it as .xlsx with no "
+                "password, or as CSV"
+            )
+        self.is_parquet = mapping.format == "parquet" if mapping.format else magic == parquet.MAGIC
+        self._sheet: bytes | None = None
+        self._notes: list[str] = []
+        if self.is_parquet and (mapping.records or mapping.sheet):
+            raise FeedError("--records is for JSON and --sheet for a workbook, but this is Parquet")
+        if mapping.format == "xlsx" or magic == ZIP_MAGIC:
+            self._load_sheet(mapping)
+        self.unit = "row" if self.is_parquet or self._sheet is not None else "line"
+
+    def _rewind(self) -> None:
         self.read = Prefix(0, 0)
         self.fraction = 0.0
         self.unterminated_line = -1
         """The last line's number, if it was read and has no newline."""
         self.waiting = False
         """Whether a last line with no newline was left for later."""
-        with self.path.open("rb") as raw:
-            magic = raw.read(4)
-        if magic in _WORKBOOKS:
-            raise FeedError("this is a workbook or a zip archive; save or unpack it as CSV")
-        self.is_parquet = mapping.format == "parquet" if mapping.format else magic == parquet.MAGIC
+
+    def _load_sheet(self, mapping: Mapping) -> None:
+        from livefitd.feeds.formats.workbook import sheet_text  # other files need no calamine
+
+        for option in ("records", "separator", "encoding", "format"):
+            if getattr(mapping, option) not in (None, "xlsx"):
+                raise FeedError(f"this is a workbook or a zip archive, so leave out --{option}")
+        as_text = dataclasses.replace(mapping, format="csv", separator=sheets.SEPARATOR)
+        name, self._sheet = sheet_text(self.path, as_text)
+        self._mapping = dataclasses.replace(as_text, sheet=None)
+        self._notes = [f"read the sheet {shown(name)}"]
+
+    def afresh(self) -> "File":
+        """The same file, to be read from its start without disturbing this one."""
+        other = copy.copy(self)
+        other._rewind()
+        return other
+
+    def blocks(self) -> Iterator[bytes]:
+        """Its bytes, unpacked, in pieces that stay in the processor's cache."""
+        with self._open() as (_, stream):
+            while data := stream.read(_CACHED_BYTES):
+                yield data
 
     def rows(self) -> Iterator[RawRows]:
         if not self.is_parquet:
-            yield from read_text(self._chunks(), self._mapping)
+            for rows in read_text(self._chunks(), self._mapping):
+                yield rows._replace(notes=[*self._notes, *rows.notes])
             return
-        with self._open() as (_, stream):
-            while data := stream.read(chunks.CHUNK_BYTES):
-                self.read = self.read.extended(data)
+        for data in self.blocks():
+            self.read = self.read.extended(data)
         for rows, fraction in parquet.read_parquet(self.path, self._mapping):
             self.fraction = fraction
             yield rows
@@ -71,7 +114,7 @@ class File:
 
     def _chunks(self) -> Iterator[Chunk]:
         with self._open() as (raw, stream):
-            size = os.fstat(raw.fileno()).st_size
+            size = os.fstat(raw.fileno()).st_size if self._sheet is None else len(self._sheet)
             for chunk in chunks.cut(self._pieces(raw, stream, size), self._mapping.encoding):
                 self.waiting = chunk.unterminated and _being_written(raw, size)
                 if chunk.unterminated and not self.waiting:
@@ -88,6 +131,10 @@ class File:
 
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        if self._sheet is not None:
+            text = io.BytesIO(self._sheet)
+            yield text, text
+            return
         with self.path.open("rb") as raw:
             unpack = _UNPACKERS.get(self.path.suffix.lower())
             try:

@@ -10,6 +10,7 @@ from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.raw import FeedError, RawRows
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources.bookmarks import Bookmarks
+from livefitd.feeds.sources.codes import refuse_codes
 from livefitd.feeds.sources.disk import File
 
 
@@ -39,7 +40,7 @@ def certain(samples: Samples) -> Samples:
 
 def _look_ahead(file: File, converter: Converter, rows: RawRows) -> Samples | None:
     scout = Converter(converter.mapping)
-    for ahead in File(file.path, converter.mapping).rows():
+    for ahead in file.afresh().rows():
         if ahead.end > rows.end:
             scout.convert(ahead)
             if converter.learn_from(scout) and not (samples := converter.convert(rows)).doubt:
@@ -61,6 +62,11 @@ def feed_file(
     marks = Bookmarks(feeder.client, file, converter.mapping, again)
     tally.resumed_after = min(marks.done.values())
     if marks.nothing_new:
+        return
+    settings_of = feeder.client.settings_of
+    refuse_codes(file, converter.mapping, stop, tally.resumed_after, lambda s: settings_of([s])[0])
+    if stop.is_set():
+        tally.interrupted = True
         return
     end, fed = 0, dict.fromkeys(marks.done, 0)
     try:

@@ -1,9 +1,9 @@
 """Receives from sensors that already publish msgpack or JSON over ZeroMQ."""
 
 import logging
-import os
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from threading import Event
 from typing import Any
 
@@ -16,6 +16,7 @@ from livefitd.feeds.formats.objects import UNDECODABLE
 from livefitd.feeds.raw import FeedError
 from livefitd.feeds.sources.pace import UNPACED, Pace
 from livefitd.feeds.sources.packets import AT_ONCE, LARGEST_BYTES, POLL_SECONDS, Packet, from_text
+from livefitd.server.socket_file import claim_path
 
 log = logging.getLogger("livefitd.feeds")
 
@@ -32,12 +33,14 @@ def receive(
     stop: Event,
     pace: Pace = UNPACED,
 ) -> Generator[list[Packet], None, None]:
-    with zmq.Context() as context, context.socket(zmq.SUB if subscribe else zmq.PULL) as socket:
+    with ExitStack() as stack:
+        context = stack.enter_context(zmq.Context())
+        socket = stack.enter_context(context.socket(zmq.SUB if subscribe else zmq.PULL))
         # Above the limit on a message, so that a large one is counted and not just disconnected.
         socket.maxmsgsize = 16 * LARGEST_BYTES
         for topic in (topics or [""]) if subscribe else ():
             socket.subscribe(topic)
-        attach(socket, endpoint, bind=bind)
+        stack.enter_context(attached(socket, endpoint, bind=bind))
         log.info("%s %s", "listening on" if bind else "receiving from", endpoint)
         while not stop.is_set():
             pace.poll()
@@ -56,19 +59,20 @@ def receive(
                 socket.poll(int(POLL_SECONDS * 1000))
 
 
-def attach(socket: zmq.Socket[bytes], endpoint: str, *, bind: bool) -> None:
+@contextmanager
+def attached(socket: zmq.Socket[bytes], endpoint: str, *, bind: bool) -> Iterator[None]:
     socket.linger = 0
     socket.ipv6 = "[" in endpoint
     socket.zap_domain = b"livefit"  # or an HTTP request would arrive as messages
     keep_alive(socket)
     if endpoint.startswith("tcp://") and "@" in endpoint:  # not shown, as it may be a password
         raise FeedError("a tcp:// address takes no user or password")
-    if bind and endpoint.startswith("ipc://") and os.path.isfile(endpoint[6:]):
-        raise FeedError(f"binding {shown(endpoint)} would delete the file that is there")
-    try:
-        (socket.bind if bind else socket.connect)(endpoint)
-    except zmq.ZMQError as error:
-        raise FeedError(f"cannot use {shown(endpoint)}: {error.strerror}") from None
+    with claim_path(endpoint, "livefit command") if bind else nullcontext():
+        try:
+            (socket.bind if bind else socket.connect)(endpoint)
+        except zmq.ZMQError as error:
+            raise FeedError(f"cannot use {shown(endpoint)}: {error.strerror}") from None
+        yield
 
 
 def _decode(frames: list[bytes]) -> Packet:

@@ -79,6 +79,8 @@ def sink(
             log.warning(
                 "micro-batch %d of %r was added before, so it is left out", batch_id, stream
             )
+            # A stateful query commits its state only as its rows are read, and fails without that.
+            frame.write.format("noop").mode("append").save()
             return
         # Naming the streams is a pass of its own, which must not read the source again.
         frame = _select(frame, mapping.columns).persist()

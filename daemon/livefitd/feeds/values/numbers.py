@@ -20,7 +20,7 @@ _UNIT = (
     r"^(?:.*[\d.]) ?(%|% ?RH|[°*]? ?[CF]|°|K|[mk]?[VAW]|k?Wh|[hk]?Pa|m?bar|psi|pp[mb]|lu?x"
     r"|[mck]?m|[mk]?g|k?Hz|m/s|km/h|dBm?|rpm|m?s|[uμ]g/m3)$"
 )
-_EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _NEITHER_0_NOR_1 = r"^[-+]?[\d.,]*([2-9]|[\d.,]1|1\d)"
 _OTHER = {".": ",", ",": "."}
 
@@ -43,6 +43,13 @@ def shows_decimal_comma(text: str) -> bool:
     """Whether this is a number whose comma cannot be a thousands separator."""
     text = text.strip()
     return "," in text and [mark for mark in ".," if re.match(_written_with(mark), text)] == [","]
+
+
+def shows_decimal_commas(texts: pl.Series) -> bool:
+    """Whether any text of a column does, with or without a unit."""
+    texts = trimmed(texts.filter(texts.str.contains(",", literal=True)))
+    texts = texts.str.replace(r"(\d) ?[^\d.,]+$", "${1}")
+    return (texts.str.contains(_written_with(",")) & ~texts.str.contains(_written_with("."))).any()
 
 
 class Numbers:
@@ -134,7 +141,7 @@ class Numbers:
             if texts.filter(floats.is_null()).str.contains(_written_with(_OTHER[mark])).any():
                 self._mixed.add(name)
         for doubted in self._doubted_marks(name, known, rows):
-            unsure = texts.str.contains(_EITHER_WAY) & texts.str.contains(doubted, literal=True)
+            unsure = texts.str.contains(EITHER_WAY) & texts.str.contains(doubted, literal=True)
             faults[mask(unsure)] = Fault.AMBIGUOUS
         if markers := self._mapping.rules[name].markers:
             faults[mask(texts.is_in(markers))] = Fault.MISSING

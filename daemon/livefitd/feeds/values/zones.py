@@ -1,6 +1,7 @@
 """Turns the readings of a wall clock into UTC."""
 
 import re
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from livefit.errors import BadRequest, shown
-from livefit.terms.zones import zone_named
+from livefit.terms.zones import offsets_between, zone_named
 from livefit.values.floats import Ints
 from livefit.values.times import DAY, MISSING, SECOND
 from livefitd.feeds.naming import Names
 
 OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?")
 _RECENT_ROWS = 64
-_WINTER_AND_SUMMER = np.array(["2024-01-15", "2024-07-15"], "datetime64[ms]")
+_WINTER_AND_SUMMER = (datetime(2024, 1, 15, tzinfo=UTC), datetime(2024, 7, 15, tzinfo=UTC))
 
 
 class _Progress(NamedTuple):
@@ -38,8 +39,8 @@ class Zone:
             self._offset = int(f"{found[1]}{minutes}") * 60 * SECOND
             return
         try:
-            self._convert(np.zeros(1, np.int64), "earliest")
-        except pl.exceptions.PolarsError:
+            zone_named(name)
+        except BadRequest:
             raise BadRequest(
                 f"--tz must be a zone such as Europe/Berlin or an offset such as +01:00, "
                 f"not {shown(name)}"
@@ -53,17 +54,18 @@ class Zone:
         """The offset for each abbreviation, if the zone has one for winter and one for summer."""
         if self.is_fixed:
             return {}
-        utc = pl.Series(_WINTER_AND_SUMMER).dt.replace_time_zone("UTC")
-        local = utc.dt.convert_time_zone(self._name).dt
-        offsets = (local.base_utc_offset() + local.dst_offset()).dt.total_nanoseconds()
-        found = dict(zip(local.strftime("%Z"), offsets, strict=True))
+        moments = (each.astimezone(zone_named(self._name)) for each in _WINTER_AND_SUMMER)
+        found = {
+            str(moment.tzname()): int((moment.utcoffset() or timedelta()).total_seconds()) * SECOND
+            for moment in moments
+        }
         return found if len(found) > 1 else {}
 
     def to_utc(self, local: Ints, names: Names) -> Ints:
         """`MISSING` where the clock never showed that time, or the order does not tell when."""
         if self._offset is not None:
             return np.where(local == MISSING, MISSING, local - self._offset)
-        early, late = self._convert(local, "earliest"), self._convert(local, "latest")
+        early, late = self._convert(local)
         recent = np.concatenate([self._recent, local[local != MISSING]])
         self._recent = recent[-_RECENT_ROWS:].copy()
         if not len(twice := np.flatnonzero(early != late)):
@@ -100,12 +102,22 @@ class Zone:
         self._progress[key] = _Progress(int(times[-1]), bool(turns[-1]))
         return None if turns[-1] > 1 or (ended and not turns[-1]) else turns > 0
 
-    def _convert(self, local: Ints, ambiguous: str) -> Ints:
-        moments = pl.Series(local.view("datetime64[ns]"))
-        zoned = moments.dt.replace_time_zone(
-            self._name, ambiguous=pl.Series([ambiguous]), non_existent="null"
-        )
-        return zoned.to_physical().fill_null(MISSING).to_numpy(writable=True)
+    def _convert(self, local: Ints) -> tuple[Ints, Ints]:
+        """The first and the last moment at which the clock showed each time.
+
+        Polars could do this, but the rules that are compiled into it lag those of `zoneinfo`.
+        """
+        known = local != MISSING
+        if not known.any():
+            return local.copy(), local
+        first, last = int(local[known].min()), int(local.max())
+        starts, offsets = offsets_between(first - DAY, last + DAY, self._name)
+        # Each offset holds for a span of the clock's readings. Spans overlap or leave a gap.
+        earliest = np.searchsorted(starts[1:] + offsets[:-1], local, "right")
+        latest = np.searchsorted(starts[1:] + offsets[1:], local, "right")
+        known &= earliest <= latest
+        early, late = (np.where(known, local - offsets[at], MISSING) for at in (earliest, latest))
+        return early, late
 
 
 def zone_setting(name: str) -> str | None:

@@ -1,0 +1,134 @@
+"""Codes such as 99.00 and -9999, which mean no reading."""
+
+import gzip
+import io
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from feeding import XY, count
+from workbooks import workbook
+
+from livefitd.feeds.values.nines import may_repeat_in_text
+
+
+def table(values):
+    return "x,y\n" + "".join(f"{x},{y}\n" for x, y in enumerate(values))
+
+
+def readings(low, high, size=200):
+    return np.random.default_rng(0).uniform(low, high, size).round(2).tolist()
+
+
+@pytest.mark.parametrize(
+    ("code", "low", "high"),
+    [
+        ("99", 0.2, 12),
+        ("99.00", 980, 1040),
+        ("99.9", -10, 35),
+        ("99.900000000000006", -10, 35),
+        ("999", 0, 360),
+        ("0999", 0, 360),
+        ("9.99e+02", 0, 360),
+        ("-99", 0, 1200),
+        ("-999", -40, 40),
+        ("9999.9", 980, 1040),
+        ("-9999", 0, 5000),
+    ],
+)
+def test_a_code_stops_the_file_until_it_is_explained(feed, code, low, high):
+    text, value = table([*readings(low, high), code, code]), f"{float(code):g}"
+    message = feed.refusal(text, *XY)
+    assert f"line 202: 'y' is {value} in 2 rows" in message and f"--missing {value};" in message
+    assert count(feed.client, "s") == 0
+    assert feed(None, *XY, "--missing", value)["added"] == 200
+    feed.client.drop("s")
+    valid = message.partition("--valid ")[2].partition(". ")[0]
+    assert feed(None, *XY, "--valid", valid)["added"] == 202
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [99] * 50 + readings(95, 100, 10),
+        [99] * 50 + readings(10, 95),
+        [100, 100, 99, 99, 99],
+        [99, 99, 80, 55, 30, 5],
+        [99] * 20,
+        [999] * 20,
+        [*range(1200)] * 2,
+        readings(30, 45, 2000) + [60, 75, 90, 99, 99, 99, 99, 85, 70],
+        [1, 2, 3, 99],
+    ],
+)
+def test_real_readings_pass(feed, values):
+    assert feed(table(values), *XY)["added"] == len(values)
+
+
+def test_a_spike_does_not_hide_a_code(feed):
+    assert "--missing 99" in feed.refusal(table([*readings(0, 3), 400, 80, *[99] * 50]), *XY)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+@pytest.mark.parametrize("form", ["csv", "gz", "utf-16", "comma", "json", "parquet", "xlsx"])
+def test_no_row_is_added_wherever_the_code_lies(feed, small_chunks, form, is_late):
+    y = [*readings(1, 2, 60), *[99.9] * 60][:: 1 if is_late else -1]
+    frame, text = pl.DataFrame({"x": range(120), "y": y}), table(y)
+    frame.cast(pl.Float32).write_parquet(parquet := io.BytesIO())
+    feed.path = feed.path.with_suffix(f".{form}")
+    content = {
+        "csv": text,
+        "gz": gzip.compress(text.encode()),
+        "utf-16": text.encode("utf-16"),
+        "comma": text.replace(",", ";").replace(".", ","),
+        "json": json.dumps({"data": frame.to_dicts()}, indent=1),
+        "parquet": parquet.getvalue(),
+        "xlsx": workbook(log=[frame.columns, *frame.rows()]),
+    }[form]
+    assert "--missing 99.9;" in feed.refusal(content, *XY)
+    assert count(feed.client, "s") == 0
+    assert feed(None, *XY, "--missing", "99.9")["added"] == 60
+
+
+def test_an_input_is_looked_at_too(feed):
+    assert "'x' is -999" in feed.refusal("x,y\n1,1\n-999,2\n2,3\n-999,4\n", *XY)
+
+
+def test_each_stream_is_judged_by_itself(feed):
+    def fed(**series):
+        rows = (f"{name},{x},{y}\n" for name, ys in series.items() for x, y in enumerate(ys))
+        return feed.run("id,x,y\n" + "".join(rows), *XY, "--stream", "s/{id}", "--again")
+
+    assert fed(battery=[99] * 5, temp=[20, 21, 22]).exit_code == 0
+    assert "--missing 99" in fed(wave=[1, 99, 2, 99], humidity=[97, 98, 100]).stderr
+    assert "--missing -9999" in fed(dead=[-9999] * 5, temp=[20, 21, 22]).stderr
+
+
+def test_a_floor_does_not_say_that_99_is_real(feed):
+    assert "--missing 99" in feed.refusal(table([1, 99, 2, 99]), *XY, "--valid", "y=0:")
+
+
+@pytest.mark.parametrize(
+    ("settings", "added"), [({"missing": [99]}, 2), ({"valid": {"y": [0, 100]}}, 4)]
+)
+def test_a_stream_that_knows_the_code_is_not_asked(feed, settings, added):
+    feed.client.configure("s", **settings)
+    assert feed(table([1, 99, 2, 99]), *XY)["added"] == added
+
+
+def test_a_code_that_a_file_has_gained_stops_its_new_rows(feed):
+    feed(table([1, 2]), *XY)
+    assert "--missing 99" in feed.refusal(table([1, 2, 3, 99, 99]), *XY)
+    assert count(feed.client, "s") == 2
+
+
+def test_a_pipe_is_never_stopped(feed):
+    assert feed(None, *XY, stdin=table([1, 99, 2, 99]))["added"] == 4
+
+
+def test_the_quick_look_does_not_depend_on_where_blocks_end():
+    for text, repeats in [(b"-9999,1.99,199\n5,-9999", True), (b"99.5,1.99,99\n199,990", False)]:
+        for size in range(1, len(text)):
+            blocks = (text[at : at + size] for at in range(0, len(text), size))
+            assert may_repeat_in_text(blocks) == repeats
