@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from feeding import skips
 
 
 @pytest.fixture
@@ -12,8 +11,8 @@ def case(reference_data):
 
 
 def test_an_unset_clock_is_named_and_left_out(feed, case):
-    summary = feed(case("unset_clock.csv"), "--time", "time", "--y", "kwh")
-    assert list(skips(summary).values()) == [[4]]
+    printed = feed.run(case("unset_clock.csv"), "--time", "time", "--y", "kwh").stdout
+    assert "left out 1 sample from an unset clock, dated 1970-01-01" in printed
     fit = feed.client.fit("s")
     assert (fit.n, fit.slope * 3600) == (4, pytest.approx(0.6))
 

@@ -42,7 +42,7 @@ def test_a_code_stops_the_file_until_it_is_explained(feed, code, low, high):
     message = feed.refusal(text, *XY)
     assert f"line 202: 'y' is {value} in 2 rows" in message and f"--missing {value};" in message
     assert count(feed.client, "s") == 0
-    assert feed(None, *XY, "--missing", value)["added"] == 200
+    assert feed(None, *XY, "--missing", f"y={value}")["added"] == 200
     feed.client.drop("s")
     valid = message.partition("--valid ")[2].partition(". ")[0]
     assert feed(None, *XY, "--valid", valid)["added"] == 202
@@ -58,7 +58,7 @@ def test_a_code_stops_the_file_until_it_is_explained(feed, code, low, high):
         [99] * 20,
         [999] * 20,
         [*range(1200)] * 2,
-        readings(30, 45, 2000) + [60, 75, 90, 99, 99, 99, 99, 85, 70],
+        [*readings(30, 45, 2000), 60, 75, 90, 99, 99, 99, 99, 85, 70],
         [1, 2, 3, 99],
     ],
 )
@@ -113,8 +113,8 @@ def test_a_floor_does_not_say_that_99_is_real(feed):
     ("settings", "added"), [({"missing": [99]}, 2), ({"valid": {"y": [0, 100]}}, 4)]
 )
 def test_a_stream_that_knows_the_code_is_not_asked(feed, settings, added):
-    feed.client.configure("s", **settings)
-    assert feed(table([1, 99, 2, 99]), *XY)["added"] == added
+    feed.client.configure(stream := f"knows/{added}", **settings)
+    assert feed(table([1, 99, 2, 99]), *XY, "--stream", stream)["added"] == added
 
 
 def test_a_code_that_a_file_has_gained_stops_its_new_rows(feed):

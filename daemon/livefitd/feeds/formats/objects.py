@@ -17,7 +17,7 @@ import polars as pl
 from livefit.frames.series import listed
 from livefitd.feeds.formats.headings import closest
 from livefitd.feeds.mapping import BARE, position
-from livefitd.feeds.raw import Fault, Faults
+from livefitd.feeds.raw import Fault, Faults, text_cells
 
 Path = tuple[str | int, ...]
 
@@ -83,7 +83,8 @@ def to_cells(
 ) -> tuple[pl.DataFrame, Faults]:
     faults = [Fault.MALFORMED if record is UNDECODABLE else 0 for record in records]
     cells = {column: _column(records, column, bare) for column in columns}
-    return pl.DataFrame(cells, height=len(records)), np.array(faults, np.uint8)
+    table = pl.DataFrame(cells) if cells else text_cells([], [[]] * len(records))
+    return table, np.array(faults, np.uint8)
 
 
 def _column(records: Sequence[Any], column: str, bare: str) -> pl.Series:

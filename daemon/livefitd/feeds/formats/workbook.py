@@ -34,9 +34,7 @@ def sheet_text(path: Path, mapping: Mapping) -> tuple[str, bytes]:
     try:
         _check_archive(path)
         # By its path, calamine would go by the file's extension.
-        with CalamineWorkbook.from_filelike(
-            io.BytesIO(path.read_bytes()), load_merged_cells=False
-        ) as book:
+        with CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())) as book:
             return _choose(book, mapping)
     except _DAMAGE as error:
         raise FeedError(f"the workbook is damaged, or is not one: {error}") from None
@@ -45,7 +43,7 @@ def sheet_text(path: Path, mapping: Mapping) -> tuple[str, bytes]:
 def _choose(book: CalamineWorkbook, mapping: Mapping) -> tuple[str, bytes]:
     found, complaints = {}, {}
     for name in _candidates(book, mapping.sheet):
-        text = as_text(book.get_sheet_by_name(name), mapping.decimal)
+        text = as_text(book.get_sheet_by_name(name, load_merged_cells=False), mapping.decimal)
         try:
             layout = find_layout(Chunk(text, 0, Then.END).head(HEAD_LINES), 0, mapping, final=True)
         except FeedError as error:

@@ -37,7 +37,7 @@ def refuse_codes(
     for name, census in columns.items():
         for suspect in census.suspects():
             if suspect.last_line > fed_lines and not _is_settled(suspect, name, mapping, stored):
-                raise FeedError(_question(suspect, name, file.unit))
+                raise FeedError(_question(suspect, name, census, file.unit))
 
 
 def _may_have_codes(file: File, mapping: Mapping) -> bool:
@@ -64,11 +64,13 @@ def _is_settled(suspect: Suspect, column: str, mapping: Mapping, stored: Stored)
     return is_marker or bounds[code > 0] is not None
 
 
-def _question(suspect: Suspect, column: str, unit: str) -> str:
+def _question(suspect: Suspect, column: str, census: Census, unit: str) -> str:
     code = f"{suspect.code:.15g}"
-    valid = shlex.quote(f"{column}=:{code}" if suspect.code > 0 else f"{column}={code}:")
+    low, high = census.round_range()
+    valid = shlex.quote(f"{column}={low:.15g}:{high:.15g}")
     return (
         f"{unit} {suspect.first_line}: {shown(column)} is {code} in {suspect.rows:,} rows, far "
-        f"from its other values. If that means no reading, give --missing {code}; if it is real, "
-        f"give a range that covers it, such as --valid {valid}. Nothing was added"
+        f"from its other values. If that means no reading, give --missing {code}; for this column "
+        f"alone, --missing {shlex.quote(f'{column}={code}')}. If it is real, give a range that "
+        f"covers it, such as --valid {valid}. Nothing was added"
     )

@@ -30,16 +30,19 @@ _STRAYS = 0.01
 """The share of the readings at each end that does not count towards their range."""
 _NEIGHBOURS = 0.05
 """A real value has at least this many readings near it for each time that it occurs."""
+_BIN_WIDTH = 2**-5
 _COARSE = np.uint64(2**64 - 2**47)
-"""Keeps five bits of a float's fraction, so that readings fall into few bins, each 3% wide."""
+"""Keeps five bits of a float's fraction, so that readings fall into few bins."""
 
 _SPELT = (
-    r"[^\d.]0*(?:(?:99+|9(?:[.,' ]999)+)(?:[.,]9*0*)?[^\d.]"
+    r"(?:(?:99+|9(?:[.,' ]999)+)(?:[.,]9*0*)?[^\d.]"
     r"|9[.,][89]\d*[eEdD]|99+\.\d*(?:0{9}|9{9}))"
 )
 """As in 99.00, 9,999, 9.99e+02 and 99.900000000000006."""
 _BEFORE, _AFTER = 4, 26
 """The bytes around a number's first 9 that show whether it is a code."""
+_IN_WINDOW = r"(?s)\x00(?:..[^\d.]|.[^\d.]0|[^\d.]00)" + _SPELT
+"""A NUL marks the start of each such window."""
 
 
 def may_repeat_in_text(blocks: Iterable[bytes]) -> bool:
@@ -66,9 +69,9 @@ def _spellings(data: bytes) -> list[str]:
     starts = nine[:size] & (nine[1 : size + 1] | nine[2 : size + 2])
     starts &= (before - np.uint8(ord("1")) > 8) & (before != ord("."))
     around = sliding_window_view(text, _BEFORE + _AFTER)[np.flatnonzero(starts)]
-    around[:, 0] = ord("\n")  # keeps each apart from the one before
-    found = pl.Series([around.tobytes().decode("latin-1")]).str.extract_all(_SPELT)
-    return list(found[0])
+    around[:, 0] = 0
+    found = pl.Series([around.tobytes().decode("latin-1")]).str.extract_all(_IN_WINDOW)
+    return [text[_BEFORE:] for text in found[0]]
 
 
 def may_repeat_in_tables(tables: Iterable[pl.DataFrame]) -> bool:
@@ -79,7 +82,7 @@ def may_repeat_in_tables(tables: Iterable[pl.DataFrame]) -> bool:
             if cells.dtype.is_numeric():
                 count += int(cells.cast(pl.Float64).is_in(list(_CODES)).sum())
             else:
-                count += int((" " + cells.cast(pl.String) + " ").str.contains(_SPELT).sum())
+                count += int((cells.cast(pl.String) + " ").str.contains(_SPELT).sum())
         if count > 1:
             return True
     return False
@@ -127,6 +130,14 @@ class Census:
             .group_by("stream", "is_code", "value")
             .agg(pl.sum("rows"), pl.min("first"), pl.max("last"))
         ]
+
+    def round_range(self) -> tuple[float, float]:
+        """Powers of ten, or 0, between which every value lies."""
+        bins = self._bins[0]
+        values = bins["value"].to_numpy() * np.where(bins["is_code"], 1, 1 + _BIN_WIDTH)
+        sizes = -values.min(initial=0), values.max(initial=0)
+        below, above = (float(10 ** np.ceil(np.log10(size))) if size else 0.0 for size in sizes)
+        return -below or 0.0, above
 
     def suspects(self) -> Iterator[Suspect]:
         """The codes that repeat and lie far from the readings, in the order of the file."""
