@@ -10,7 +10,7 @@ import pytest
 from feeding import XY, count
 from workbooks import workbook
 
-from livefitd.feeds.values.nines import may_repeat_in_text
+from livefitd.feeds.values.nines_glance import may_repeat_in_text
 
 
 def table(values):
@@ -29,7 +29,7 @@ def readings(low, high, size=200):
         ("99.9", -10, 35),
         ("99.900000000000006", -10, 35),
         ("999", 0, 360),
-        ("0999", 0, 360),
+        ("999.0", 0, 360),
         ("9.99e+02", 0, 360),
         ("-99", 0, 1200),
         ("-999", -40, 40),
@@ -118,9 +118,12 @@ def test_a_stream_that_knows_the_code_is_not_asked(feed, settings, added):
 
 
 def test_a_code_that_a_file_has_gained_stops_its_new_rows(feed):
-    feed(table([1, 2]), *XY)
-    assert "--missing 99" in feed.refusal(table([1, 2, 3, 99, 99]), *XY)
-    assert count(feed.client, "s") == 2
+    options = (*XY, "--stream", "grown")
+    feed(table([1, 2]), *options)
+    assert "`livefit configure`" in feed.refusal(table([1, 2, 3, 99, 99]), *options)
+    assert count(feed.client, "grown") == 2
+    feed.client.configure("grown", missing=[99])
+    assert feed(None, *options)["added"] == 1
 
 
 def test_a_pipe_is_never_stopped(feed):

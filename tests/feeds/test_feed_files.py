@@ -287,3 +287,13 @@ def test_missing_and_valid_apply_to_float32(feed):
 
 def test_one_row_is_singular(feed):
     assert "read 1 row," in feed.run("x,y\n1,2\n", *XY).stdout
+
+
+@pytest.mark.parametrize("heading", ["Y °C", "y°F", "y ℃", "y %", "y kWh", "y m/s"])
+def test_a_name_finds_its_column_before_a_bare_unit(feed, heading):
+    assert feed(f"x,y max,{heading}\n1,5,2\n", *XY)["added"] == 1
+    assert feed.points() == [(1, 2)]
+
+
+def test_a_letter_after_a_name_is_no_unit(feed):
+    assert "no header has 'y'" in feed.refusal("x,y A,y B\n1,5,2\n", *XY)

@@ -1,10 +1,16 @@
 """No row of a file counts twice, and none is lost."""
 
+import hashlib
+import json
 import threading
+import zlib
 
+import msgpack
 import pytest
 from feeding import TREND, XY, skips
 
+from livefit.calls import Cursor
+from livefit.values.batch import make_batch
 from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter
@@ -118,3 +124,15 @@ def test_a_refusal_by_the_daemon_moves_nothing(feed):
     assert "its inputs are 'other'" in feed.refusal(START, *XY)
     feed.client.drop("s")
     assert feed(None, *XY)["added"] == 2
+
+
+def test_a_bookmark_of_the_first_release_is_honoured(feed):
+    """Its rows include a code that was not asked about then."""
+    fed = b"x,y\n1,1\n2,99\n3,99\n"
+    options = hashlib.sha256(b'{"x": ["x"], "y": "y"}').digest()[:16]
+    place = msgpack.packb([options, len(fed), zlib.crc32(fed), 4, True, False])
+    cursor = Cursor("feed:" + json.dumps([str(feed.path.resolve()), "s"]), None, place)
+    feed.client.submit(make_batch("s", {"x": [1, 2, 3]}, [1, 99, 99], None, 0), cursor)
+    feed.client.flush()
+    assert feed(fed, *XY)["added"] == 0
+    assert feed(fed + b"4,2\n", *XY)["added"] == 1

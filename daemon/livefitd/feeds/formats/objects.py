@@ -88,11 +88,12 @@ def to_cells(
 
 
 def _column(records: Sequence[Any], column: str, bare: str) -> pl.Series:
-    with suppress(LookupError, UnicodeError):
+    with suppress(LookupError, ValueError, OverflowError):
         values = _all_at(records, column)
         kinds = set(map(type, values)) - {type(None)}
         if kinds <= {int, float}:
-            return pl.Series(list(map(repr, values)), dtype=pl.String).replace("None", None)
+            texts = msgspec.json.encode(values)[1:-1].decode()  # ten times as fast as `repr`
+            return pl.Series(texts.split(","), dtype=pl.String).replace("null", None)
         if kinds == {str}:
             return pl.Series(values, dtype=pl.String)
     return pl.Series([pick(record, column, bare) for record in records], dtype=pl.String)

@@ -19,7 +19,8 @@ def as_text(sheet: "CalamineSheet", decimal: str | None) -> bytes:
     """Empty rows are kept so that lines count as rows do. Empty columns on the left are not."""
     if sheet.start is None:
         return b""
-    columns = [_split(cells) for cells in zip(*sheet.to_python(), strict=True)]
+    rows = sheet.to_python()
+    columns = [_split([row[at] for row in rows]) for at in range(sheet.width)]
     has_commas = [shows_decimal_commas(texts) for _, texts in columns]
     table = {}
     for at, (numbers, texts) in enumerate(columns):

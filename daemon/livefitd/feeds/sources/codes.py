@@ -12,12 +12,16 @@ from livefitd.feeds import naming
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.raw import FeedError
 from livefitd.feeds.sources.disk import File
-from livefitd.feeds.values import nines
 from livefitd.feeds.values.nines import Census, Suspect
+from livefitd.feeds.values.nines_glance import may_repeat_in_tables, may_repeat_in_text
 from livefitd.feeds.values.numbers import Numbers
 
 Stored = Callable[[str], dict[str, Any]]
 """Gives a stream's settings."""
+_WHEN_RESUMED = (
+    ". This file was fed before, so its options must stay as they are: give that one to `livefit "
+    "configure`, where the output is called y"
+)
 
 
 def refuse_codes(
@@ -37,15 +41,16 @@ def refuse_codes(
     for name, census in columns.items():
         for suspect in census.suspects():
             if suspect.last_line > fed_lines and not _is_settled(suspect, name, mapping, stored):
-                raise FeedError(_question(suspect, name, census, file.unit))
+                question = _question(suspect, name, census, file.unit)
+                raise FeedError(question + _WHEN_RESUMED * bool(fed_lines))
 
 
 def _may_have_codes(file: File, mapping: Mapping) -> bool:
     if file.is_parquet:
         tables = (rows.cells[list(mapping.numeric)] for rows in file.afresh().rows())
-        return nines.may_repeat_in_tables(tables)
+        return may_repeat_in_tables(tables)
     with suppress(FeedError):
-        return nines.may_repeat_in_text(file.blocks())
+        return may_repeat_in_text(file.blocks())
     return True
 
 

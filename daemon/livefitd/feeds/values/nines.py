@@ -1,13 +1,10 @@
 """Notices a code for "no reading", such as 99.00 or -9999, that would be fitted as a reading."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.lib.stride_tricks import sliding_window_view
 
 from livefit.values.floats import Floats, Ints
 from livefitd.feeds.naming import Names
@@ -30,62 +27,22 @@ _STRAYS = 0.01
 """The share of the readings at each end that does not count towards their range."""
 _NEIGHBOURS = 0.05
 """A real value has at least this many readings near it for each time that it occurs."""
+_DROPPED_BITS = np.uint64(47)
+"""Five bits of a float's fraction are left, so that readings fall into few bins."""
 _BIN_WIDTH = 2**-5
-_COARSE = np.uint64(2**64 - 2**47)
-"""Keeps five bits of a float's fraction, so that readings fall into few bins."""
-
-_SPELT = (
-    r"(?:(?:99+|9(?:[.,' ]999)+)(?:[.,]9*0*)?[^\d.]"
-    r"|9[.,][89]\d*[eEdD]|99+\.\d*(?:0{9}|9{9}))"
-)
-"""As in 99.00, 9,999, 9.99e+02 and 99.900000000000006."""
-_BEFORE, _AFTER = 4, 26
-"""The bytes around a number's first 9 that show whether it is a code."""
-_IN_WINDOW = r"(?s)\x00(?:..[^\d.]|.[^\d.]0|[^\d.]00)" + _SPELT
-"""A NUL marks the start of each such window."""
+_BINS = 1 << 17
 
 
-def may_repeat_in_text(blocks: Iterable[bytes]) -> bool:
-    """False only if no code is written twice. It is many times faster than parsing the text."""
-    seen: Counter[int] = Counter()
-    tail = b"\n" * _BEFORE
-    for block in chain(blocks, [b"\n" * _AFTER]):
-        data = tail + block
-        if b"\0" in data:  # UTF-16, in which the digits are not side by side
-            data = data.replace(b"\0", b"")
-        tail = data[-_BEFORE - _AFTER :]
-        seen.update(text.count("9") for text in _spellings(data))
-        if max(seen.values(), default=0) > 1:
-            return True
-    return False
+def _bins_of(values: Floats) -> Ints:
+    return (values.view(np.uint64) >> _DROPPED_BITS).view(np.int64)
 
 
-def _spellings(data: bytes) -> list[str]:
-    """The codes that start at least `_BEFORE` bytes from the start and `_AFTER` from the end."""
-    if (size := len(data) - _BEFORE - _AFTER) <= 0:
-        return []
-    text = np.frombuffer(data, np.uint8)
-    nine, before = text[_BEFORE:] == ord("9"), text[_BEFORE - 1 :][:size]
-    starts = nine[:size] & (nine[1 : size + 1] | nine[2 : size + 2])
-    starts &= (before - np.uint8(ord("1")) > 8) & (before != ord("."))
-    around = sliding_window_view(text, _BEFORE + _AFTER)[np.flatnonzero(starts)]
-    around[:, 0] = 0
-    found = pl.Series([around.tobytes().decode("latin-1")]).str.extract_all(_IN_WINDOW)
-    return [text[_BEFORE:] for text in found[0]]
+_HAS_CODES = np.isin(np.arange(_BINS), _bins_of(np.array(list(_CODES))))
 
 
-def may_repeat_in_tables(tables: Iterable[pl.DataFrame]) -> bool:
-    """The same for a source that knows its types."""
-    count = 0
-    for table in tables:
-        for cells in table:
-            if cells.dtype.is_numeric():
-                count += int(cells.cast(pl.Float64).is_in(list(_CODES)).sum())
-            else:
-                count += int((cells.cast(pl.String) + " ").str.contains(_SPELT).sum())
-        if count > 1:
-            return True
-    return False
+def places_of_codes(values: Floats) -> Ints:
+    likely = np.flatnonzero(_HAS_CODES.take(_bins_of(values)))
+    return likely[pl.Series(values[likely]).is_in(list(_CODES)).to_numpy()]
 
 
 class Suspect(NamedTuple):
@@ -105,57 +62,54 @@ class Census:
 
     def __init__(self) -> None:
         self._keys: dict[tuple[Any, ...], int] = {}
-        self._bins: list[pl.DataFrame] = []
+        self._readings = pl.DataFrame(schema={"bin": pl.Int64, "rows": pl.Int64})
+        """Each stream has `_BINS` of its own."""
+        self._codes = pl.DataFrame(
+            schema={"stream": int, "code": float, "rows": int, "first": int, "last": int}
+        )
 
     def add(self, column: Parsed, names: Names, lines: Ints) -> None:
-        streams = np.array([self._keys.setdefault(key, len(self._keys)) for key in names.keys])
-        values = np.asarray(column.values, np.float64)
-        is_code = pl.Series(values).is_in(list(_CODES)).to_numpy()
-        coarse = (values.view(np.uint64) & _COARSE).view(np.float64)
-        rows = pl.DataFrame(
-            {
-                "stream": streams.astype(np.int64)[names.places(len(lines))],
-                "is_code": is_code,
-                "value": np.where(is_code, values, coarse),
-                "line": lines,
-            }
-        )
-        rows = rows if column.faults is None else rows.filter(column.faults == 0)
-        line = pl.col("line")
-        bins = rows.group_by("stream", "is_code", "value").agg(
-            rows=pl.len().cast(pl.Int64), first=line.min(), last=line.max()
-        )
-        self._bins = [
-            pl.concat([*self._bins, bins])
-            .group_by("stream", "is_code", "value")
+        numbers = [self._keys.setdefault(key, len(self._keys)) for key in names.keys]
+        good = slice(None) if column.faults is None else column.faults == 0
+        streams = np.array(numbers, np.int64)[names.places(len(lines))[good]]
+        values, lines = np.asarray(column.values[good], np.float64), lines[good]
+        at = places_of_codes(values)
+        codes = [streams[at], values[at], np.ones_like(at), lines[at], lines[at]]
+        self._codes = (
+            self._codes.vstack(pl.DataFrame(codes, self._codes.schema, orient="col"))
+            .group_by("stream", "code")
             .agg(pl.sum("rows"), pl.min("first"), pl.max("last"))
-        ]
+        )
+        bins = pl.Series("bin", np.delete(streams * _BINS + _bins_of(values), at))
+        counts = bins.value_counts(name="rows").cast(pl.Int64)
+        self._readings = self._readings.vstack(counts).group_by("bin").sum()
 
     def round_range(self) -> tuple[float, float]:
         """Powers of ten, or 0, between which every value lies."""
-        bins = self._bins[0]
-        values = bins["value"].to_numpy() * np.where(bins["is_code"], 1, 1 + _BIN_WIDTH)
+        values = np.append(_values_of(self._readings) * (1 + _BIN_WIDTH), self._codes["code"])
         sizes = -values.min(initial=0), values.max(initial=0)
         below, above = (float(10 ** np.ceil(np.log10(size))) if size else 0.0 for size in sizes)
         return -below or 0.0, above
 
     def suspects(self) -> Iterator[Suspect]:
         """The codes that repeat and lie far from the readings, in the order of the file."""
-        keys = list(self._keys)
-        for bins in self._bins:
-            readings = bins.filter(~pl.col("is_code")).sort("value")
-            by_stream = readings.partition_by("stream", as_dict=True)
-            codes = bins.filter("is_code", pl.col("rows") > 1).sort("first")
-            for stream, _, value, rows, first, last in codes.rows():
-                # With no readings of its own, a stream may be a battery that stays at 99%.
-                rest = by_stream.get((stream,), readings.clear() if 0 < value < 100 else readings)
-                if _is_far(value, rows, rest["value"].to_numpy(), rest["rows"].to_numpy()):
-                    yield Suspect(keys[stream], _CODES[value], rows, first, last)
+        keys, readings = list(self._keys), self._readings
+        numbered = readings.with_columns(stream=pl.col("bin") // _BINS)
+        by_stream = numbered.partition_by("stream", as_dict=True)
+        repeated = self._codes.filter(pl.col("rows") > 1).sort("first")
+        for stream, value, rows, first, last in repeated.rows():
+            # With no readings of its own, a stream may be a battery that stays at 99%.
+            rest = by_stream.get((stream,), readings.clear() if 0 < value < 100 else readings)
+            if len(rest) and _is_far(value, rows, _values_of(rest), rest["rows"].to_numpy()):
+                yield Suspect(keys[stream], _CODES[value], rows, first, last)
+
+
+def _values_of(readings: pl.DataFrame) -> Floats:
+    """The end of each bin that is nearer to 0."""
+    return (readings["bin"].to_numpy().astype(np.uint64) << _DROPPED_BITS).view(np.float64)
 
 
 def _is_far(code: float, rows: int, values: Floats, counts: Ints) -> bool:
-    if not len(values):
-        return False
     reach = _NEAR * abs(code)
     if counts[np.abs(values - code) < reach].sum() >= _NEIGHBOURS * rows:
         return False
