@@ -92,8 +92,9 @@ def _column(records: Sequence[Any], column: str, bare: str) -> pl.Series:
         values = _all_at(records, column)
         kinds = set(map(type, values)) - {type(None)}
         if kinds <= {int, float}:
-            texts = msgspec.json.encode(values)[1:-1].decode()  # ten times as fast as `repr`
-            return pl.Series(texts.split(","), dtype=pl.String).replace("null", None)
+            texts = msgspec.json.encode(values)[1:-1].decode()  # faster than `repr`
+            if "e" not in texts:  # a stream's name needs an exponent as Python writes it
+                return pl.Series(texts.split(","), dtype=pl.String).replace("null", None)
         if kinds == {str}:
             return pl.Series(values, dtype=pl.String)
     return pl.Series([pick(record, column, bare) for record in records], dtype=pl.String)

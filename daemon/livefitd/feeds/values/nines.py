@@ -42,7 +42,7 @@ _HAS_CODES = np.isin(np.arange(_BINS), _bins_of(np.array(list(_CODES))))
 
 def places_of_codes(values: Floats) -> Ints:
     likely = np.flatnonzero(_HAS_CODES.take(_bins_of(values)))
-    return likely[pl.Series(values[likely]).is_in(list(_CODES)).to_numpy()]
+    return likely.compress(pl.Series(values[likely]).is_in(list(_CODES)).to_numpy())
 
 
 class Suspect(NamedTuple):
