@@ -4,9 +4,10 @@ import json
 import reprlib
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import reduce
-from operator import getitem
+from operator import getitem, itemgetter
 from typing import Any, cast
 
 import msgspec
@@ -81,8 +82,34 @@ def to_cells(
     records: Sequence[Any], columns: Sequence[str], bare: str
 ) -> tuple[pl.DataFrame, Faults]:
     faults = [Fault.MALFORMED if record is UNDECODABLE else 0 for record in records]
-    rows = [[pick(record, column, bare) for column in columns] for record in records]
-    return text_cells(columns, rows), np.array(faults, np.uint8)
+    cells = {column: _column(records, column, bare) for column in columns}
+    table = pl.DataFrame(cells) if cells else text_cells([], [[]] * len(records))
+    return table, np.array(faults, np.uint8)
+
+
+def _column(records: Sequence[Any], column: str, bare: str) -> pl.Series:
+    with suppress(LookupError, ValueError, OverflowError):
+        values = _all_at(records, column)
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds <= {int, float}:
+            texts = msgspec.json.encode(values)[1:-1].decode()  # faster than `repr`
+            if "e" not in texts:  # a stream's name needs an exponent as Python writes it
+                return pl.Series(texts.split(","), dtype=pl.String).replace("null", None)
+        if kinds == {str}:
+            return pl.Series(values, dtype=pl.String)
+    return pl.Series([pick(record, column, bare) for record in records], dtype=pl.String)
+
+
+def _all_at(records: Sequence[Any], column: str) -> Sequence[Any]:
+    """A field of records that are all laid out like the first, which is faster than `pick`."""
+    path = path_to(records[0], column)
+    if not path or any("@" in column and isinstance(key, str) for key in path):
+        raise LookupError(column)
+    for key in path:
+        if set(map(type, records)) != {dict if isinstance(key, str) else list}:
+            raise LookupError(column)
+        records = list(map(itemgetter(key), records))
+    return records
 
 
 def as_object(record: Any, text: str | bytes = "") -> dict[Any, Any]:
