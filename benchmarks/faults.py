@@ -8,6 +8,7 @@ from collections import Counter
 from fuzzing import fuzz
 from harness import scratch_folder
 from kill_trial import run_kill_trial
+from line_fuzzing import fuzz_lines
 from term_fuzzing import fuzz_terms
 
 INPUTS, ROUND = 1_000_000, 10_000
@@ -17,6 +18,10 @@ if __name__ == "__main__":
     with scratch_folder() as folder:
         print(f"50 kills: all {run_kill_trial(folder, 50):,} samples counted exactly", flush=True)
     print(f"{INPUTS // 5:,} terms: {dict(fuzz_terms(INPUTS // 5, 1))}", flush=True)
+    print(
+        f"{INPUTS:,} lines of line protocol, sound and malformed: {fuzz_lines(INPUTS, 1)}",
+        flush=True,
+    )
     logging.disable(logging.WARNING)  # every fresh core logs its first skips
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     for target in ("request", "merge"):

@@ -23,7 +23,7 @@ from feeding import Live, count
 from daemons import eventually, free_port
 from harness import chosen, heading, rate_text, row, running_daemon, scratch_folder, time_text
 
-START = 1_760_000_000
+START, REPEATS = 1_760_000_000, 1
 
 
 def bodies(batches, lines, series, fields):
@@ -134,7 +134,7 @@ def writes():
     ]:
         made = bodies(batches, lines, series, fields)
         ours, *theirs = (
-            statistics.median(_rate(server, made, lines, senders) for _ in range(3))
+            statistics.median(_rate(server, made, lines, senders) for _ in range(REPEATS))
             for server in (livefit_listener, *peers.values())
         )
         beside = (cell for each in theirs for cell in (rate_text(each), f"{ours / each:.2f}×"))

@@ -47,7 +47,7 @@ def test_small_timestamps_need_their_unit_and_a_file_invents_none(feed):
 
 
 def test_every_kind_of_value_and_name_can_be_mapped(feed, small_chunks):
-    story = "a \\\"long\\\" one,\n" * 20
+    story = 'a \\"long\\" one,\n' * 20
     text = (
         "# a comment\n\n"
         f'my\\ rig,Site=a\\,b on=t,load\\=kg=1i,y=-1.5e1,note="{story}" {T}\n'

@@ -98,7 +98,7 @@ def _pass_on(
 
     converter = predictor.converter
     file = source.file(converter.mapping)
-    unit = "message" if source.has_messages else "row" if file and file.is_parquet else "line"
+    unit = "message" if source.has_messages else file.unit if file else "line"
     tally = Tally(unit, live=file is None, verb="cannot predict")
     pace = Pace(poll, outlet.settle, outlet.settle)
     for samples in (

@@ -18,6 +18,7 @@ from livefitd.cli.settings import settings_from
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter
 from livefitd.feeds.setup import SettingFeeder, Setup
+from livefitd.feeds.sources.codes import refuse_codes
 from livefitd.feeds.sources.files import feed_file, file_samples
 from livefitd.feeds.tally import Tally
 
@@ -40,7 +41,7 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
 
     @with_client
     def feed(client: Client) -> None:
-        unit = "message" if source.has_messages else "row" if file and file.is_parquet else "line"
+        unit = "message" if source.has_messages else file.unit if file else "line"
         tally = Tally("line" if listening else unit, live=file is None)
         feeder = SettingFeeder(client, setup, tally, stop)
         if listening:
@@ -67,6 +68,8 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
             with listening as intake:
                 report.preview(intake.preview(stop), converter, setup, as_json)
         elif dry_run:
+            if file:
+                refuse_codes(file, mapping, stop)
             batches = file_samples(file, converter) if file else source.live(converter, stop, None)
             report.preview(batches, converter, setup, as_json)
         else:

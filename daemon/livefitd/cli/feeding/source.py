@@ -79,6 +79,8 @@ class Source:
         if self.is_live:
             if mapping.format == "parquet":
                 raise click.UsageError("Parquet must come from a file")
+            if self.has_messages and (mapping.records or mapping.sheet or mapping.format == "xlsx"):
+                raise click.UsageError("--records, --sheet and --format xlsx are not for messages")
             return None
         if "://" in self.source and not path.exists():
             schemes = "mqtt://, mqtts://, tcp:// or ipc://"

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 from livefitd.feeds.formats.chunks import LONGEST_LINE_BYTES, Chunk, Then
 from livefitd.feeds.formats.delimited import Delimited
@@ -11,11 +12,16 @@ from livefitd.feeds.formats.layout import HEAD_LINES, find_layout
 from livefitd.feeds.formats.objects import UNDECODABLE, from_json
 from livefitd.feeds.formats.pairs import Pairs, has_pairs
 from livefitd.feeds.formats.wrappers import may_be_wrapper
+from livefitd.feeds.influx.grammar import is_line_protocol
 from livefitd.feeds.mapping import BARE, Mapping
 from livefitd.feeds.naming import UNDECODED
 from livefitd.feeds.raw import FeedError, RawRows
 
-Reader = Delimited | Pairs | JsonLines | JsonDocument
+
+class Reader(Protocol):
+    def read(self, chunk: Chunk) -> Iterator[tuple[RawRows, Chunk]]:
+        """The chunk's rows, each time with the lines that are left for later."""
+
 
 log = logging.getLogger("livefitd.feeds")
 
@@ -81,6 +87,8 @@ def _undecoded_note(chunk: Chunk) -> list[str]:
 
 def _choose(chunk: Chunk, mapping: Mapping, final: bool) -> Reader:
     lines, form = chunk.head(HEAD_LINES), mapping.format
+    if form == "influx" or (form is None and is_line_protocol(lines, plainly=True)):
+        return _line_protocol(mapping)
     if form in (None, "json"):
         start = chunk.data[:4096].lstrip()
         if re.match(rb"\[[\s\[]*\{|\{\s*\n|\{.*\[ *\n", start):
@@ -105,4 +113,12 @@ def _choose(chunk: Chunk, mapping: Mapping, final: bool) -> Reader:
             return JsonLines(mapping)
         if form is None and has_pairs(lines, mapping):
             return Pairs(mapping)
+        if form is None and is_line_protocol(lines):
+            return _line_protocol(mapping)
         raise
+
+
+def _line_protocol(mapping: Mapping) -> Reader:
+    from livefitd.feeds.influx.points import Lines  # numba is slow to import
+
+    return Lines(mapping)

@@ -105,11 +105,18 @@ class Predictor:
         }
 
     def _times(self, samples: Samples) -> tuple[Any, Faults]:
-        size, parsed = len(samples.rows.lines), samples.time
+        size, parsed = (
+            len(samples.rows.lines),
+            None if self._flags["time"] == (NOW,) else samples.time,
+        )
         times, faults = np.full(size, time.time_ns()), np.zeros(size, np.uint8)
         arrived = np.full(size, parsed is None and self._flags["time"] in ((), (NOW,)))
         if parsed:
-            if self._flags["has_topics"] and not self._flags["time"]:
+            if (
+                self._flags["has_topics"]
+                and not self._flags["time"]
+                and samples.rows.stamps is None
+            ):
                 arrived = samples.rows.cells[TIME].is_null().to_numpy()
             times = np.where(arrived, times, parsed.values).astype(np.int64, copy=False)
             faults = faults if parsed.faults is None else parsed.faults * ~arrived
@@ -128,10 +135,10 @@ def _known(parsed: Parsed) -> Any:
 
 def _groups(samples: Samples, mapping: Mapping) -> Iterator[tuple[str, Any]]:
     """Each stream, with the places of its rows."""
-    streams = naming.stream_names(mapping, "".join(mapping.y), samples.names)
+    streams = map(naming.StreamNames(mapping, "".join(mapping.y)).__getitem__, samples.names.keys)
     if (keys := samples.names.of_row) is None:
-        return iter([(streams[0], slice(None))])
-    ends = np.cumsum(np.bincount(keys, minlength=len(streams)))
+        return iter([(next(streams), slice(None))])
+    ends = np.cumsum(np.bincount(keys, minlength=len(samples.names.keys)))
     return zip(streams, np.split(np.argsort(keys, kind="stable"), ends[:-1]), strict=True)
 
 

@@ -36,6 +36,7 @@ class Publisher(Outlet):
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_publish = self._on_publish
         broker.connect(client)
+        client.loop_start()  # which from now on reconnects by itself
         self.callback(self._disconnect)
         with self._changed:
             self._changed.wait_for(lambda: self._connected or self._failure, ANSWER_SECONDS)

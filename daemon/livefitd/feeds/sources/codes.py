@@ -35,7 +35,7 @@ def refuse_codes(
         for rows in file.afresh().rows():
             if stop.is_set():
                 return
-            names = naming.group(rows.cells, mapping)
+            names = rows.names or naming.group(rows.cells, mapping)
             for name, column in numbers.read(rows).items():
                 columns[name].add(column, names, rows.lines)
     for name, census in columns.items():
@@ -59,8 +59,7 @@ def _is_settled(suspect: Suspect, column: str, mapping: Mapping, stored: Stored)
     if math.isfinite(rule.high if code > 0 else rule.low):
         return True
     y, name = (column, "y") if column in mapping.y else (mapping.y[0], column)
-    [stream] = naming.stream_names(mapping, y, naming.Names([suspect.key], None))
-    if not stream:  # so its rows are skipped
+    if not (stream := naming.StreamNames(mapping, y)[suspect.key]):  # so its rows are skipped
         return True
     settings = stored(stream)
     markers = settings.get("missing") or []
