@@ -4,7 +4,6 @@ import http.client
 import json
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -23,7 +22,7 @@ from feeding import Live, count
 from daemons import eventually, free_port
 from harness import chosen, heading, rate_text, row, running_daemon, scratch_folder, time_text
 
-START, REPEATS = 1_760_000_000, 1
+START = 1_760_000_000
 
 
 def bodies(batches, lines, series, fields):
@@ -133,10 +132,9 @@ def writes():
         (1000, 1, 10, 1, 1),
     ]:
         made = bodies(batches, lines, series, fields)
-        ours, *theirs = (
-            statistics.median(_rate(server, made, lines, senders) for _ in range(REPEATS))
-            for server in (livefit_listener, *peers.values())
-        )
+        servers = livefit_listener, *peers.values()
+        rounds = [[_rate(each, made, lines, senders) for each in servers] for _ in range(3)]
+        ours, *theirs = np.median(rounds, axis=0)
         beside = (cell for each in theirs for cell in (rate_text(each), f"{ours / each:.2f}×"))
         row(f"{lines:,}, {series:,}, {fields}, {senders}", rate_text(ours), *beside)
 

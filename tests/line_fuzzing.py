@@ -4,7 +4,7 @@ import math
 import random
 import re
 
-from livefitd.feeds.influx.points import Points
+from livefitd.feeds.influx.points import Lines
 from livefitd.feeds.mapping import Mapping
 
 _NAME = r"(?:\\[^\n]|\\(?=\n)|[^\\, =\n])+"
@@ -38,7 +38,10 @@ _VALUES += [f"{n}u" for n in (0, 2**63, 2**64 - 1, 2**64)]
 
 def _name(rng):
     return "".join(
-        rng.choices(["a", "b", "é", "\\ ", "\\,", "\\=", "\\\\", "\\x", '"'], k=rng.randint(1, 2))
+        rng.choices(
+            ["a", "b", "a_long_name", "é", "\\ ", "\\,", "\\=", "\\\\", "\\x", '"'],
+            k=rng.randint(1, 2),
+        )
     )
 
 
@@ -101,7 +104,7 @@ def slow_points(text):
 
 def fuzz_lines(count, seed=0):
     """Returns how many points were sound and how many malformed."""
-    rng, mapping, counts = random.Random(seed), Mapping(is_automatic=True), [0, 0]
+    rng, reader, counts = random.Random(seed), Lines(Mapping(is_automatic=True)), [0, 0]
     for _ in range(count // 10):
         text = "".join(_line(rng) + "\n" for _ in range(10))
         expected, lines = [], dict(slow_points(text))
@@ -114,7 +117,7 @@ def fuzz_lines(count, seed=0):
                 (number, "/".join([*start, key]), value if float(value) == value else None, stamp)
                 for key, value in numbers
             ] + [(number, None, None, None)] * (point is None)
-        rows = Points(text.encode()).rows(mapping)
+        rows = reader.rows(text.encode())
         names = [rows.names.keys[at][0] for at in rows.names.of_row]
         columns = rows.lines.tolist(), names, rows.cells["value"], rows.stamps.tolist(), rows.faults
         found = [

@@ -96,6 +96,7 @@ def listening(url):
     client.on_subscribe = lambda *_: arrivals.put(None)
     client.on_message = lambda _, __, message: arrivals.put(json.loads(message.payload))
     broker.connect(client)
+    client.loop_start()
     try:
         arrivals.get(timeout=30)
         yield lambda count: [arrivals.get(timeout=30) for _ in range(count)]

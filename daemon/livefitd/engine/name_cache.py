@@ -6,7 +6,6 @@ It is a cache in front of the registry's dict: a hash table over the names' byte
 import secrets
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from livefit.values.names import SEPARATOR, JoinedNames, join_names
@@ -21,12 +20,12 @@ from livefitd.native.memory import (
     prefetch,
     struct_at,
 )
+from livefitd.native.words import bytes_before, first_bytes, marks, mixed
 
 Bytes = NDArray[np.uint8]
 
 _SEPARATOR = ord(SEPARATOR)
 _PADDING = SEPARATOR.encode() * WORD  # names are read a word at a time
-_MIX = 0x2545F4914F6CDD1D
 
 
 class _Cell:
@@ -68,13 +67,8 @@ class NameCache:
 def _word(address: int) -> tuple[int, int]:
     """Up to eight bytes of a name, with zeros from the separator on, and how many they are."""
     word = ints_at(address)[0]
-    # The lowest high bit that this leaves set is in the first byte that equals the separator.
-    differs = word ^ (_SEPARATOR * 0x0101010101010101)
-    marks = (differs - 0x0101010101010101) & ~differs & -0x7F7F7F7F7F7F7F80
-    if marks == 0:
-        return word, WORD
-    size = trailing_zeros(marks) >> 3
-    return word & ((1 << 8 * size) - 1), size
+    size = bytes_before(marks(word, _SEPARATOR))
+    return first_bytes(word, size), size
 
 
 @kernel
@@ -83,9 +77,8 @@ def _hash(address: int, seed: int) -> tuple[int, int]:
     value, length, size = seed, 0, WORD
     while size == WORD:
         word, size = _word(address + length)
-        value = (value ^ word) * _MIX
-        value, length = value ^ ((value >> 32) & 0xFFFFFFFF), length + size
-    return (value * _MIX) >> 32, length
+        value, length = mixed(value, word), length + size
+    return mixed(value, 0) >> 32, length
 
 
 @kernel

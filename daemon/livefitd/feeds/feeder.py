@@ -90,7 +90,7 @@ class Feeder:
 
     def settle(self, patient_until: Event | None = None) -> None:
         """Wait for the daemon's disk. A live feed outlasts an outage, until it is stopped."""
-        while error := self._flush():
+        while error := self.hurry():
             if patient_until is None or patient_until.is_set():
                 raise error
             self._warn_once(error)
@@ -103,12 +103,13 @@ class Feeder:
             if self._late_bytes + self._sent_bytes > limits.CLIENT_BUFFER_BYTES // 2:
                 self.settle(stop)
             elif self._sent and monotonic() > self._sent[0].at + _OVERDUE_SECONDS:
-                self._warn_once(self._flush(0))
+                self._warn_once(self.hurry(0))
             return not self._sent and not self._late_bytes
 
-        return Pace(poll, lambda: self._flush(_HURRIED_SECONDS), lambda: self.settle(stop))
+        return Pace(poll, lambda: self.hurry(_HURRIED_SECONDS), lambda: self.settle(stop))
 
-    def _flush(self, timeout: float | None = None) -> Timeout | None:
+    def hurry(self, timeout: float | None = None) -> Timeout | None:
+        """Commit now, and wait for it so long. Returns why that was not enough."""
         try:
             receipt = self.client.flush(timeout)
         except Timeout as error:
@@ -116,11 +117,16 @@ class Feeder:
         except Refused:
             if not self._has_witnesses:
                 raise
-            return self._flush(timeout)
+            return self.hurry(timeout)
         self._collect()
         self._count_late(receipt)
         self._is_waiting = False
         return None
+
+    def awaits(self, witness: Tally) -> bool:
+        """Whether the rows that this witness saw may not be on disk yet."""
+        self._collect()
+        return self._late_bytes > 0 or any(each.witness is witness for each in self._sent)
 
     def _warn_once(self, error: Timeout | None) -> None:
         if error and not self._is_waiting:
@@ -144,13 +150,15 @@ class Feeder:
                 tally.widen(name, column[good])
             if times is not None:
                 tally.widen_times(times[good])
-            keys = [0] if index is None else np.flatnonzero(np.bincount(index[good])).tolist()
-            tally.streams.update(filter(None, map(output.streams.__getitem__, keys)))
+            if not tally.streams.issuperset(output.streams):
+                keys = [0] if index is None else np.flatnonzero(np.bincount(index[good])).tolist()
+                tally.streams.update(filter(None, map(output.streams.__getitem__, keys)))
         y = values[output.y]
         if faults is not None:
             y = np.where(faults, np.nan, y)
             times = None if times is None else np.where(faults, MISSING, times)
-        names = [name or "-" for name in output.streams]  # rows with no name are dropped below
+        # Rows with no name are dropped below.
+        names = output.streams if faults is None else [name or "-" for name in output.streams]
         x = {name: values[name] for name in mapping.x} or None
         weight = values[mapping.weight] if mapping.weight else None
         when = time_ns() if times is None else times

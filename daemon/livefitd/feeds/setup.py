@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from threading import Event
 from typing import Any
@@ -15,7 +15,7 @@ from livefit import BadRequest, Client, Denied, Refused, Timeout
 from livefit.calls import Cursor
 from livefit.errors import shown
 from livefit.results.display import printable
-from livefit.terms.grammar import read_terms, uses_time
+from livefit.terms.grammar import Term, read_terms, uses_time
 from livefitd.engine.settings import Settings
 from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.mapping import Mapping
@@ -40,8 +40,7 @@ class Setup:
         self.mapping, self.given = mapping, given
         self._zone = mapping.tz and zone_setting(mapping.tz)
         # Checked here, since settings that no sample can meet would outlast the failed feed.
-        terms = read_terms(parse_settings(given).get("terms") or (), mapping.x)
-        self.uses_time = any(uses_time(term.code) for term in terms)
+        terms = _terms(mapping, given)
         self._counts_days = any("weekend" in term.code for term in terms)
         if self._counts_days and mapping.tz and not self._zone:
             raise BadRequest(
@@ -73,6 +72,14 @@ class Setup:
         if ranges := {name: ends for name, ends in ranges.items() if ends != [None, None]}:
             settings["valid"] = (present.get("valid") or {}) | ranges
         return settings
+
+
+def _terms(mapping: Mapping, given: Given) -> Sequence[Term]:
+    return read_terms(parse_settings(given).get("terms") or (), mapping.x)
+
+
+def has_time_term(mapping: Mapping, given: Given) -> bool:
+    return any(uses_time(term.code) for term in _terms(mapping, given))
 
 
 def _as_stored(rule: ColumnRule, kind: pl.DataType) -> ColumnRule:

@@ -3,7 +3,8 @@
     measurement,tag=value,… field=value,… timestamp
 
 The text up to the first space names a series. Series and field keys repeat from line to line, so
-each distinct text is numbered here, and taken apart only once, by the caller.
+each distinct text is numbered here, and taken apart only once, by the caller. Text is read eight
+bytes at a time where it can be, from a copy that has room behind it.
 """
 
 from typing import Any, NamedTuple
@@ -13,7 +14,16 @@ from numba import types
 from numpy.typing import NDArray
 
 from livefitd.native.jit import compile_entries, entry, kernel
-from livefitd.native.memory import address_of, bytes_at, dtype_of, ints_at, struct_at
+from livefitd.native.memory import (
+    WORD,
+    address_of,
+    bytes_at,
+    copy_bytes,
+    dtype_of,
+    ints_at,
+    struct_at,
+)
+from livefitd.native.words import HIGH_BITS, ONES, bytes_before, first_bytes, group, marks, mixed
 
 Bytes = NDArray[np.uint8]
 
@@ -30,6 +40,7 @@ _E, _F, _I, _T, _U = b"efitu"
 _LOWER = 32
 _BROKEN, _UNFINISHED = -1, -2
 _TRUE, _FALSE = (np.frombuffer(word, np.uint8) for word in (b"true", b"false"))
+_USUAL_BYTES, _USUAL_NAMES = 1 << 20, 1 << 18
 _POWERS = 10.0 ** np.arange(16)
 
 
@@ -52,34 +63,39 @@ class Field:
 
 class _Name:
     start: int
-    stop: int
+    """In the arena."""
+    size: int
     last_field: int
 
 
 class _Scan:
     """The addresses of arrays, and how much of each is filled."""
 
+    text: int
     points: int
     fields: int
     names: int
     table: int
-    mask: int
+    arena: int
+    most_names: int
+    arena_bytes: int
+    name_count: int
+    arena_size: int
     size: int
     point_count: int
     field_count: int
-    name_count: int
     lines: int
-    consumed: int
 
 
 class Scanned(NamedTuple):
     points: NDArray[Any]
     """A `Point` for each, with lines counted from 1. Blank lines and comments have one too."""
     fields: NDArray[Any]
-    names: list[bytes]
-    """The texts of the series and keys, with their escapes."""
     lines: int
-    consumed: int
+    first_name: int
+    """The number of the first of `new_names`. At 0, all earlier numbers are void."""
+    new_names: list[bytes]
+    """The texts of series and keys, with their escapes."""
 
 
 _point_at, _field_at = struct_at(Point), struct_at(Field)
@@ -90,31 +106,60 @@ _POINT_BYTES, _FIELD_BYTES, _NAME_BYTES = (
 _strtod = types.ExternalFunction("strtod", types.float64(types.int64, types.int64))
 
 
-def scan(data: bytes, *, more: bool = False) -> Scanned:
-    """`data` ends with a newline. If `more` may follow, a string that is still open is left."""
-    assert data[-1:] in b"\n"
-    compile_entries(_scan)
-    text = np.frombuffer(data, np.uint8)
-    most_points, most_fields = (int(np.count_nonzero(text == c)) for c in (_NEWLINE, _EQUALS))
-    # The later lines of a point that proves broken are read again, and may give other names.
-    most_names = most_points + 2 * most_fields
-    sizes = {Point: most_points, Field: most_fields, _Name: most_names}
-    points, fields, names = (np.empty(size + 1, dtype_of(kind)) for kind, size in sizes.items())
-    table = np.zeros(1 << (most_names + most_points).bit_length(), np.int64)
-    state = np.zeros(1, dtype_of(_Scan))
-    addresses = (each.ctypes.data for each in (points, fields, names, table))
-    state[0] = (*addresses, len(table) - 1, 0, 0, 0, 0, 0, 0)
-    _scan(text, more, most_names, state.ctypes.data)
-    *_, point_count, field_count, name_count, lines, consumed = state.item()
-    texts = [data[start:stop] for start, stop, _ in names[:name_count].tolist()]
-    return Scanned(points[:point_count], fields[:field_count], texts, lines, consumed)
+class Scanner:
+    """Remembers the names that it has numbered, until they fill its memory."""
+
+    def __init__(self) -> None:
+        compile_entries(_scan, group)
+        self._spare_names = 0
+        self._start_afresh(0, 0)
+
+    def scan(self, data: bytes, *, more: bool = False) -> Scanned:
+        """`data` ends with a newline. If `more` may follow, a string that is still open is left."""
+        assert data[-1:] in b"\n"
+        text, state = np.frombuffer(data, np.uint8), self._state[0]
+        lines, equals = (int(np.count_nonzero(text == each)) for each in (_NEWLINE, _EQUALS))
+        # The later lines of a point that proves broken are read again, and may give other names.
+        names, size = lines + 2 * equals, 2 * len(data)
+        is_full = state["name_count"] + names > len(self._names)
+        if (
+            is_full
+            or state["arena_size"] + size > state["arena_bytes"]
+            or len(data) > self._most_bytes
+        ):
+            self._start_afresh(names, size)
+            state = self._state[0]
+        points, fields = np.empty(lines + 1, dtype_of(Point)), np.empty(equals + 1, dtype_of(Field))
+        state["points"], state["fields"] = points.ctypes.data, fields.ctypes.data
+        known = int(state["name_count"])
+        _scan(text, more, self._state.ctypes.data)
+        new = self._names[known : state["name_count"]].tolist()
+        texts = [self._arena[start : start + size].tobytes() for start, size, _ in new]
+        found = points[: state["point_count"]], fields[: state["field_count"]]
+        return Scanned(*found, int(state["lines"]), known, texts)
+
+    def _start_afresh(self, names: int, size: int) -> None:
+        """The system provides this memory only once it is written."""
+        self._most_bytes = max(size, _USUAL_BYTES)
+        most_names = 1 << (names + self._spare_names).bit_length()
+        self._spare_names = min(2 * most_names, _USUAL_NAMES)  # a small table stays in the cache
+        self._text = np.empty(self._most_bytes + WORD, np.uint8)
+        self._names = np.empty(most_names, dtype_of(_Name))
+        self._table = np.zeros(2 * most_names, np.int64)
+        self._arena = np.empty(size + 128 * _USUAL_NAMES, np.uint8)
+        self._state = np.zeros(1, dtype_of(_Scan))
+        self._state["most_names"], self._state["arena_bytes"] = most_names, len(self._arena) - WORD
+        for name in ("text", "names", "table", "arena"):
+            self._state[name] = getattr(self, f"_{name}").ctypes.data
 
 
 @entry
-def _scan(data: NDArray[np.uint8], more: bool, most_names: int, address: int) -> None:
+def _scan(data: NDArray[np.uint8], more: bool, address: int) -> None:
+    state, at = _scan_at(address), 0
+    copy_bytes(state.text, address_of(data), len(data))
     # Through a plain pointer, no index is tested for its sign. The last newline stops every loop.
-    text, state, at = bytes_at(address_of(data)), _scan_at(address), 0
-    state.size = len(data)
+    text, state.size = bytes_at(state.text), len(data)
+    state.point_count = state.field_count = state.lines = 0
     while at < state.size:
         point = _point_at(state.points + state.point_count * _POINT_BYTES)
         point.line, point.start, point.stamp = state.lines + 1, at, NO_STAMP
@@ -122,7 +167,7 @@ def _scan(data: NDArray[np.uint8], more: bool, most_names: int, address: int) ->
         if text[start] == _NEWLINE or text[start] == _HASH:
             point.series, end = BLANK, _BROKEN
         else:
-            end = _read_point(text, start, state, point, most_names)
+            end = _read_point(text, start, state, point)
             point.series = MALFORMED if end < 0 else point.series
         if end < 0:
             state.field_count, state.lines = first_field, point.line - 1
@@ -132,18 +177,17 @@ def _scan(data: NDArray[np.uint8], more: bool, most_names: int, address: int) ->
             while text[end] != _NEWLINE:
                 end += 1
         at, state.lines, state.point_count = end + 1, state.lines + 1, state.point_count + 1
-    state.consumed = at
 
 
 @kernel
-def _read_point(text: Bytes, at: int, state: _Scan, point: Point, most_names: int) -> int:
+def _read_point(text: Bytes, at: int, state: _Scan, point: Point) -> int:
     """Returns the place of the newline that ends it, or why there is none."""
-    at, point.series = _read_name(text, at, _SPACE, state, most_names)
+    at, point.series = _read_name(text, at, _SPACE, state)
     if at < 0:
         return _BROKEN
     at, first_field = _past_blanks(text, at) - 1, state.field_count
     while state.field_count == first_field or text[at] == _COMMA:
-        at, key = _read_name(text, at + 1, _EQUALS, state, most_names)
+        at, key = _read_name(text, at + 1, _EQUALS, state)
         if at < 0:
             return _BROKEN
         field = _field_for(state, key, first_field)
@@ -151,14 +195,14 @@ def _read_point(text: Bytes, at: int, state: _Scan, point: Point, most_names: in
         if text[at + 1] == _QUOTE:
             at = _read_string(text, at + 2, field, state, point.line + _MOST_LINES)
         else:
-            at = _read_value(text, at + 1, field)
+            at = _read_value(text, at + 1, field, state)
         if at < 0:
             return at
         field.stop = at
     end = _past_blanks(text, at)
     if end > at and text[end] != _NEWLINE:
         is_negative = text[end] == _MINUS
-        end, size = _read_digits(text, end + is_negative)
+        end, size = _read_digits(text, end + is_negative, state)
         if end < 0 or size >= np.uint64(2**63):
             return _BROKEN
         point.stamp, end = np.int64(size) * (1 - 2 * is_negative), _past_blanks(text, end)
@@ -176,33 +220,48 @@ def _field_for(state: _Scan, key: int, first_field: int) -> Field:
 
 
 @kernel
-def _read_name(text: Bytes, at: int, end: int, state: _Scan, most_names: int) -> tuple[int, int]:
+def _read_name(text: Bytes, at: int, end: int, state: _Scan) -> tuple[int, int]:
     """Up to the first `end` that is not escaped. Returns its place, and the name's number."""
     start, code = at, 0
-    while text[at] != end and text[at] != _SPACE and text[at] != _NEWLINE:
-        if text[at] == _BACKSLASH and text[at + 1] != _NEWLINE:
-            at += 1
-        code, at = code * 129 + text[at], at + 1
-    if at == start or text[at] != end or state.name_count == most_names:
+    while True:
+        word = ints_at(state.text + at)[0]
+        stops = marks(word, end) | marks(word, _SPACE) | marks(word, _NEWLINE)
+        stops |= marks(word, _BACKSLASH)
+        size = bytes_before(stops)
+        code, at = mixed(code, first_bytes(word, size)), at + size
+        if stops and text[at] != _BACKSLASH:
+            break
+        if stops:
+            code, at = code + text[at + 1], at + 1 + (text[at + 1] != _NEWLINE)
+    if at == start or text[at] != end:
         return _BROKEN, 0
-    table, place = ints_at(state.table), (code * -7046029254386353131 >> 32) & state.mask
-    while table[place]:
-        known = _name_at(state.names + (table[place] - 1) * _NAME_BYTES)
-        if known.stop - known.start == at - start and _is_same(text, known.start, start, at):
-            return at, table[place] - 1
-        place = (place + 1) & state.mask
-    name = _name_at(state.names + state.name_count * _NAME_BYTES)
-    name.start, name.stop, name.last_field = start, at, -1
-    table[place] = state.name_count = state.name_count + 1
-    return at, state.name_count - 1
+    return at, _number_of(state, state.text + start, at - start, code)
 
 
 @kernel
-def _is_same(text: Bytes, other: int, start: int, stop: int) -> bool:
-    differences = 0
-    for step in range(stop - start):
-        differences |= text[start + step] ^ text[other + step]
-    return differences == 0
+def _number_of(state: _Scan, address: int, size: int, code: int) -> int:
+    table, mask = ints_at(state.table), 2 * state.most_names - 1
+    place = mixed(code, 0) & mask
+    while table[place]:
+        known = _name_at(state.names + (table[place] - 1) * _NAME_BYTES)
+        if known.size == size and _is_same(state.arena + known.start, address, size):
+            return int(table[place] - 1)
+        place = (place + 1) & mask
+    assert state.name_count < state.most_names and state.arena_size + size <= state.arena_bytes
+    name = _name_at(state.names + state.name_count * _NAME_BYTES)
+    name.start, name.size, name.last_field = state.arena_size, size, -1
+    copy_bytes(state.arena + name.start, address, size)
+    state.arena_size += size
+    table[place] = state.name_count = state.name_count + 1
+    return state.name_count - 1
+
+
+@kernel
+def _is_same(one: int, other: int, size: int) -> bool:
+    for at in range(0, size, WORD):
+        if first_bytes(ints_at(one + at)[0] ^ ints_at(other + at)[0], size - at):
+            return False
+    return True
 
 
 @kernel
@@ -219,12 +278,12 @@ def _read_string(text: Bytes, at: int, field: Field, state: _Scan, last_line: in
 
 
 @kernel
-def _read_value(text: Bytes, at: int, field: Field) -> int:
+def _read_value(text: Bytes, at: int, field: Field, state: _Scan) -> int:
     if text[at] | _LOWER == _T or text[at] | _LOWER == _F:
         field.kind, field.value = BOOLEAN, text[at] | _LOWER == _T
         return _past_word(text, at, _TRUE if field.value else _FALSE)
     is_negative = text[at] == _MINUS
-    end, size = _read_digits(text, at + is_negative)
+    end, size = _read_digits(text, at + is_negative, state)
     if end < 0 or (text[end] != _I and text[end] != _U):
         return _read_float(text, at, field)
     if text[end] == _I and size > np.uint64(2**63 - 1) + np.uint64(is_negative):
@@ -259,15 +318,32 @@ def _read_float(text: Bytes, start: int, field: Field) -> int:
 
 
 @kernel
-def _read_digits(text: Bytes, start: int) -> tuple[int, np.uint64]:
+def _read_digits(text: Bytes, start: int, state: _Scan) -> tuple[int, np.uint64]:
     """Returns their end and value, unless there are none or they overflow."""
-    at, size, ten = start, np.uint64(0), np.uint64(10)
+    at, leading = start, 0
+    for _ in range(2):  # which cannot overflow
+        eight = _eight_digits(ints_at(state.text + at)[0])
+        if eight < 0:
+            break
+        at, leading = at + WORD, leading * 100_000_000 + eight
+    size, ten = np.uint64(leading), np.uint64(10)
     while _is_digit(text[at]):
         digit = np.uint64(text[at] - _ZERO)
         if at - start >= 19 and size > (np.uint64(2**64 - 1) - digit) // ten:
             return _BROKEN, size
         at, size = at + 1, size * ten + digit
     return at if at > start else _BROKEN, size
+
+
+@kernel
+def _eight_digits(word: int) -> int:
+    """Their value, or -1 if a byte is no digit. Neighbours join into pairs, fours and the whole."""
+    digits = word ^ (_ZERO * ONES)
+    if (digits | (digits + (0x80 - 10) * ONES)) & HIGH_BITS:
+        return -1
+    pairs = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
+    fours = (pairs * 100 + (pairs >> 16)) & 0x0000FFFF0000FFFF
+    return (fours * 10_000 + (fours >> 32)) & 0xFFFFFFFF
 
 
 @kernel

@@ -1,6 +1,5 @@
 """The daemon as a process: locks, signals and word to systemd."""
 
-import ctypes
 import gc
 import logging
 import os
@@ -9,6 +8,7 @@ import signal
 import socket
 from contextlib import suppress
 
+from livefitd.allocator import keep_freed_memory
 from livefitd.native.machine import require_64_bits
 from livefitd.server.config import Config
 from livefitd.server.listener import claim
@@ -32,7 +32,7 @@ def run_daemon(config: Config, force: bool) -> None:
     ):
         from livefitd.server.loop import Server  # slow to import, so the quick refusals come first
 
-        _keep_freed_memory()
+        keep_freed_memory()
         server = Server(config, force=force)
         # Requests make many containers and hardly any cycles; looking for those often is a waste.
         gc.freeze()
@@ -56,14 +56,6 @@ def _allow_open_files() -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # macOS may refuse a hard limit that is infinite
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-
-
-def _keep_freed_memory() -> None:
-    """glibc would give each large message's memory back, and fault it in again for the next."""
-    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
-        trim_threshold, mmap_threshold = -1, -3
-        set_option(trim_threshold, 64 << 20)
-        set_option(mmap_threshold, 8 << 20)
 
 
 def _notify_systemd(message: bytes) -> None:

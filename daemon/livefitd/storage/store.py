@@ -18,7 +18,8 @@ from livefitd.storage.table import Packed
 
 log = logging.getLogger("livefitd")
 
-_SMALL_COMMIT_BYTES = 64 << 10
+_SMALL_COMMIT_BYTES = 128 << 10
+"""Such a commit is written once more later, but whoever waits for it waits half as long."""
 _RECORD_OVERHEAD_BYTES = 16
 _RECENT_BYTES = 4 << 20
 _WAL_BYTES = 64 << 20

@@ -17,7 +17,7 @@ from livefitd.cli.feeding.source import Source, prepare_process, stop_on_signal,
 from livefitd.cli.settings import settings_from
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter
-from livefitd.feeds.setup import SettingFeeder, Setup
+from livefitd.feeds.setup import SettingFeeder, Setup, has_time_term
 from livefitd.feeds.sources.codes import refuse_codes
 from livefitd.feeds.sources.files import feed_file, file_samples
 from livefitd.feeds.tally import Tally
@@ -34,8 +34,10 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
     source = Source(**taken(Source, options))
     connection = {name: options.pop(name) for name in ("endpoint", "key", "timeout")}
     mapping, settings = _mapping(source, taken(Mapping, options)), settings_from(options)
+    converter = Converter(
+        mapping, is_live=source.is_live, uses_time=has_time_term(mapping, settings)
+    )
     setup, file = Setup(mapping, settings), source.file(mapping)
-    converter = Converter(mapping, is_live=file is None, uses_time=setup.uses_time)
     prepare_process()
     listening = _listening(source, converter, connection["timeout"]) if source.listen else None
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from livefitd.allocator import keep_freed_memory
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources import sockets
@@ -125,6 +126,7 @@ def taken(kind: type, options: dict[str, Any]) -> dict[str, Any]:
 
 def prepare_process() -> None:
     atexit.register(gc.freeze)  # or the exit spends 50 ms collecting Polars' modules
+    keep_freed_memory()
     logging.getLogger("livefitd.feeds").setLevel(logging.INFO)
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 _NAME = r"(?:[^\\, =]|\\.?)++"
@@ -18,7 +17,6 @@ _LINE = re.compile(
 )
 _WHOLE_NUMBER = re.compile(r"=-?\d+[iu]\b")
 _PROBED_LINES = 20
-_REMEMBERED_NAMES = 1 << 18
 
 
 class Series(NamedTuple):
@@ -28,7 +26,6 @@ class Series(NamedTuple):
     """Of its fields' streams: the measurement, then the tags' values in the order of their keys."""
 
 
-@lru_cache(maxsize=_REMEMBERED_NAMES)
 def read_series(raw: bytes) -> Series | None:
     if not (found := _SERIES.fullmatch(raw.decode(errors="replace"))):
         return None
@@ -39,7 +36,6 @@ def read_series(raw: bytes) -> Series | None:
     return Series(measurement, tags, prefix) if len(tags) == len(pairs) else None
 
 
-@lru_cache(maxsize=_REMEMBERED_NAMES)
 def read_key(raw: bytes) -> str | None:
     text = raw.decode(errors="replace")
     return _unescaped(text) if _KEY.fullmatch(text) else None

@@ -1,6 +1,7 @@
 """Line protocol as rows: one for each point, or with no mapping one for each numeric field."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,98 +13,130 @@ from livefit.values.times import MISSING
 from livefitd.feeds.formats.chunks import Chunk, Then
 from livefitd.feeds.formats.headings import closest
 from livefitd.feeds.formats.objects import UNPARSED, json_texts
-from livefitd.feeds.influx.grammar import read_key, read_series, read_string
+from livefitd.feeds.influx.grammar import Series, read_key, read_series, read_string
 from livefitd.feeds.mapping import BARE, SERIES, STAMP, TOPIC, Mapping
 from livefitd.feeds.raw import Fault, Names, RawRows
-from livefitd.native.line_protocol import BLANK, BOOLEAN, FLOAT, INEXACT, MALFORMED, TEXT, scan
+from livefitd.native.line_protocol import (
+    BLANK,
+    BOOLEAN,
+    FLOAT,
+    INEXACT,
+    MALFORMED,
+    TEXT,
+    Scanned,
+    Scanner,
+)
+from livefitd.native.words import grouped
 
 _MEASUREMENT = "measurement"
 _ABSENT = -1
+_KEY_BITS = 32
+_REMEMBERED_STREAMS = 1 << 20
 
 
 class Lines:
-    """The reader of a file or a pipe."""
+    """The reader of one source. What it learns of a name serves for all later lines."""
 
     def __init__(self, mapping: Mapping) -> None:
-        self._mapping = mapping
+        self.mapping, self._scanner, self._names = mapping, Scanner(), _Names()
 
     def read(self, chunk: Chunk) -> Iterator[tuple[RawRows, Chunk]]:
-        points = Points(chunk.data, chunk.after, more=chunk.then in (Then.MORE, Then.LATER))
-        rows = points.rows(self._mapping)
+        rows = self.rows(chunk.data, chunk.after, more=chunk.then in (Then.MORE, Then.LATER))
         yield rows, chunk.without(rows.end - chunk.after)
 
+    def rows(self, data: bytes, after: int = 0, *, more: bool = False) -> RawRows:
+        found = self._scanner.scan(data, more=more)
+        self._names = self._names if found.first_name else _Names()
+        self._names.learn(found.new_names)
+        points = _Points(data, found, self._names, after)
+        return points.by_field() if self.mapping.is_automatic else points.by_point(self.mapping)
 
-class Points:
-    def __init__(self, data: bytes, after: int = 0, *, more: bool = False) -> None:
-        self._data, found = data, scan(data, more=more)
-        self._points, self._fields, self._end = found.points, found.fields, after + found.lines
-        self.lines: Ints = found.points["line"] + after
-        self.starts: Ints = found.points["start"]
-        """Where each point begins in the data."""
-        self._series_of, keys = found.points["series"].copy(), found.fields["key"]
-        self._series = {at: read_series(found.names[at]) for at in _distinct(self._series_of)}
-        self._keys = {at: read_key(found.names[at]) for at in _distinct(keys)}
-        if None in self._series.values() or None in self._keys.values():
-            self._drop_misnamed()
 
-    @property
-    def is_malformed(self) -> Any:
-        return self._series_of == MALFORMED
+class _Names(dict[int, tuple[str | None]]):
+    """Each text by its number, read as a series and as a key; None where it is not one.
 
-    def rows(self, mapping: Mapping) -> RawRows:
-        return self._by_field() if mapping.is_automatic else self._by_point(mapping)
+    As a dict, it gives the stream of a series and a key whose numbers are joined.
+    """
 
-    def _drop_misnamed(self) -> None:
-        series_of, fields = self._series_of, self._fields
-        wrong = (
-            [at for at, name in each.items() if not name] for each in (self._series, self._keys)
-        )
-        series_of[np.isin(series_of, next(wrong))] = MALFORMED
-        series_of[fields["point"][np.isin(fields["key"], next(wrong))]] = MALFORMED
-        self._fields = fields[series_of[fields["point"]] != MALFORMED]
+    def __init__(self) -> None:
+        self.series: list[Series | None] = []
+        self.field_keys: list[str | None] = []
+        self.is_series = self.is_key = np.zeros(0, bool)
+
+    def learn(self, texts: list[bytes]) -> None:
+        if texts:
+            series, keys = list(map(read_series, texts)), list(map(read_key, texts))
+            self.series += series
+            self.field_keys += keys
+            self.is_series = np.append(self.is_series, [each is not None for each in series])
+            self.is_key = np.append(self.is_key, [each is not None for each in keys])
+
+    def __missing__(self, pair: int) -> tuple[str | None]:
+        if pair < 0:
+            return (None,)
+        if len(self) == _REMEMBERED_STREAMS:
+            self.clear()
+        series, key = self.series[pair >> _KEY_BITS], self.field_keys[pair % (1 << _KEY_BITS)]
+        return self.setdefault(pair, (series and f"{series.prefix}{key}",))
+
+
+class _Points:
+    def __init__(self, data: bytes, found: Scanned, names: _Names, after: int) -> None:
+        self._data, self._names, self._end = data, names, after + found.lines
+        self._points, self._lines = found.points, found.points["line"] + after
+        self._series_of = series_of = found.points["series"].copy()
+        self._fields = fields = found.fields
+        owners = fields["point"]
+        is_sound = names.is_key[fields["key"]] & names.is_series[series_of[owners]]
+        if not is_sound.all():
+            series_of[owners[~is_sound]] = MALFORMED
+            self._fields = fields[series_of[owners] != MALFORMED]
+        self._is_malformed = series_of == MALFORMED
+
+    @cached_property
+    def _series(self) -> dict[int, Series | None]:
+        return {at: self._names.series[at] for at in _distinct(self._series_of)}
+
+    @cached_property
+    def _keys(self) -> dict[int, str | None]:
+        return {at: self._names.field_keys[at] for at in _distinct(self._fields["key"])}
 
     def _rows_of(self, chosen: Any, cells: pl.DataFrame, other: str) -> RawRows:
         """`chosen` are the rows' points, in order. Those of no row are of the `other` kind."""
-        is_unused = np.ones(len(self.lines), bool)
+        is_unused = np.ones(len(self._lines), bool)
         is_unused[chosen] = False
         kinds = zip(
-            self._series_of[is_unused].tolist(), self.lines[is_unused].tolist(), strict=True
+            self._series_of[is_unused].tolist(), self._lines[is_unused].tolist(), strict=True
         )
         ignored = [("empty or a comment" if of == BLANK else other, line) for of, line in kinds]
-        faults = np.where(self.is_malformed[chosen], Fault.MALFORMED, 0).astype(np.uint8)
+        faults = self._is_malformed[chosen] * np.uint8(Fault.MALFORMED)
         stamps = self._points["stamp"][chosen]
-        return RawRows(cells, self.lines[chosen], self._end, faults, ignored, stamps=stamps)
+        return RawRows(cells, self._lines[chosen], self._end, faults, ignored, stamps=stamps)
 
-    def _by_field(self) -> RawRows:
-        fields, count = self._fields, max([*self._keys, 0]) + 1
+    def by_field(self) -> RawRows:
+        fields = self._fields
         if (fields["kind"] > INEXACT).any():
             fields = fields[fields["kind"] <= INEXACT]
         chosen, values, is_inexact = fields["point"], fields["value"], fields["kind"] == INEXACT
-        pairs = self._series_of[chosen] * count + fields["key"]
-        if len(broken := np.flatnonzero(self.is_malformed)):
+        pairs = self._series_of[chosen] << _KEY_BITS | fields["key"]
+        if len(broken := np.flatnonzero(self._is_malformed)):
             places = chosen.searchsorted(broken)
             chosen, values = np.insert(chosen, places, broken), np.insert(values, places, np.nan)
             pairs, is_inexact = np.insert(pairs, places, -1), np.insert(is_inexact, places, False)
-        distinct, of_row = np.unique(pairs, return_inverse=True)
-        series, keys = self._series, self._keys
-        streams: list[tuple[Any, ...]] = [
-            (series[one].prefix + keys[other] if one >= 0 else None,)  # type: ignore[union-attr, operator]
-            for one, other in zip(
-                (distinct // count).tolist(), (distinct % count).tolist(), strict=True
-            )
-        ]
+        distinct, of_row = grouped(pairs)
+        streams: list[Any] = list(map(self._names.__getitem__, distinct.tolist()))
         rows = self._rows_of(chosen, pl.DataFrame({BARE: values}), "without a numeric field")
         assert rows.faults is not None
         rows.faults[is_inexact] = Fault.INEXACT
         return rows._replace(names=Names(streams, of_row.astype(np.int32)))
 
-    def _by_point(self, mapping: Mapping) -> RawRows:
+    def by_point(self, mapping: Mapping) -> RawRows:
         is_timed = mapping.time in ((), (STAMP,))
         columns = [name for name in mapping.columns if name != TOPIC]
         places = {name: self._places_of(name) for name in columns}
         # Senders such as Telegraf mix many measurements, of which the mapping means only some.
         is_meant = np.any([places[name] != _ABSENT for name in mapping.telltales], axis=0)
-        is_meant |= self.is_malformed | (mapping.whole & (self._series_of != BLANK))
+        is_meant |= self._is_malformed | (mapping.whole & (self._series_of != BLANK))
         chosen = np.flatnonzero(is_meant)
         cells = {
             name: self._cells(name, places[name][chosen], chosen, name in mapping.numeric)
@@ -121,7 +154,7 @@ class Points:
         """For each point, which of the fields is this column."""
         numbers, keys = list(self._keys), tuple(key or "" for key in self._keys.values())
         meant = [numbers[at] for at in closest(column, keys)]
-        places = np.full(len(self.lines), _ABSENT)
+        places = np.full(len(self._lines), _ABSENT)
         if len({self._keys[at] for at in meant}) == 1:
             found = np.flatnonzero(np.isin(self._fields["key"], meant))
             places[self._fields["point"][found]] = found
@@ -156,7 +189,8 @@ class Points:
                 timed = {} if stamp == MISSING else {STAMP: stamp}
                 objects[at] = {_MEASUREMENT: series.measurement, **series.tags, **timed}
             else:
-                line = self._data[self.starts[at] : self._data.index(b"\n", self.starts[at])]
+                start = self._points["start"][at]
+                line = self._data[start : self._data.index(b"\n", start)]
                 objects[at] = {UNPARSED: line.decode(errors="backslashreplace")}
         for field in self._fields.tolist():
             (point, key, kind, value, _, stop), text = field, self._text(field)
@@ -171,10 +205,10 @@ def _distinct(numbers: Ints) -> list[int]:
     return list((np.flatnonzero(np.bincount(numbers - BLANK)[-BLANK:])).tolist())
 
 
-def _tag(series: Any, column: str) -> str | None:
+def _tag(series: Series | None, column: str) -> str | None:
     if series is None:
         return None
     if (value := series.tags.get(column)) is None:
         found = closest(column, tuple(series.tags))
         value = list(series.tags.values())[found[0]] if len(found) == 1 else None
-    return str(series.measurement) if value is None and column == _MEASUREMENT else value
+    return series.measurement if value is None and column == _MEASUREMENT else value

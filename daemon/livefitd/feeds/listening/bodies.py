@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from livefitd.feeds.formats.objects import UNDECODABLE, from_json, pick
-from livefitd.feeds.influx.points import Points
+from livefitd.feeds.influx.points import Lines
 from livefitd.feeds.listening.posts import MOST_BYTES, Post
 from livefitd.feeds.mapping import BARE, SERIES, STAMP, TIME_UNITS, Mapping
 from livefitd.feeds.raw import Fault, RawRows, numbered, text_cells
@@ -35,10 +35,11 @@ def packet_of(post: Post, mapping: Mapping) -> Packet:
     return Packet(post.topic, record, body, arrived=post.arrived)
 
 
-def rows_of(packet: Packet, precision: int, mapping: Mapping) -> RawRows:
+def rows_of(packet: Packet, precision: int, lines: Lines) -> RawRows:
     """They are numbered by their line in the body, or by their record."""
+    mapping, body = lines.mapping, packet.payload
     if packet.record is LINES:
-        rows = Points(packet.payload.rstrip() + b"\n").rows(mapping)
+        rows = lines.rows(body if body.endswith(b"\n") else body + b"\n")
         rows = rows._replace(stamp_nanoseconds=precision or TIME_UNITS[mapping.time_unit or "ns"])
     elif mapping.is_automatic:
         rows = _by_field(packet)

@@ -1,16 +1,19 @@
-"""The feed's side: stores the posts that wait, in one commit, and says what became of each."""
+"""The feed's side: stores the posts that wait, and says what became of each."""
 
 import logging
 import queue
 import re
 import time
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from threading import Event
 from typing import Self
 
 from livefit.errors import Error, shown
 from livefitd.feeds.feeder import Feeder
+from livefitd.feeds.influx.points import Lines
 from livefitd.feeds.listening.app import WriteApi
 from livefitd.feeds.listening.bodies import packet_of, rows_of
 from livefitd.feeds.listening.gate import Gate
@@ -20,12 +23,11 @@ from livefitd.feeds.raw import Fault
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources.packets import LINES, POLL_SECONDS, Packet
 from livefitd.feeds.tally import Tally
-from livefitd.native.line_protocol import scan
 from livefitd.views.serving import serving
 
 log = logging.getLogger("livefitd.feeds")
 
-_BYTES_AT_ONCE = 8 << 20
+_GLANCE_SECONDS, _OVERLAP_SECONDS = 0.0003, 0.05
 _MALFORMED = Fault.MALFORMED.name.lower()
 _NO_READING = {Fault.MISSING.name.lower(), Fault.INVALID.name.lower()}
 _STAMPED = re.compile(rb" -?\d+\s?$")
@@ -36,56 +38,69 @@ _REMEMBERED_LINES = 1_000_000
 class Intake:
     def __init__(self, converter: Converter) -> None:
         self._converter, self._retries = converter, _Retries(converter.mapping)
-        self._waiting: queue.SimpleQueue[Post] = queue.SimpleQueue()
-        self._taken: list[Post] = []
+        self._waiting: queue.Queue[Post] = queue.Queue()  # a SimpleQueue can miss its timeout
+        self._unanswered: set[Future[Outcome]] = set()
+        self._lines = Lines(converter.mapping)
 
     @contextmanager
     def listening(self, gate: Gate, patience: float) -> Iterator["Intake"]:
-        scan(b"")  # so that no sender waits for the compiler
         api = WriteApi(gate, self._waiting.put, patience)
         with serving(api, gate.port, gate.host, gate.tls, "port") as url:
             log.info("listening on %s", url)
             try:
                 yield self
             finally:
-                for post in [*self._taken, *self._take(0)]:
-                    if not post.outcome.done():
-                        post.outcome.set_result(Outcome(Result.UNAVAILABLE, "the feed has stopped"))
+                while self._take(0):
+                    pass
+                for outcome in list(self._unanswered):
+                    outcome.set_result(Outcome(Result.UNAVAILABLE, "the feed has stopped"))
 
     def feed(self, feeder: Feeder, stop: Event) -> None:
-        while not stop.is_set():
-            posts = self._take(POLL_SECONDS)
-            accounts = [self._send(post, feeder) for post in posts]
-            feeder.settle(patient_until=stop)
-            for post, account in zip(posts, accounts, strict=True):
+        """With several senders, the next post is read during the commit of those before it."""
+        sent: deque[tuple[Post, _Account]] = deque()
+        crowded_until = 0.0
+        while not stop.is_set() or sent:
+            is_slow = bool(sent) and time.monotonic() > sent[0][1].since + _OVERLAP_SECONDS
+            if not is_slow and (post := self._take(_GLANCE_SECONDS if sent else POLL_SECONDS)):
+                sent.append((post, self._send(post, feeder)))
+            if len(sent) + self._waiting.qsize() > 1:
+                crowded_until = time.monotonic() + _OVERLAP_SECONDS
+            if sent and (is_slow or stop.is_set() or time.monotonic() > crowded_until):
+                feeder.settle(patient_until=stop)
+            elif sent:
+                feeder.hurry(0)
+            while sent and not feeder.awaits(sent[0][1].tally):
+                post, account = sent.popleft()
                 post.outcome.set_result(account.outcome())
 
     def preview(self, stop: Event) -> Iterator[Samples]:
         """A dry run stores nothing, so it tells each sender to come again."""
         mapping = self._converter.mapping
         while not stop.is_set():
-            for post in self._take(POLL_SECONDS):
+            if post := self._take(POLL_SECONDS):
                 post.outcome.set_result(Outcome(Result.UNAVAILABLE, "this feed is a dry run"))
                 yield self._converter.convert(
-                    rows_of(packet_of(post, mapping), post.precision, mapping)
+                    rows_of(packet_of(post, mapping), post.precision, self._lines)
                 )
 
-    def _take(self, seconds: float) -> list[Post]:
-        self._taken, size = [], 0
+    def _take(self, seconds: float) -> Post | None:
+        """The next that is still wanted."""
         with suppress(queue.Empty):
-            while size < _BYTES_AT_ONCE:
-                post = self._waiting.get(not self._taken, seconds)
-                if post.outcome.set_running_or_notify_cancel():
-                    self._taken.append(post)
-                    size += len(post.body)
-        return self._taken
+            while not (
+                post := self._waiting.get(timeout=seconds)
+            ).outcome.set_running_or_notify_cancel():
+                pass
+            self._unanswered.add(post.outcome)
+            post.outcome.add_done_callback(self._unanswered.discard)
+            return post
+        return None
 
     def _send(self, post: Post, feeder: Feeder) -> "_Account":
         mapping = self._converter.mapping
         account = _Account(packet := self._retries.without_repeats(post, packet_of(post, mapping)))
-        if not packet.payload.strip():
+        if not packet.payload or packet.payload.isspace():
             return account
-        rows = rows_of(packet, post.precision, mapping)
+        rows = rows_of(packet, post.precision, self._lines)
         account.samples = len(rows.lines) * len(mapping.y)
         broken = rows.lines[rows.faults == Fault.MALFORMED][:1].tolist()
         if post.is_atomic and broken:
@@ -105,7 +120,7 @@ class _Account:
 
     def __init__(self, packet: Packet) -> None:
         self._packet, self.tally = packet, Tally()
-        self.samples = 0
+        self.samples, self.since = 0, time.monotonic()
 
     def refused(self, total: Tally, reason: str, lines: list[int], message: str) -> Self:
         for tally in (total, self.tally):

@@ -59,11 +59,11 @@ def from_text(payload: bytes, most_bytes: int = LARGEST_BYTES) -> Any:
 
 def packet_samples(batches: Iterable[list[Packet]], converter: Converter) -> Iterator[Samples]:
     """Messages are counted in place of lines."""
-    count = 0
+    count, line_rows = 0, _LineRows()
     for packets in batches:
         mapping, numbers = converter.mapping, np.arange(count + 1, count + 1 + len(packets))
         has_lines = np.array([mapping.format == "influx" or p.record is LINES for p in packets])
-        for read, chosen in ((object_rows, ~has_lines), (_line_rows, has_lines)):
+        for read, chosen in ((object_rows, ~has_lines), (line_rows, has_lines)):
             if some := [packets[at] for at in np.flatnonzero(chosen).tolist()]:
                 rows = read(some, mapping)
                 ignored = [(kind, int(numbers[chosen][line - 1])) for kind, line in rows.ignored]
@@ -105,15 +105,22 @@ def with_envelopes(
     return rows._replace(cells=cells, arrived=np.array(arrived)[of_row] if is_dated else None)
 
 
-def _line_rows(packets: Sequence[Packet], mapping: Mapping) -> RawRows:
-    from livefitd.feeds.influx.points import Points  # numba is slow to import
+class _LineRows:
+    def __init__(self) -> None:
+        self._lines: Any = None
 
-    # A NUL ends a string that a message leaves open, before it can swallow the next message.
-    texts = [each.payload.removeprefix(codecs.BOM_UTF8).rstrip() + b"\0\n" for each in packets]
-    rows = Points(b"".join(texts)).rows(mapping)
-    last_lines = np.cumsum([text.count(b"\n") for text in texts])
-    of_row = last_lines.searchsorted(rows.lines)
-    ignored = [(kind, int(last_lines.searchsorted(line)) + 1) for kind, line in rows.ignored]
-    return with_envelopes(
-        rows._replace(lines=of_row + 1, ignored=ignored), packets, of_row, mapping
-    )
+    def __call__(self, packets: Sequence[Packet], mapping: Mapping) -> RawRows:
+        if self._lines is None or self._lines.mapping is not mapping:
+            from livefitd.feeds.influx.points import Lines  # numba is slow to import
+
+            self._lines = Lines(mapping)
+        # A NUL ends a string that a message leaves open, before it can swallow the next message.
+        texts = [each.payload.removeprefix(codecs.BOM_UTF8).rstrip() + b"\0\n" for each in packets]
+        rows, last_lines = (
+            self._lines.rows(b"".join(texts)),
+            np.cumsum([t.count(b"\n") for t in texts]),
+        )
+        of_row = last_lines.searchsorted(rows.lines)
+        ignored = [(kind, int(last_lines.searchsorted(line)) + 1) for kind, line in rows.ignored]
+        rows = rows._replace(lines=of_row + 1, ignored=ignored)
+        return with_envelopes(rows, packets, of_row, mapping)
