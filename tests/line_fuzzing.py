@@ -114,8 +114,7 @@ def fuzz_lines(count, seed=0):
             numbers = [(_plain(k), v) for k, v in fields.items() if type(v) in (int, float)]
             start = [measurement, *(value for _, value in tags)]
             expected += [
-                (number, "/".join([*start, key]), value if float(value) == value else None, stamp)
-                for key, value in numbers
+                (number, "/".join([*start, key]), float(value), stamp) for key, value in numbers
             ] + [(number, None, None, None)] * (point is None)
         rows = reader.rows(text.encode())
         names = [rows.names.keys[at][0] for at in rows.names.of_row]

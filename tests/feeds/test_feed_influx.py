@@ -109,3 +109,22 @@ def test_each_stream_steps_by_itself_over_skips_chunks_and_feeds(feed, small_chu
     for name in "ab":
         assert feed.column("time", name) == [60 * at for at in range(60) if at != 3]
     assert "not both" in feed.refusal(None, "--y", "y", "--time", "id", "--step", "1s", code=2)
+
+
+def test_a_step_does_not_guess_what_an_empty_line_means(feed):
+    assert "line 4 is empty" in feed.refusal("y\n1\n2\n\n4\n", "--y", "y", "--step", "1s")
+    assert feed("y\n\n1\n2\nNA\n4\n\n", "--y", "y", "--step", "1s")["fit"]["slope"] == 1
+
+
+def test_measurements_that_share_a_stream_are_pointed_out(feed):
+    notes = feed(f"cpu used=1 {T}\nmem used=1000 {T + 1}\n", "--y", "used")["notes"]
+    assert any("'cpu', 'mem'" in note and "{measurement}" in note for note in notes)
+
+
+def test_with_no_mapping_each_field_is_searched_for_codes_by_itself(feed):
+    lines = [f"wx hPa=999i,temp={10 + at % 5} {T + at}\n" for at in range(30)]
+    assert unmapped(feed, "".join(lines))["added"] == 60
+    feed.write("".join(f"sea wave={99 if at % 2 else 1 + at / 50} {T + at}\n" for at in range(30)))
+    command = ["feed", str(feed.path), "--format", "influx", "--again"]
+    result = CliRunner().invoke(main, [*command, "--endpoint", feed.client.endpoint])
+    assert "configure sea/wave --missing 99" in result.stderr

@@ -114,7 +114,6 @@ def test_the_influxdb_client_package_writes(feed, unmapped, zipped):
         (f"m v=2 {T + 10**9}", "line 2: "),
         (f"m v=2 {T}000", "line 2: the time"),
         ("m*,a=b v=2", "has '*'"),
-        (f"m v={2**53 + 1}i", "would round"),
         ("probe v=2", "its inputs are"),
     ],
 )
@@ -136,6 +135,8 @@ def test_json_needs_no_mapping_either(feed, unmapped):
         "/tank": {"id": 7, "site": "n", "level": 80, "power": {"v": 3}, "time": T},
         "/": [{"name": "cpu", "tags": {"host": "h"}, "fields": {"idle": 9}, "timestamp": T * 1000}],
         "/room/temp": 21.5,
+        "/plug": {"Time": "2023-11-14T22:13:20", "seen": "2023-11-14", "_id": "x", "W": "7.5"},
+        "/write": {"metrics": [{"name": "mem", "fields": {"used": 4}, "timestamp": T}]},
     }.items():
         assert post(unmapped, path, json.dumps(body)) == (204, None)
     found = contents(feed.client)
@@ -144,9 +145,27 @@ def test_json_needs_no_mapping_either(feed, unmapped):
         "tank/7/n/level": [(T, 80)],
         "tank/7/n/power.v": [(T, 3)],
         "cpu/h/idle": [(T, 9)],
+        "plug/W": [(T, 7.5)],
+        "mem/used": [(T, 4)],
     }
     for body in ('{"level": "high"}', '{"level": 1', '{"level": 1, "time": "noon"}'):
         assert post(unmapped, "/tank", body)[0] == 400
+
+
+def test_a_wide_line_and_a_huge_counter_are_taken_at_any_path(feed, unmapped):
+    fields = ",".join(f"counter_number_{at}={2**63 - 1}i" for at in range(300))
+    assert post(unmapped, "/telegraf", f"n {fields}") == (204, None)
+    assert feed.column("y", "n/counter_number_299") == [2.0**63]
+
+
+def test_settings_that_do_not_suit_one_stream_refuse_only_its_post(feed, tmp_path):
+    feed.client.add("trend", y=1.0)
+    mapping = "--stream", "{id}", "--x", "a", "--y", "v", "--term", "a**2"
+    feed.client.flush()
+    with listening(feed.client, tmp_path, *mapping) as live:
+        status, answer = post(live, V1, "m,id=trend a=1,v=1")
+        assert status == 400 and "cannot set up 'trend'" in answer["error"]
+        assert post(live, V1, "m,id=squared a=1,v=1")[0] == 204
 
 
 def test_a_mapping_serves_lines_and_json_alike(feed, tmp_path):

@@ -67,7 +67,7 @@ class Feeder:
         done = done or dict.fromkeys(self._mapping.y, 0)
         floor = min(done.values())
         tally.read += len(rows.lines) - int(np.searchsorted(rows.lines, floor, "right"))
-        tally.notes.update(dict.fromkeys(rows.notes))
+        tally.note(rows.notes)
         for kind, line in rows.ignored:
             if line > floor:
                 tally.ignore(kind, line)

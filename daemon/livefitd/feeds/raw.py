@@ -41,7 +41,10 @@ class Fault(IntEnum):
     BAD_TIME = 5, "the time cannot be read (see --time-format and --time-unit)"
     CLOCK_CHANGE = 6, "a clock change in --tz leaves out this local time, or repeats it"
     AMBIGUOUS = 7, "a value can be read in two ways"
-    BAD_NAME = 8, "a stream's key is empty, too long, undecoded or wrong for its format, or has '*'"
+    BAD_NAME = (
+        8,
+        "a stream's key is empty, undecoded or wrong for its format, or the name has '*' or over 256 characters",
+    )
     RAGGED = 9, "the line has too few or too many fields"
     MALFORMED = 10, "the record cannot be decoded"
     RETAINED = 11, "the broker retained the message, so it is old or was seen before"
@@ -49,6 +52,7 @@ class Fault(IntEnum):
     UNDEFINED = 13, "the fit takes an input as missing or invalid, or a term is undefined for it"
     QUEUED = 14, "the message has no time, and waited at the broker for an unknown while"
     NO_TIME = 15, "the line has no timestamp"
+    NO_NUMBER = 16, "the record is neither line protocol nor JSON with a named number"
 
 
 class Cells(NamedTuple):

@@ -14,7 +14,6 @@ import polars as pl
 from livefit import BadRequest, Client, Denied, Refused, Timeout
 from livefit.calls import Cursor
 from livefit.errors import shown
-from livefit.results.display import printable
 from livefit.terms.grammar import Term, read_terms, uses_time
 from livefitd.engine.settings import Settings
 from livefitd.feeds.feeder import Feeder
@@ -177,11 +176,8 @@ class SettingFeeder(Feeder):
                 which = shown(streams[0]) + " and others" * (len(streams) > 1)
                 raise FeedError(f"cannot set up {which}: {error}{advice}") from None
             self._is_denied = isinstance(error, Denied) or error.code == "limit"
-            self._note(f"{', '.join(settings)}: applied to this feed, but not stored: {error}")
+            self.tally.note(
+                [f"{', '.join(settings)}: applied to this feed, but not stored: {error}"]
+            )
         else:
-            self._note(f"stored {settings_text(settings)}")
-
-    def _note(self, text: str) -> None:
-        if text not in self.tally.notes and self.tally.live:
-            log.info("%s", printable(text))
-        self.tally.notes[text] = None
+            self.tally.note([f"stored {settings_text(settings)}"])

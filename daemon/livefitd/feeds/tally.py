@@ -12,6 +12,7 @@ from livefit.values.floats import Floats, Ints
 log = logging.getLogger("livefitd.feeds")
 
 LISTED_LINES = 5
+_MOST_LIVE_NOTES = 100
 
 
 @dataclass
@@ -54,6 +55,14 @@ class Tally:
             place = f"{self.unit} {lines[0]}" if lines else "a sample"
             log.warning("%s %s (%s): %s", self.verb, place, reason, printable(message))
         self.skips.setdefault(reason, Lines(message=message)).add(count, lines)
+
+    def note(self, texts: Sequence[str]) -> None:
+        for text in texts:
+            if self.live and text not in self.notes and len(self.notes) < _MOST_LIVE_NOTES:
+                log.info("%s", printable(text))
+            elif self.live:
+                continue
+            self.notes[text] = None
 
     def ignore(self, kind: str, line: int) -> None:
         self.ignored.setdefault(kind, Lines()).add(1, [line])

@@ -1,6 +1,7 @@
 """Gives each row its time: from --time, from its format, from --step, or from when it came."""
 
 import dataclasses
+import math
 from time import time_ns
 from typing import Any
 
@@ -11,7 +12,7 @@ from livefit.errors import BadRequest
 from livefit.values.floats import Ints
 from livefit.values.times import EARLIEST, LATEST, MISSING, to_duration
 from livefitd.feeds.mapping import STAMP, Mapping
-from livefitd.feeds.raw import Fault, Names, Parsed, RawRows
+from livefitd.feeds.raw import Fault, FeedError, Names, Parsed, RawRows
 from livefitd.feeds.values.timestamps import Timestamps
 
 
@@ -72,11 +73,14 @@ class _Steps:
     def __init__(self, step: int, is_live: bool) -> None:
         self._step, self._is_live = step, is_live
         self._next: dict[tuple[Any, ...], int] = {}
+        self._first_line = self._gap = math.inf
         self._last: tuple[RawRows, Parsed] | None = None
 
     def read(self, rows: RawRows, names: Names) -> Parsed:
         if self._last and self._last[0] is rows:  # again, now that a doubt has been settled
             return self._last[1]
+        if not self._is_live:
+            self._refuse_gaps(rows)
         places, origin = names.places(len(rows.lines)), time_ns() if self._is_live else 0
         starts = [self._next.get(key, origin) for key in names.keys]
         counts = np.bincount(places, minlength=len(starts)).tolist()
@@ -88,3 +92,13 @@ class _Steps:
         times = np.array(starts, np.int64)[places] + earlier.to_series().to_numpy() * self._step
         self._last = rows, Parsed(times)
         return self._last[1]
+
+    def _refuse_gaps(self, rows: RawRows) -> None:
+        self._first_line = min([self._first_line, *rows.lines[:1].tolist()])
+        empty = (line for kind, line in rows.ignored if kind == "empty" and line > self._first_line)
+        self._gap = min([self._gap, *empty])
+        if rows.lines.max(initial=0) > self._gap:
+            raise FeedError(
+                f"line {self._gap} is empty, so --step cannot tell whether a reading is missing "
+                "there; write NA in it if one is, or remove it"
+            )

@@ -82,12 +82,12 @@ def reason_lines(tally: Tally) -> Iterator[str]:
     def where(found: Lines) -> str:
         more = ", …" if found.count > len(found.lines) else ""
         numbers = ", ".join(map(str, found.lines)) + more
-        return f"{tally.unit}{'s' * (found.count > 1)} {numbers}"
+        return f" ({tally.unit}{'s' * (found.count > 1)} {numbers})" if found.lines else ""
 
     for reason, found in tally.skips.items():
-        yield f"  {found.count:,} {reason} ({where(found)}): {found.message}"
+        yield f"  {found.count:,} {reason}{where(found)}: {found.message}"
     for kind, found in tally.ignored.items():
-        yield f"not data: {found.count:,} {kind} ({where(found)})"
+        yield f"not data: {found.count:,} {kind}{where(found)}"
 
 
 def _range_table(tally: Tally, mapping: Mapping) -> str:

@@ -117,17 +117,16 @@ class _Points:
         fields = self._fields
         if (fields["kind"] > INEXACT).any():
             fields = fields[fields["kind"] <= INEXACT]
-        chosen, values, is_inexact = fields["point"], fields["value"], fields["kind"] == INEXACT
+        # A whole number past 2⁵³ is rounded here: it cannot be a time that was mapped wrongly.
+        chosen, values = fields["point"], fields["value"]
         pairs = self._series_of[chosen] << _KEY_BITS | fields["key"]
         if len(broken := np.flatnonzero(self._is_malformed)):
             places = chosen.searchsorted(broken)
             chosen, values = np.insert(chosen, places, broken), np.insert(values, places, np.nan)
-            pairs, is_inexact = np.insert(pairs, places, -1), np.insert(is_inexact, places, False)
+            pairs = np.insert(pairs, places, -1)
         distinct, of_row = grouped(pairs)
         streams: list[Any] = list(map(self._names.__getitem__, distinct.tolist()))
         rows = self._rows_of(chosen, pl.DataFrame({BARE: values}), "without a numeric field")
-        assert rows.faults is not None
-        rows.faults[is_inexact] = Fault.INEXACT
         return rows._replace(names=Names(streams, of_row.astype(np.int32)))
 
     def by_point(self, mapping: Mapping) -> RawRows:
@@ -147,8 +146,17 @@ class _Points:
         if not len(chosen) and self._keys:
             fields = listed([key for key in self._keys.values() if key])
             rows = rows._replace(notes=[f"the fields include {fields}"])
+        elif _MEASUREMENT not in columns and len(mixed := self._measurements(chosen)) > 1:
+            advice = "to keep them apart, put {measurement} in --stream"
+            rows = rows._replace(
+                notes=[f"the rows are of the measurements {listed(mixed)}; {advice}"]
+            )
         whole = json_texts(self._objects(chosen)) if mapping.whole else None
         return rows._replace(whole=whole, stamps=rows.stamps if is_timed else None)
+
+    def _measurements(self, chosen: Ints) -> list[str]:
+        series = (self._series[at] for at in _distinct(self._series_of[chosen]))
+        return sorted({each.measurement for each in series if each})
 
     def _places_of(self, column: str) -> Ints:
         """For each point, which of the fields is this column."""

@@ -1,6 +1,7 @@
 """The rows of a post's body: line protocol, or JSON."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ from livefitd.feeds.formats.objects import UNDECODABLE, from_json, pick
 from livefitd.feeds.influx.points import Lines
 from livefitd.feeds.listening.posts import MOST_BYTES, Post
 from livefitd.feeds.mapping import BARE, SERIES, STAMP, TIME_UNITS, Mapping
-from livefitd.feeds.raw import Fault, RawRows, numbered, text_cells
+from livefitd.feeds.raw import PLAIN_NUMBER, Fault, RawRows, numbered, text_cells
 from livefitd.feeds.sources.packets import (
     LINES,
     Packet,
@@ -19,8 +20,10 @@ from livefitd.feeds.sources.packets import (
     records_in,
     with_envelopes,
 )
+from livefitd.feeds.values.numbers import NO_READING
 
 _TIME_KEYS = ("time", "timestamp", "ts")
+_NUMBER, _DATE = re.compile(PLAIN_NUMBER), re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d")
 _DEEPEST = 4
 
 
@@ -51,37 +54,46 @@ def rows_of(packet: Packet, precision: int, lines: Lines) -> RawRows:
 
 def _by_field(packet: Packet) -> RawRows:
     """A row for each number in the JSON. A record with none gets one too, to be counted."""
-    records = records_in(packet.record)
+    batch = packet.record.get("metrics") if isinstance(packet.record, dict) else None  # Telegraf's
+    records = records_in(batch if isinstance(batch, list) else packet.record)
     found = [
         (number, row)
         for number, record in enumerate(records, 1)
         for row in list(_fields(record, packet.topic)) or [(None, None, None)]
     ]
     cells = text_cells((SERIES, BARE, STAMP), [row for _, row in found])
-    faults = np.full(len(found), Fault.MALFORMED * (packet.record is UNDECODABLE), np.uint8)
+    fault = Fault.MALFORMED if packet.record is UNDECODABLE else Fault.NO_NUMBER
+    faults = cells[BARE].is_null().to_numpy() * np.uint8(fault)
     lines = np.array([number for number, _ in found], np.int64)
     return RawRows(cells, lines, len(records), faults, stamps=cells[STAMP])
 
 
 def _fields(record: Any, path: str) -> Iterator[tuple[str | None, ...]]:
-    """Telegraf's JSON says which values are tags. Elsewhere they are the texts, and `id`."""
+    """Telegraf's JSON says which values are tags. Elsewhere they are `id` and the texts."""
     if type(record) in (int, float):
         yield path or BARE, repr(record), None
     if not isinstance(record, dict):
         return
-    time = next((pick(record, key, "") for key in _TIME_KEYS if key in record), None)
-    values = dict(_flat({key: value for key, value in record.items() if key not in _TIME_KEYS}))
+    timed = [key for key in record if key.lower() in _TIME_KEYS]
+    time = pick(record, timed[0], "") if timed else None
+    values = dict(_flat({k: v for k, v in record.items() if k not in timed and k[:1] != "_"}))
     measurement = values.pop("measurement", path)
     if isinstance(record.get("fields"), dict):
         measurement, tags = values.get("name", measurement), dict(_flat(record.get("tags")))
         values = dict(_flat(record["fields"]))
     else:
-        tags = {key: value for key, value in values.items() if type(value) is str or key == "id"}
-        values.pop("id", None)
+        tags = {key: values.pop(key) for key, value in list(values.items()) if _is_tag(key, value)}
     start = [str(part) for part in (measurement, *map(tags.get, sorted(tags))) if part != ""]
     for key, value in values.items():
-        if type(value) in (int, float):
-            yield "/".join([*start, key]).encode(errors="replace").decode(), repr(value), time
+        if type(value) in (int, float) or (type(value) is str and _NUMBER.fullmatch(value)):
+            yield "/".join([*start, key]).encode(errors="replace").decode(), str(value), time
+
+
+def _is_tag(key: str, value: Any) -> bool:
+    """A text that is a reading or a date would make a new stream of every post."""
+    if key.lower() == "id" or type(value) is not str:
+        return key.lower() == "id"
+    return not (_NUMBER.fullmatch(value) or _DATE.match(value) or re.match(NO_READING, value))
 
 
 def _flat(record: Any, depth: int = _DEEPEST) -> Iterator[tuple[str, Any]]:

@@ -11,15 +11,16 @@ from contextlib import contextmanager, suppress
 from threading import Event
 from typing import Self
 
-from livefit.errors import Error, shown
+import polars as pl
+
+from livefit.errors import BadRequest, shown
 from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.influx.points import Lines
 from livefitd.feeds.listening.app import WriteApi
 from livefitd.feeds.listening.bodies import packet_of, rows_of
 from livefitd.feeds.listening.gate import Gate
 from livefitd.feeds.listening.posts import Outcome, Post, Result
-from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.raw import Fault
+from livefitd.feeds.raw import Fault, FeedError
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources.packets import LINES, POLL_SECONDS, Packet
 from livefitd.feeds.tally import Tally
@@ -28,6 +29,7 @@ from livefitd.views.serving import serving
 log = logging.getLogger("livefitd.feeds")
 
 _GLANCE_SECONDS, _OVERLAP_SECONDS = 0.0003, 0.05
+_STOPPED = Outcome(Result.UNAVAILABLE, "the feed has stopped")
 _MALFORMED = Fault.MALFORMED.name.lower()
 _NO_READING = {Fault.MISSING.name.lower(), Fault.INVALID.name.lower()}
 _STAMPED = re.compile(rb" -?\d+\s?$")
@@ -37,23 +39,31 @@ _REMEMBERED_LINES = 1_000_000
 
 class Intake:
     def __init__(self, converter: Converter) -> None:
-        self._converter, self._retries = converter, _Retries(converter.mapping)
+        self._converter, self._retries = converter, _Retries()
         self._waiting: queue.Queue[Post] = queue.Queue()  # a SimpleQueue can miss its timeout
         self._unanswered: set[Future[Outcome]] = set()
-        self._lines = Lines(converter.mapping)
+        self._lines, self._is_closed = Lines(converter.mapping), False
 
     @contextmanager
     def listening(self, gate: Gate, patience: float) -> Iterator["Intake"]:
-        api = WriteApi(gate, self._waiting.put, patience)
+        api = WriteApi(gate, self._accept, patience)
         with serving(api, gate.port, gate.host, gate.tls, "port") as url:
             log.info("listening on %s", url)
             try:
                 yield self
             finally:
+                self._is_closed = True
                 while self._take(0):
                     pass
                 for outcome in list(self._unanswered):
-                    outcome.set_result(Outcome(Result.UNAVAILABLE, "the feed has stopped"))
+                    outcome.set_result(_STOPPED)
+
+    def _accept(self, post: Post) -> None:
+        """In the server's thread."""
+        if self._is_closed:
+            post.outcome.set_result(_STOPPED)
+        else:
+            self._waiting.put(post)
 
     def feed(self, feeder: Feeder, stop: Event) -> None:
         """With several senders, the next post is read during the commit of those before it."""
@@ -107,11 +117,12 @@ class Intake:
             problem = "InfluxDB 2's API refuses a whole request for one malformed line"
             return account.refused(feeder.tally, _MALFORMED, broken, problem)
         try:
-            samples = self._converter.convert(rows)
-        except Error as error:  # one sender's mistake must not end the feed
+            feeder.send(self._converter.convert(rows), witness=account.tally)
+        except (FeedError, BadRequest) as error:  # one sender's mistake must not end the feed
             return account.refused(feeder.tally, "refused", [], str(error))
-        feeder.send(samples, witness=account.tally)
-        self._retries.note(post, packet)
+        has_stamps = isinstance(rows.stamps, pl.Series) and not rows.stamps.has_nulls()
+        if packet.record is LINES or mapping.time or has_stamps:
+            self._retries.note(post, packet)
         return account
 
 
@@ -142,9 +153,7 @@ class _Account:
         if not (malformed := skips.get(_MALFORMED)):
             first = next(iter(skips.values()))
             place = f"{'line' if has_lines else 'record'} {first.lines[0]}: " if first.lines else ""
-            return Outcome(
-                Result.SKIPPED, f"partial write: {place}{first.message} dropped={dropped}"
-            )
+            return Outcome(Result.SKIPPED, f"{start}{place}{first.message} dropped={dropped}")
         if not has_lines:
             return Outcome(Result.MALFORMED, "unable to parse the body as JSON")
         number = malformed.lines[0]
@@ -159,8 +168,7 @@ class _Retries:
     InfluxDB overwrites a point that comes again, so senders retry freely. A sum would not.
     """
 
-    def __init__(self, mapping: Mapping) -> None:
-        self._has_times = bool(mapping.time)
+    def __init__(self) -> None:
         self._open: list[tuple[Post, Packet]] = []
         self._stored: dict[tuple[str, bytes], None] = {}
         self._expiry = 0.0
@@ -186,6 +194,6 @@ class _Retries:
             if packet.record is LINES:
                 parts = list(filter(_STAMPED.search, packet.payload.split(b"\n")))
             else:
-                parts = [packet.payload] * self._has_times
+                parts = [packet.payload]
             self._stored.update(dict.fromkeys((post.topic, part) for part in parts))
             self._expiry = time.monotonic() + _RETRY_SECONDS

@@ -39,9 +39,9 @@ def refuse_codes(
             for name, column in numbers.read(rows).items():
                 columns[name].add(column, names, rows.lines)
     for name, census in columns.items():
-        for suspect in census.suspects():
+        for suspect in census.suspects(is_one_quantity=not mapping.is_automatic):
             if suspect.last_line > fed_lines and not _is_settled(suspect, name, mapping, stored):
-                question = _question(suspect, name, census, file.unit)
+                question = _question(suspect, name, census, file.unit, mapping.is_automatic)
                 raise FeedError(question + _WHEN_RESUMED * bool(fed_lines))
 
 
@@ -68,8 +68,15 @@ def _is_settled(suspect: Suspect, column: str, mapping: Mapping, stored: Stored)
     return is_marker or bounds[code > 0] is not None
 
 
-def _question(suspect: Suspect, column: str, census: Census, unit: str) -> str:
+def _question(suspect: Suspect, column: str, census: Census, unit: str, is_field: bool) -> str:
     code = f"{suspect.code:.15g}"
+    if is_field:  # --missing and --valid would be those of every field
+        command = f"livefit configure {shlex.quote(suspect.key[0])}"
+        return (
+            f"{unit} {suspect.first_line}: {shown(suspect.key[0])} is {code} in {suspect.rows:,} "
+            f"rows, far from its other values. If that means no reading, run `{command} --missing "
+            f"{code}`; if it is real, `{command} --valid y=LOW:HIGH`. Nothing was added"
+        )
     low, high = census.round_range()
     valid = shlex.quote(f"{column}={low:.15g}:{high:.15g}")
     return (

@@ -50,7 +50,7 @@ def from_text(payload: bytes, most_bytes: int = LARGEST_BYTES) -> Any:
     except UnicodeError:
         return UNDECODABLE
     is_bracketed = text.startswith(("{", "["))
-    if not is_bracketed and "=" in text and is_line_protocol(text[:4096].split("\n", 5)[:5]):
+    if not is_bracketed and "=" in text and is_line_protocol(text.split("\n", 5)[:5]):
         return LINES
     if (record := from_json(text)) is not UNDECODABLE:
         return record

@@ -91,7 +91,7 @@ class Census:
         below, above = (float(10 ** np.ceil(np.log10(size))) if size else 0.0 for size in sizes)
         return -below or 0.0, above
 
-    def suspects(self) -> Iterator[Suspect]:
+    def suspects(self, *, is_one_quantity: bool) -> Iterator[Suspect]:
         """The codes that repeat and lie far from the readings, in the order of the file."""
         keys, readings = list(self._keys), self._readings
         numbered = readings.with_columns(stream=pl.col("bin") // _BINS)
@@ -99,7 +99,8 @@ class Census:
         repeated = self._codes.filter(pl.col("rows") > 1).sort("first")
         for stream, value, rows, first, last in repeated.rows():
             # With no readings of its own, a stream may be a battery that stays at 99%.
-            rest = by_stream.get((stream,), readings.clear() if 0 < value < 100 else readings)
+            may_compare = is_one_quantity and not 0 < value < 100
+            rest = by_stream.get((stream,), readings if may_compare else readings.clear())
             if len(rest) and _is_far(value, rows, _values_of(rest), rest["rows"].to_numpy()):
                 yield Suspect(keys[stream], _CODES[value], rows, first, last)
 
