@@ -43,7 +43,7 @@ class Fault(IntEnum):
     AMBIGUOUS = 7, "a value can be read in two ways"
     BAD_NAME = (
         8,
-        "a stream's key is empty, undecoded or wrong for its format, or the name has '*' or over 256 characters",
+        "a stream's key is empty, undecoded or misformatted, or its name has '*' or is too long",
     )
     RAGGED = 9, "the line has too few or too many fields"
     MALFORMED = 10, "the record cannot be decoded"

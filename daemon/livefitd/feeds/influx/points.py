@@ -126,7 +126,7 @@ class _Points:
             pairs = np.insert(pairs, places, -1)
         distinct, of_row = grouped(pairs)
         streams: list[Any] = list(map(self._names.__getitem__, distinct.tolist()))
-        rows = self._rows_of(chosen, pl.DataFrame({BARE: values}), "without a numeric field")
+        rows = self._rows_of(chosen, pl.Series(BARE, values).to_frame(), "without a numeric field")
         return rows._replace(names=Names(streams, of_row.astype(np.int32)))
 
     def by_point(self, mapping: Mapping) -> RawRows:

@@ -91,7 +91,7 @@ class Numbers:
         is_text = cells.dtype == pl.String
         if is_text and self._marks.get(name) != ".":
             return None
-        floats = cells.cast(pl.Float64, strict=False)
+        floats = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64, strict=False)
         if floats.null_count() > cells.null_count():
             return None
         values = floats.to_numpy()
