@@ -19,7 +19,7 @@ if __name__ == "__main__":
         print(f"50 kills: all {run_kill_trial(folder, 50):,} samples counted exactly", flush=True)
     print(f"{INPUTS // 5:,} terms: {dict(fuzz_terms(INPUTS // 5, 1))}", flush=True)
     print(
-        f"{INPUTS // 5:,} lines of line protocol, sound and malformed: {fuzz_lines(INPUTS // 5, 1)}",
+        f"{INPUTS // 5:,} lines, sound and malformed: {fuzz_lines(INPUTS // 5, 1)}",
         flush=True,
     )
     logging.disable(logging.WARNING)  # every fresh core logs its first skips

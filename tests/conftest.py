@@ -11,6 +11,8 @@ def pytest_sessionstart(session):
     for name in [name for name in os.environ if name.startswith("LIVEFIT_")]:
         if name not in ("LIVEFIT_REFERENCE_DATA", "LIVEFIT_NO_SKIPS"):
             del os.environ[name]
+    with livefitd.embedded():  # compiles once, before the workers would each do it
+        pass
 
 
 @pytest.hookimpl(wrapper=True)

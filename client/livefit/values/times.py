@@ -15,6 +15,7 @@ SECOND = 10**9
 DAY = 86_400 * SECOND
 YEAR = 1461 * DAY // 4
 MISSING = -(2**63)  # numpy's NaT
+OPEN_START = MISSING + 1  # of a span that has none
 EARLIEST = -5_364_662_400 * SECOND  # the year 1800: every age then fits int64
 LATEST = 9_000_000_000 * SECOND  # a larger count of seconds is ms, µs or ns by mistake
 LONGEST = 100 * YEAR

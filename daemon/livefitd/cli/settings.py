@@ -16,7 +16,9 @@ setting_options = stacked(
     click.option("--errors", metavar="KIND", help="`classic` or `blocks` [as the noise requires]."),
     click.option("--keep", metavar="N", help="Newest samples held as rows, or `all` [10,000]."),
     click.option("--resolution", metavar="DURATION", help="The widest history bucket [1h]."),
-    click.option("--retain", metavar="DURATION", help="How long, before buckets are days [90d]."),
+    click.option(
+        "--retain", metavar="DURATION", help="Before buckets are days; none is deleted [90d]."
+    ),
     click.option("--half-life", metavar="DURATION", help="Forget old samples at this rate."),
     click.option("--expire", metavar="DURATION", help="Drop a stream that is silent for so long."),
     click.option("--missing", multiple=True, metavar="[COL=]V", help="Means no reading."),

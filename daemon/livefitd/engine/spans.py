@@ -5,14 +5,13 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from livefit.values.times import DAY
+from livefit.values.times import OPEN_START as OPEN_START
 from livefitd.engine.buckets import buckets_ending_before
 from livefitd.engine.layout import Stream, bucket, row_time, total_of
 from livefitd.native.jit import kernel
 from livefitd.native.memory import WORD, dtype_of, struct_at
 from livefitd.stats.order import count_before
-from livefitd.stats.sums import NO_TIME
 
-OPEN_START = NO_TIME + 1
 OPEN_END = 2**63 - 1
 AFTER_NEWEST = OPEN_END - 1
 

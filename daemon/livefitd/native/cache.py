@@ -53,6 +53,9 @@ class EntryCache:
             _warn_once(f"the compile cache in {folder} is damaged, so kernels are compiled again")
         return None
 
+    def can_be_saved(self) -> bool:
+        return any(map(_is_writable, _folders(self._source.parent)))
+
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # addresses that hold only in this process
             return

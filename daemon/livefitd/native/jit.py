@@ -7,9 +7,15 @@ sums that double-double arithmetic rests on.
 import hashlib
 import inspect
 import logging
+import os
+import subprocess
+import sys
 import threading
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any, TypeVar, cast
 
 import numba
@@ -35,6 +41,7 @@ COMPILED_SOURCES = (
 )
 """Every file whose kernels, constants or options can reach machine code."""
 
+_PROGRESS_SECONDS = 3
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _ELEMENTS: dict[Any, Any] = {
@@ -71,23 +78,50 @@ def entry(function: F) -> F:
     return cast(F, dispatcher)
 
 
-def compile_entries(*only: Any) -> None:
+def compile_entries(*only: Any, aside: Sequence[Any] = ()) -> None:
     """Compile, or load from the cache, these entries, or every one that was imported so far.
 
     Left alone, numba would compile again for each read-only or unaligned variant of an array.
+    With a cold cache, a second process compiles those that are set `aside` into it meanwhile.
     """
-    announced = False
-    with _compiling:
-        for dispatcher, signature in [each for each in _entries if each[0] in only or not only]:
+    with _compiling, ExitStack() as helping:
+        wanted = [each for each in _entries if each[0] in only or not only]
+        # A small one comes first, to show quickly whether the cache is cold.
+        wanted.sort(key=lambda each: (each[0] in aside, len(each[0].py_func.__code__.co_code)))
+        reported_at = None
+        for done, (dispatcher, signature) in enumerate(wanted, 1):
             require_64_bits()
             target, _, features = dispatcher.targetctx.codegen().magic_tuple()
             warn_without_fma(target, features)
+            if dispatcher in aside:
+                helping.close()
             dispatcher.compile(signature)
-            if dispatcher.stats.cache_misses and not announced and not only:
-                announced = True
-                log.info("compiling the kernels; this takes about a minute, once")
             dispatcher.disable_compile()
             _entries.remove((dispatcher, signature))
+            if not dispatcher.stats.cache_misses or only:
+                continue
+            if reported_at is None and aside and dispatcher._cache.can_be_saved():
+                helping.enter_context(_compiled_by_another(aside))
+            if reported_at is None or time.monotonic() > reported_at + _PROGRESS_SECONDS:
+                log.info("compiling the kernels, which is needed once: %d of %d", done, len(wanted))
+                reported_at = time.monotonic()
+
+
+@contextmanager
+def _compiled_by_another(entries: Sequence[Any]) -> Iterator[None]:
+    """Waits for it at the end. Whatever it fails at, this process compiles after all."""
+    if (os.cpu_count() or 1) == 1 or not sys.executable:
+        yield
+        return
+    names = [f"{each.py_func.__module__}:{each.__name__}" for each in entries]
+    script = (
+        f"import pkgutil, sys; from {__name__} import compile_entries; "
+        "compile_entries(*map(pkgutil.resolve_name, sys.argv[1:]))"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    command = [sys.executable, "-P", "-c", script, *names]
+    with subprocess.Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, env=environment):
+        yield
 
 
 def _numba_type(annotation: Any) -> Any:

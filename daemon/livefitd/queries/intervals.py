@@ -10,6 +10,7 @@ from livefit.terms.zones import offsets_between
 from livefit.values import limits
 from livefit.values.floats import Floats, Ints
 from livefit.values.times import DAY, EARLIEST, LATEST, SECOND
+from livefitd.cells.intervals import sum_intervals
 from livefitd.engine.face import Engine
 from livefitd.engine.spans import Span
 
@@ -39,12 +40,16 @@ class Grid:
 
     def index(self, times: Any) -> Any:
         """A clock that is put back stands still instead, so that later is never lower."""
+        if not len(self._changes):
+            return (times + self._offsets[0] if self._offsets[0] else times) // self.every
         piece = np.searchsorted(self._changes, times, "right")
         reached = np.r_[EARLIEST * 3 // 2, self._left_at - 1][piece]
         return np.maximum(times + self._offsets[piece], reached) // self.every
 
     def start(self, index: Any) -> Any:
         shown = index * self.every
+        if not len(self._changes):
+            return shown - self._offsets[0] if self._offsets[0] else shown
         piece = np.searchsorted(self._left_at, shown, "right")
         return np.maximum(
             shown - self._offsets[piece], np.r_[EARLIEST * 3 // 2, self._changes][piece]
@@ -69,13 +74,19 @@ class Points(NamedTuple):
         start, end = (min(max(edge - shift, EARLIEST), LATEST) for edge in (start, end))
         found = engine.select(slot, Span(start, end))
         buckets, rows = engine.buckets(slot, found), engine.rows(slot, found)
-        return cls(
-            np.concatenate([buckets.first, rows.time]) + shift,
-            np.concatenate([buckets.last, rows.time]) + shift,
-            np.concatenate([buckets.n, np.ones(len(rows.y), np.int64)]),
-            np.concatenate([buckets.weight, rows.weight]),
-            np.concatenate([buckets.means[-1], rows.y]),
+        time, ones = rows.time + shift if shift else rows.time, np.ones(len(rows.y), np.int64)
+        if not len(buckets.n):  # millions of rows are not worth copying
+            return cls(time, time, ones, rows.weight, rows.y)
+        older = (
+            buckets.first + shift,
+            buckets.last + shift,
+            buckets.n,
+            buckets.weight,
+            buckets.means[-1],
         )
+        newer = time, time, ones, rows.weight, rows.y
+        columns: list[Any] = [np.concatenate(pair) for pair in zip(older, newer, strict=True)]
+        return cls(*columns)
 
 
 class Values(NamedTuple):
@@ -87,15 +98,7 @@ class Values(NamedTuple):
 
 
 def means(points: Points, grid: Grid) -> Values:
-    interval, (*_, n, weight, y) = grid.index(points.first), points
-    if len(y) == 0:
-        return Values(interval, n, y)
-    starts = np.flatnonzero(np.diff(interval, prepend=interval[0] - 1))
-    total, lengths = np.add.reduceat(weight, starts), np.diff(starts, append=len(y))
-    rough = np.add.reduceat(weight * y, starts) / total
-    # A second pass over what is left removes the rounding of the first.
-    mean = rough + np.add.reduceat(weight * (y - np.repeat(rough, lengths)), starts) / total
-    return Values(interval[starts], np.add.reduceat(n, starts), mean)
+    return Values(*sum_intervals(grid.index(points.first), points.n, points.weight, points.y))
 
 
 def increases(points: Points, grid: Grid, first: int, stop: int) -> Values:

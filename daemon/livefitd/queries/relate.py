@@ -8,9 +8,10 @@ import numpy as np
 
 from livefit.errors import Refused, shown
 from livefit.values.batch import Batch
-from livefit.values.floats import Ints
+from livefit.values.floats import Floats, Ints
 from livefit.values.names import checked_inputs
 from livefit.values.times import duration_text, time_text
+from livefitd.cells.intervals import places_among
 from livefitd.engine.blueprint import make_blueprint
 from livefitd.engine.buckets import WIDTHS
 from livefitd.engine.face import Addition, slot_array
@@ -85,15 +86,13 @@ def relate(
     if asked < first and (first >= stop or span.start != OPEN_START or span.duration):
         raise _too_coarse(sources, grid, zone, extent, asked, stop)
     values = [source.values(grid, first, stop) for source in sources]
-    usable = [v.interval[(v.n >= relation.min_samples) & ~np.isnan(v.value)] for v in values]
-    paired = reduce(lambda a, b: np.intersect1d(a, b, assume_unique=True), usable)
-    y, *x = (each.value[np.searchsorted(each.interval, paired)] for each in values)
+    paired, (y, *x) = _paired(values, relation.min_samples)
     batch = Batch([], None, inputs, x, y, None, grid.start(paired))
     among_pairs = Span(newest=span.newest, run=span.run) if span.newest or span.run else WHOLE
     with engine.temporary(make_blueprint(inputs, Settings(keep=len(y), tz=zone))) as slot:
         engine.add(Addition.of(batch, slot_array([slot]), OPEN_END), 1)
         fields = fit_one(registry, slot, sources[0].name, among_pairs, choices, now)
-    seen, used = np.unique(np.concatenate([each.interval for each in values])), fields["n"]
+    seen, used = reduce(_union, (each.interval for each in values)), fields["n"]
     is_cut = among_pairs is not WHOLE and 0 < used + fields["skipped"] < len(paired)
     seen = seen[seen >= paired[-used - fields["skipped"]]] if is_cut else seen
     lost = sources[0].points(
@@ -109,6 +108,27 @@ def relate(
         "unresolved": _covered(grid, lost),
     }
     return fields
+
+
+def _paired(values: list[Values], min_samples: int) -> tuple[Ints, list[Floats]]:
+    """The intervals in which every stream has a value, and those values."""
+    paired, columns = values[0].interval, list[Floats]()
+    for interval, n, value in values:
+        is_usable = (n >= min_samples) & ~np.isnan(value)
+        if not np.array_equal(interval, paired):
+            places = places_among(paired, interval)
+            is_usable, value = (np.append(each, False)[places] for each in (is_usable, value))
+        columns.append(value)
+        if not is_usable.all():
+            paired, columns = paired[is_usable], [each[is_usable] for each in columns]
+    return paired, columns
+
+
+def _union(one: Ints, other: Ints) -> Ints:
+    """Of ascending columns, which a stable sort merges in one pass."""
+    if np.array_equal(one, other) or not len(more := other[places_among(other, one) < 0]):
+        return one
+    return np.sort(np.concatenate([one, more]), kind="stable")
 
 
 def _intervals_inside(grid: Grid, span: Span, oldest: int, newest: int) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from typing import Any
 import livefit
 from livefit.errors import Error, Refused, over_limit
 from livefit.values import limits
+from livefitd.engine.compiling import compile_engine
 from livefitd.engine.face import HalfApplied
 from livefitd.server.config import Config
 from livefitd.server.core import Core
@@ -40,6 +41,7 @@ class Server:
 
     def __init__(self, config: Config, *, force: bool = False) -> None:
         self._config = config
+        compile_engine()
         self._core = Core(config.memory_limit, time.time_ns(), self._facts)
         keys, path = Keys(config.keys) if config.keys else None, config.data_dir / DATABASE
         store.prepare(path)

@@ -6,8 +6,15 @@ from typing import Any, NamedTuple
 
 from livefit.errors import BadRequest, shown
 from livefit.values.floats import to_float
-from livefit.values.times import MISSING, SECOND, duration_text, time_text, to_duration, to_time
-from livefitd.engine.spans import OPEN_START
+from livefit.values.times import (
+    MISSING,
+    OPEN_START,
+    SECOND,
+    duration_text,
+    time_text,
+    to_duration,
+    to_time,
+)
 
 _UNIT_CHARACTERS = 32
 
