@@ -27,7 +27,7 @@ class Machine:
 
     def handle(self, sender, data, now):
         """Returns the reply at once, for the model. The sender gets it from `take_replies`."""
-        reply, needs = self.core.handle(data, LOCAL, now)
+        reply, needs, _ = self.core.handle(data, LOCAL, now)
         if (reply := over_the_wire(reply)) is not None:
             self._waiting.append((needs, sender, reply))
         return reply

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livefit.values.floats import Floats, Ints
-from livefitd.native.jit import entry, kernel
+from livefitd.native.jit import entry, kernel, long
 from livefitd.native.memory import WORD, address_of, allocate, dtype_of
 from livefitd.stats import sums
 from livefitd.stats.choices import Plan
@@ -46,6 +46,7 @@ def _add(target: Sums, source: Sums, spare: Sums) -> None:
 
 
 @entry
+@long
 def _slide(
     cells: Floats,
     starts: Ints,

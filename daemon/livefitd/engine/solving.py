@@ -29,7 +29,7 @@ from livefitd.engine.spans import (
 )
 from livefitd.engine.summing import add_stored, selected_count, sum_blocks
 from livefitd.engine.tracing import narrow_to_run
-from livefitd.native.jit import entry, kernel
+from livefitd.native.jit import entry, kernel, long
 from livefitd.native.memory import WORD, copy_bytes, dtype_of, floats_at, release, resize
 from livefitd.stats import fading, jackknife, sums
 from livefitd.stats.accumulate import tiles_at
@@ -80,6 +80,7 @@ def select_spans(
 
 
 @entry
+@long
 def fit_selections(
     pool_address: int,
     slots: NDArray[np.int32],

@@ -16,7 +16,7 @@ from livefitd.engine.layout import (
     stream_in,
 )
 from livefitd.engine.spans import ANSWERED, SELECTION_BYTES, Selection, omit_ties, selection_at
-from livefitd.native.jit import entry, kernel
+from livefitd.native.jit import entry, kernel, long
 from livefitd.native.memory import WORD, address_of, floats_at
 from livefitd.stats import fading, sums
 from livefitd.stats.accumulate import CHUNK_ROWS, Tiles, add_rows, tiles_at
@@ -46,6 +46,7 @@ def selected_count(stream: Stream, found: Selection) -> int:
 
 
 @entry
+@long
 def sum_cells(
     pool_address: int, slots: NDArray[np.int32], selections: int, shares: Floats, out: int
 ) -> None:

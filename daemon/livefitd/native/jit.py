@@ -69,9 +69,15 @@ def kernel(function: F) -> F:
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
+def long(function: F) -> F:
+    """Below `entry`: other threads run meanwhile, and must leave its memory alone."""
+    function.is_long = True  # type: ignore[attr-defined]
+    return function
+
+
 def entry(function: F) -> F:
     """A kernel that Python calls. Its annotations are its one signature; see `compile_entries`."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS, nogil=hasattr(function, "is_long"))(function)
     dispatcher._cache = EntryCache(function, _FINGERPRINT)
     parameters = inspect.signature(function).parameters.values()
     _entries.append((dispatcher, tuple(_numba_type(each.annotation) for each in parameters)))

@@ -27,6 +27,7 @@ from livefitd.engine.face import HalfApplied
 from livefitd.server import requests
 from livefitd.server.change_handlers import ChangeHandlers
 from livefitd.server.cursors import Cursors
+from livefitd.server.long_queries import Job, detached
 from livefitd.server.producers import Producers
 from livefitd.server.query_handlers import QueryHandlers
 from livefitd.server.requests import Malformed, Request
@@ -44,6 +45,8 @@ class Response(NamedTuple):
     reply: Message | None
     needs: int = 0
     """The change number that must be on disk before the reply is sent."""
+    job: Job | None = None
+    """A long query, to be run in any thread. `conclude` then completes the reply."""
 
 
 _SWEEPS_PER_EXPIRE = 20
@@ -96,7 +99,9 @@ class Core:
         commit.records += self._producers.take_records() + self._cursors.take_records()
         return commit
 
-    def handle(self, data: bytes | memoryview, caller: Caller, now: int) -> Response:
+    def handle(
+        self, data: bytes | memoryview, caller: Caller, now: int, *, may_defer: bool = False
+    ) -> Response:
         """Call `finish` after the last of a run of requests. Both may raise `HalfApplied`."""
         self._requests += 1
         request, needs = _UNREADABLE, 0
@@ -107,6 +112,8 @@ class Core:
             if self._singles:
                 self.finish(now)
             self._caller = caller
+            if may_defer and (job := self._job_for(request, now)):
+                return Response({"id": request.id}, job=job)
             reply, needs = self._dispatch(request, now)
             if needs and _waits(request):
                 self.awaited = needs
@@ -117,6 +124,23 @@ class Core:
                 self._log_unheard(reply["error"])
             return _SILENT
         return Response({"id": request.id, **reply} if _is_id(request.id) else reply, needs)
+
+    def conclude(self, start: Message, outcome: Job) -> Message:
+        """The reply to a deferred query, from its `Response` and what became of its job."""
+        try:
+            return {**start, "ok": True, **outcome()}
+        except Exception as error:
+            is_private = isinstance(error, HalfApplied)  # only the copy is damaged
+            return start | self._refusal(RuntimeError(error) if is_private else error)
+
+    def _job_for(self, request: Request, now: int) -> Job | None:
+        """Its reply comes out of turn, so only a request with an id can have one."""
+        if not (isinstance(request, requests.Fitting) and request.reply and _is_id(request.id)):
+            return None
+        self._require(READ)
+        if request.after:
+            self._check_not_behind(request.after)
+        return detached(self.registry, request, now)
 
     @property
     def tick_nanoseconds(self) -> int:

@@ -6,6 +6,7 @@ import select
 import socket
 import time
 from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ _UNHURRIED_COMMIT_SECONDS = 1.0
 _PLENTY_BYTES = 1 << 20
 """Holding more than this would save the disk little, and stall a sender of bulk."""
 _MOST_PENDING_BYTES = 256 << 20
+_MOST_LONG_QUERIES = 4
+"""Each holds a copy of its stream. Any more are answered in the loop."""
 
 
 class Server:
@@ -48,6 +51,7 @@ class Server:
         stored, first = self._restore(path, force)
         self._submitted = first.number
         self._waiting: deque[tuple[int, Envelope, dict[str, Any]]] = deque()
+        self._long: deque[tuple[Envelope, bytes, dict[str, Any], Future[Any]]] = deque()
         self._commit_due = 0.0
         self._stopping = self._reloading = False
         with ExitStack() as resources:
@@ -55,6 +59,8 @@ class Server:
             self._bell.setblocking(False)
             self._listener = Listener(config.endpoint, keys)
             resources.callback(self._listener.close)
+            self._solver = ThreadPoolExecutor(1, "livefit solver")
+            resources.callback(self._solver.shutdown, cancel_futures=True)
             self._store = store.Store(path)
             resources.callback(self._store.close)
             self._writer = Writer(self._store, stored, self.wake)
@@ -160,8 +166,15 @@ class Server:
                 )
                 listener.send(envelope, {"ok": False, "error": error.to_wire()})
                 continue
-            reply, needs = core.handle(data, caller, now)
-            if reply is not None and needs > self._writer.committed:
+            if self._long and any(each[:2] == (envelope, data) for each in self._long):
+                continue  # asked again by an impatient client
+            may_defer = len(self._long) < _MOST_LONG_QUERIES
+            reply, needs, job = core.handle(data, caller, now, may_defer=may_defer)
+            if reply is not None and job:
+                outcome = self._solver.submit(job)
+                self._long.append((envelope, bytes(data), reply, outcome))
+                outcome.add_done_callback(lambda _: self.wake())
+            elif reply is not None and needs > self._writer.committed:
                 self._waiting.append((needs, envelope, reply))
             elif reply is not None:
                 listener.send(envelope, reply)
@@ -190,6 +203,9 @@ class Server:
         self._core.disk_failure = failure = self._writer.failure
         while self._waiting and self._waiting[0][0] <= self._writer.committed:
             self._listener.send(*self._waiting.popleft()[1:])
+        while self._long and self._long[0][-1].done():
+            envelope, _, start, outcome = self._long.popleft()
+            self._listener.send(envelope, self._core.conclude(start, outcome.result))
         while self._waiting and failure:
             _, envelope, reply = self._waiting.popleft()
             error = Refused(f"{failure}; this change is held in memory until it can", "storage")
