@@ -1,4 +1,5 @@
 import logging
+import random
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -9,6 +10,7 @@ import pytest
 import livefit
 from daemons import eventually
 from exact import T
+from livefit.values.times import to_time
 
 
 def test_every_form_of_add(client):
@@ -55,6 +57,32 @@ def test_a_streams_samples_keep_their_order_across_kinds_of_call(client):
         )
         client.add("trend", y=1.0)
     assert client.samples("s")["y"].tolist() == list(range(expected))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_single_samples_in_any_mix_of_forms_arrive_exactly_and_in_order(client, seed):
+    rng, moment = random.Random(seed), datetime(2023, 11, 14, 22, 13, 20, 7)
+    times = [T, T + 0.1, -0.3, np.int64(T), np.float64(T + 0.7), np.float32(T), str(moment)]
+    times += [moment, moment.replace(tzinfo=timezone(timedelta(hours=2))), datetime(1969, 1, 1)]
+    times += [np.datetime64(moment, unit) for unit in ("D", "s", "us", "ns")]
+    numbers = [float, int, np.float64, np.float32, np.int64, np.uint8, Decimal]
+    names = {"trend": (), "plain": ("x",), "two": ("a", "b"), "other": ("c", "d"), "one": ("a",)}
+    # A few forms at a time, since a buffer of one form is gathered in another way than a mix.
+    times, streams = rng.sample(times, 1 + 4 * seed // 3), rng.sample([*names], 1 + seed % 5)
+    given = {stream: [] for stream in streams}
+    for at in range(600):
+        stream, time, number = rng.choice(streams), rng.choice(times), rng.choice(numbers)
+        values, weight = [rng.randrange(99) for _ in names[stream]], rng.choice([None, 1, 2.5])
+        given[stream].append((to_time(time), at, weight or 1, *values))
+        x = [dict(zip(names[stream], map(number, values), strict=True))] if values else []
+        x, y = [x[0]["x"]] if stream == "plain" else x, rng.choice([float, int, np.int32])(at)
+        if stream in ("plain", "trend") and rng.random() < 0.3:
+            x, y, time = [np.array([each]) for each in x], np.array([y]), np.array([time])
+        client.add(stream, *x, y=y, weight=weight, time=time)
+    for stream, rows in given.items():
+        kept = client.samples(stream)
+        columns = (kept[name].tolist() for name in ("time_ns", "y", "weight", *names[stream]))
+        assert list(zip(*columns, strict=True)) == sorted(rows)
 
 
 @pytest.mark.parametrize(
@@ -120,6 +148,20 @@ def test_times_keep_their_nanoseconds_and_missing_ones_are_skipped(client):
         (("n" * 257, 1, 1), {}, "limit of 256"),
         (("s", 1, 1), {"time": T * 1000}, "looks like ms"),
         (("s", [1], [1]), {"time": np.array([T * 10**9])}, "looks like ms"),
+        (("s", np.int64(2**53 + 1), 1), {}, "would round"),
+        (("s", 1, np.int64(-(2**63) + 1)), {}, "would round"),
+        (("s", {"x": 2**53 + 1}, 1), {}, "would round"),
+        (("s", {"x": True}, 1), {}, "must be a number"),
+        (("s", 1.0, 1.0), {"weight": True}, "must be a number"),
+        (("s", 1.0, 1.0), {"time": True}, "must be a number"),
+        (("s", 1.0, 1.0), {"time": T * 1e3}, "looks like ms"),
+        (("s", 1.0, 1.0), {"time": -6e9}, "between the years"),
+        (("s", 1.0, 1.0), {"time": datetime(2300, 1, 1)}, "between the years"),
+        (("s", 1.0, 1.0), {"time": np.datetime64(10**12, "s")}, "between the years"),
+        (("s", np.array([True]), np.ones(1)), {}, "must hold numbers"),
+        (("s", np.ones(1), np.ones(1, "m8[ns]")), {}, "must hold numbers"),
+        (("s", np.ones(2), np.ones(1)), {}, "has 2 values but y has 1"),
+        (("s", np.ones(1), np.ones(1)), {"time": np.ones(2)}, "has 2 values but y has 1"),
         (("s", 1, 1), {"time": "yesterday"}, "ISO 8601"),
         (("s", 1, 1), {"time": np.datetime64("3000-01-01")}, "between the years"),
     ],

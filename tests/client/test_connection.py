@@ -110,7 +110,7 @@ def test_after_any_events_there_is_a_socket_exactly_when_the_state_says_so(event
 def test_a_failure_names_its_cause_and_counts_buffered_samples(outbox, events, script, kind, cause):
     events.extend(script)
     outbox.session.queue({"op": "add"}, 1, 5, False)
-    outbox.buffer.append_row(None, (), "s", ([], 1.0, 2.0, 0))
+    outbox.singles += ("s", ((), 2.0), 1.0, 0, None)
     outbox.singles += ("s", None, 1.0, 0, None)
     with pytest.raises(kind, match=f"{cause}.* 7 samples are unconfirmed"):
         next(outbox.connection.wait(lambda: False, 0))

@@ -1,7 +1,6 @@
-"""Joins rows and small batches that share their input names into one batch."""
+"""Joins small batches that share their input names into one batch."""
 
 from array import array
-from typing import Any
 
 import numpy as np
 
@@ -37,16 +36,6 @@ class Group:
         self.y = array("d")
         self.weight = array("d")
         self.time = array("q")
-
-    def append_row(self, stream: str, x: Any, y: float, weight: float | None, time: int) -> None:
-        if weight is not None:
-            self._pad_weights()
-            self.weight.append(weight)
-        self.streams.append(stream)
-        for column, value in zip(self.x, x, strict=True):
-            column.append(value)
-        self.y.append(y)
-        self.time.append(time)
 
     def append(self, rows: Copied) -> None:
         streams, x, y, weight, time = rows
