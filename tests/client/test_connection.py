@@ -2,11 +2,15 @@
 
 from collections import deque
 from itertools import product
+from types import SimpleNamespace
 from typing import get_args
 
+import msgpack
+import numpy as np
 import pytest
 
 import livefit
+from daemons import Wire
 from livefit.delivery import connection as connection_module
 from livefit.delivery.connection import (
     CLOSED,
@@ -14,6 +18,7 @@ from livefit.delivery.connection import (
     CONNECTING,
     DENIED,
     IDLE,
+    PROBE,
     TRANSITIONS,
     Connection,
     State,
@@ -114,3 +119,70 @@ def test_a_failure_names_its_cause_and_counts_buffered_samples(outbox, events, s
     outbox.singles += ("s", None, 1.0, 0, None)
     with pytest.raises(kind, match=f"{cause}.* 7 samples are unconfirmed"):
         next(outbox.connection.wait(lambda: False, 0))
+
+
+@pytest.fixture
+def asking(outbox, monkeypatch):
+    """A query under way. Each `wait` lets more than a third of the timeout pass."""
+    connection, sent, replies, clock = outbox.connection, [], deque(), SimpleNamespace(now=0.0)
+
+    def wait(*answered):
+        replies.extend({"id": message["id"], "ok": True} for message in answered)
+        clock.now += 0.4
+        outbox.session.replies += 1  # progress elsewhere, which puts off the timeout
+        next(steps)
+
+    monkeypatch.setattr(connection_module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    socket = connection._open()
+    socket.send = lambda message: not sent.append({**message})
+    socket.receive = lambda: [replies.popleft() for _ in range(len(replies))]
+    next(steps := connection.ask({"op": "fit"}))
+    return wait, sent
+
+
+def queries(sent):
+    return sum(message["op"] == "fit" for message in sent)
+
+
+def test_a_slow_query_is_sent_once(outbox, asking):
+    wait, sent = asking
+    for _ in range(5):
+        wait()
+    with pytest.raises(StopIteration) as stop:
+        wait(*sent)
+    assert (queries(sent), stop.value.value["id"]) == (1, sent[0]["id"])
+    assert not outbox.connection._answers
+
+
+def test_a_lost_query_is_sent_again_once_although_a_probe_is_lost_and_another_is_late(asking):
+    wait, sent = asking
+    for _ in range(3):
+        wait()
+    _, _lost, answered, late = sent
+    wait(answered)
+    assert queries(sent) == 2
+    wait()
+    wait(late)
+    assert queries(sent) == 2
+    wait(sent[-1])
+    assert queries(sent) == 3
+
+
+def test_a_query_is_sent_again_after_a_reconnection(events, asking):
+    wait, sent = asking
+    events.extend(["connected", "disconnected", "connected"])
+    wait()
+    assert sent == [sent[0]] * 2
+
+
+def test_the_daemon_never_answers_a_probe_before_a_long_query(client):
+    x = np.random.default_rng(1).normal(size=200_000)
+    client.configure("s", keep=len(x))
+    client.add("s", x, x**3)
+    client.flush()
+    query = {"op": "fit", "stream": "s", "last": len(x), "robust": True}
+    with Wire(client.endpoint) as wire:
+        wire.send({**query, "id": 1})
+        wire.send({**PROBE, "id": 2})
+        replies = [msgpack.unpackb(wire.socket.recv()) for _ in range(2)]
+    assert [(reply["id"], reply["ok"]) for reply in replies] == [(1, True), (2, True)]

@@ -204,7 +204,7 @@ def test_a_late_reply_is_not_taken_for_the_next_answer():
             while asked != "b":
                 for peer, body in [slow.recv_multipart() for _ in range(1 if asked else 2)]:
                     request = msgpack.unpackb(body)
-                    asked = request["streams"][0]
+                    asked = next(iter(request["streams"]), "a probe")
                     slow.send_multipart(
                         [
                             peer,

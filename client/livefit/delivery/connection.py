@@ -29,6 +29,8 @@ _EVENT_SECONDS = 0.01
 _SHORTEST_NAP_SECONDS = 0.001
 _LONGEST_NAP_SECONDS = 0.05
 _TELLING_HANG_UPS = 2  # a key that does not match often shows only as this
+PROBE: Message = {"op": "settings", "streams": []}
+"""A query that costs the daemon nothing."""
 _POLLIN = int(zmq.POLLIN)
 
 
@@ -94,25 +96,37 @@ class Connection:
             steps.close()
 
     def ask(self, request: Message) -> Steps[Message]:
-        """Send a query until it is answered: again after a reconnection, or a long silence."""
+        """Send a query, and send it again only if it, or its reply, is known to be lost.
+
+        A long silence may be a slow query, so it brings only a probe. The daemon answers one
+        socket's queries in order: if the probe's reply comes first, the query's never will.
+        """
         message_id = request["id"] = next(self.session.ids)
         answers = self._answers
         answers[message_id] = None
-        sent_on, resend_at, patience = -1, 0.0, self.timeout / 3
+        sent_on, probe_id, probe_at = -1, -1, 0.0
 
         def answered() -> bool:
-            nonlocal sent_on, resend_at, patience
+            nonlocal sent_on, probe_id, probe_at
             if answers[message_id] is not None:
                 return True
             now = time.monotonic()
             self.check_open()
-            if (sent_on != self._disconnections or now > resend_at) and self._send(request):
-                sent_on, resend_at, patience = self._disconnections, now + patience, 2 * patience
+            if sent_on != self._disconnections or answers.get(probe_id) is not None:
+                if self._send(request):
+                    answers.pop(probe_id, None)  # a late reply to it says nothing of this sending
+                    sent_on, probe_id = self._disconnections, next(self.session.ids)
+                    probe_at = now + self.timeout / 3
+            elif now > probe_at:
+                answers.setdefault(probe_id, None)
+                if self._send({**PROBE, "id": probe_id}):
+                    probe_at = now + self.timeout / 3
             return False
 
         try:
             yield from self.wait(answered)
         finally:
+            answers.pop(probe_id, None)
             answer = answers.pop(message_id)
         return answer or {}
 

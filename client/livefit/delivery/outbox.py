@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from livefit.delivery.buffer import SINGLE_FIELDS, Buffer, gather
 from livefit.delivery.callers import Caller, this_thread
 from livefit.delivery.change import Change, Shipment, adds, partial_pieces
-from livefit.delivery.connection import CLOSED, Connection, Steps
+from livefit.delivery.connection import CLOSED, PROBE, Connection, Steps
 from livefit.delivery.ledger import Receipt
 from livefit.delivery.session import EVERYONE, Session, log
 from livefit.delivery.socket import check_message
@@ -99,7 +99,7 @@ class Outbox:
         """What an add must wait for, once it has taken its samples."""
         yield from self._wait_for_room()
         if self._hands_over:
-            yield from self._ask_behind_changes({"op": "settings", "streams": []})
+            yield from self._ask_behind_changes({**PROBE})
             yield from self._wait_for_backlog(lambda: not self.session.short_of_room)
 
     def admit(self) -> Steps[None]:
