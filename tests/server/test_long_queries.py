@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import livefit
-from daemons import Wire
-from livefitd.server import long_queries
+from daemons import Wire, eventually
+from livefitd.server import long_queries, turns
 from livefitd.server.query_handlers import QueryHandlers
 
 T = 1_700_000_000
@@ -59,23 +59,38 @@ def test_the_answer_is_the_same(client, monkeypatch, op, options):
     assert beside == outcome(lambda: getattr(client, op)("s", **options))
 
 
-def test_others_are_served_meanwhile_and_a_repeat_runs_once(client, monkeypatch):
-    release, runs, handler = threading.Event(), [], QueryHandlers.fit
+@pytest.fixture
+def release(monkeypatch):
+    """Fits wait for this."""
+    event, handler = threading.Event(), QueryHandlers.fit
+    monkeypatch.setattr(QueryHandlers, "fit", lambda *given: event.wait(60) and handler(*given))
+    yield event
+    event.set()
 
-    def slow(*arguments):
-        runs.append(release.wait(60))
-        return handler(*arguments)
 
-    monkeypatch.setattr(QueryHandlers, "fit", slow)
+LONG = {"op": "fit", "stream": "s", "robust": True, "last": 500}
+
+
+def test_others_are_served_meanwhile_and_the_asker_in_order(client, release):
     with Wire(client.endpoint) as wire:
-        for _ in range(2):
-            wire.send({"op": "fit", "id": 7, "stream": "s", "robust": True, "last": 500})
-        try:
-            assert wire.ask({"op": "status", "id": 8})["id"] == 8
-            client.add("s", 1.0, 1.0)
-            assert client.flush().added == 1 and client.drop("s") == 1
-        finally:
-            release.set()
-        reply = msgpack.unpackb(wire.socket.recv())
-        assert (reply["id"], reply["fit"]["end"]) == (7, T + 3000)
-        assert wire.ask({"op": "status", "id": 9})["id"] == 9 and runs == [True]
+        wire.send(LONG)
+        wire.send({"op": "status", "id": 2})
+        wire.send({**LONG, "id": 3})
+        wire.send({"op": "drop", "pattern": "s", "reply": False})
+        wire.send({"op": "status", "id": 4})
+        eventually(lambda: client.status()["streams"] == 0)
+        client.add("t", 1.0, 1.0)
+        assert client.flush().added == 1 and not wire.socket.poll(0)
+        release.set()
+        replies = [msgpack.unpackb(wire.socket.recv()) for _ in range(4)]
+    assert [reply.get("id") for reply in replies] == [None, 2, 3, 4]
+    assert replies[0]["fit"]["end"] == replies[2]["fit"]["end"] == T + 3000
+
+
+def test_replies_stay_in_order_past_the_limits(client, monkeypatch):
+    monkeypatch.setattr(turns, "_MOST_HELD_BYTES", 600)
+    with Wire(client.endpoint) as wire:
+        for number in range(60):
+            wire.send({**(LONG if number % 6 < 3 else {"op": "status"}), "id": number})
+        replies = [msgpack.unpackb(wire.socket.recv()) for _ in range(60)]
+    assert [(reply["id"], reply["ok"]) for reply in replies] == [(n, True) for n in range(60)]

@@ -113,7 +113,7 @@ class Core:
                 self.finish(now)
             self._caller = caller
             if may_defer and (job := self._job_for(request, now)):
-                return Response({"id": request.id}, job=job)
+                return Response({"id": request.id} if _is_id(request.id) else {}, job=job)
             reply, needs = self._dispatch(request, now)
             if needs and _waits(request):
                 self.awaited = needs
@@ -134,8 +134,7 @@ class Core:
             return start | self._refusal(RuntimeError(error) if is_private else error)
 
     def _job_for(self, request: Request, now: int) -> Job | None:
-        """Its reply comes out of turn, so only a request with an id can have one."""
-        if not (isinstance(request, requests.Fitting) and request.reply and _is_id(request.id)):
+        if not (isinstance(request, requests.Fitting) and request.reply):
             return None
         self._require(READ)
         if request.after:

@@ -167,9 +167,10 @@ class Listener:
         return request
 
     def send(self, envelope: Envelope, reply: dict[str, object]) -> None:
+        self.send_packed(envelope, packed(reply))
+
+    def send_packed(self, envelope: Envelope, packer: msgpack.Packer) -> None:
         """A reply to a peer that is gone or not reading is dropped; a retry recovers it."""
-        packer = msgpack.Packer(autoreset=False)
-        packer.pack(reply)
         peer, unread, send = envelope[0], self._unread, self.router.send
         with packer.getbuffer() as body:
             size = len(body) + sum(map(len, envelope))
@@ -189,3 +190,9 @@ class Listener:
             self._timer.join()
         self._gate.close()
         self._context.destroy(linger=200)
+
+
+def packed(reply: dict[str, object]) -> msgpack.Packer:
+    packer = msgpack.Packer(autoreset=False)
+    packer.pack(reply)
+    return packer

@@ -6,7 +6,6 @@ import select
 import socket
 import time
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from livefitd.server.config import Config
 from livefitd.server.core import Core
 from livefitd.server.keys import Keys
 from livefitd.server.listener import Envelope, Listener
+from livefitd.server.turns import Turns
 from livefitd.storage import store
 from livefitd.storage.commit import Commit
 from livefitd.storage.directory import DATABASE
@@ -35,8 +35,6 @@ _UNHURRIED_COMMIT_SECONDS = 1.0
 _PLENTY_BYTES = 1 << 20
 """Holding more than this would save the disk little, and stall a sender of bulk."""
 _MOST_PENDING_BYTES = 256 << 20
-_MOST_LONG_QUERIES = 4
-"""Each holds a copy of its stream. Any more are answered in the loop."""
 
 
 class Server:
@@ -51,7 +49,6 @@ class Server:
         stored, first = self._restore(path, force)
         self._submitted = first.number
         self._waiting: deque[tuple[int, Envelope, dict[str, Any]]] = deque()
-        self._long: deque[tuple[Envelope, bytes, dict[str, Any], Future[Any]]] = deque()
         self._commit_due = 0.0
         self._stopping = self._reloading = False
         with ExitStack() as resources:
@@ -59,8 +56,8 @@ class Server:
             self._bell.setblocking(False)
             self._listener = Listener(config.endpoint, keys)
             resources.callback(self._listener.close)
-            self._solver = ThreadPoolExecutor(1, "livefit solver")
-            resources.callback(self._solver.shutdown, cancel_futures=True)
+            self._turns = Turns(self._listener, self._core.conclude, self.wake)
+            resources.callback(self._turns.close)
             self._store = store.Store(path)
             resources.callback(self._store.close)
             self._writer = Writer(self._store, stored, self.wake)
@@ -154,7 +151,7 @@ class Server:
 
     def _serve_requests(self) -> bool:
         """Serve for a bounded time, so that commits are not starved. Says if more may wait."""
-        core, listener, served = self._core, self._listener, 0
+        core, listener, turns, served = self._core, self._listener, self._turns, 0
         began = now = time.time_ns()
         while (in_time := 0 <= now - began < _DRAIN_NANOSECONDS) and (
             request := listener.receive(likely=served > 2)
@@ -166,18 +163,13 @@ class Server:
                 )
                 listener.send(envelope, {"ok": False, "error": error.to_wire()})
                 continue
-            if self._long and any(each[:2] == (envelope, data) for each in self._long):
-                continue  # asked again by an impatient client
-            may_defer = len(self._long) < _MOST_LONG_QUERIES
-            reply, needs, job = core.handle(data, caller, now, may_defer=may_defer)
+            reply, needs, job = core.handle(data, caller, now, may_defer=turns.has_room)
             if reply is not None and job:
-                outcome = self._solver.submit(job)
-                self._long.append((envelope, bytes(data), reply, outcome))
-                outcome.add_done_callback(lambda _: self.wake())
+                turns.start(envelope, reply, job)
             elif reply is not None and needs > self._writer.committed:
                 self._waiting.append((needs, envelope, reply))
             elif reply is not None:
-                listener.send(envelope, reply)
+                turns.send(envelope, reply)
         core.finish(now)
         return not in_time
 
@@ -203,9 +195,7 @@ class Server:
         self._core.disk_failure = failure = self._writer.failure
         while self._waiting and self._waiting[0][0] <= self._writer.committed:
             self._listener.send(*self._waiting.popleft()[1:])
-        while self._long and self._long[0][-1].done():
-            envelope, _, start, outcome = self._long.popleft()
-            self._listener.send(envelope, self._core.conclude(start, outcome.result))
+        self._turns.send_finished()
         while self._waiting and failure:
             _, envelope, reply = self._waiting.popleft()
             error = Refused(f"{failure}; this change is held in memory until it can", "storage")
