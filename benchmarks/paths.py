@@ -203,6 +203,7 @@ def queries():
         client.add([f"many/{at}" for at in range(100_000)] * 10, times[:1_000_000], y[:1_000_000])
         assert abs(client.fit("s").slope - 0.001) < 1e-8
         mark, export = client.changes("fleet/*").mark, client.export("fleet/*")
+        turns = itertools.count()
         for label, query in {
             "`fit`, a trend of 2 million samples": lambda: client.fit("s"),
             "`fit`, `last=1000`": lambda: client.fit("s", last=1000),
@@ -227,6 +228,13 @@ def queries():
                 "fleet/*", since=mark
             ),
             "`changes`, all 10,000": lambda: client.changes("fleet/*"),
+            "`changes`, all 100,000": lambda: client.changes("many/*"),
+            "`configure` of `keep`, 100,000 streams": lambda: client.configure(
+                "many/*", keep=1000 - next(turns)
+            ),
+            "`configure` of `floor`, 100,000 streams": lambda: client.configure(
+                "many/*", floor=next(turns)
+            ),
             "`export`, 10,000 streams": lambda: client.export("fleet/*"),
             "`drop` and `merge`, 10,000 streams": lambda: (
                 client.drop("fleet/*"),

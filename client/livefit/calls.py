@@ -5,6 +5,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Self, Unpack
 
 from livefit.delivery import adding
@@ -22,6 +23,7 @@ from livefit.results.forecast import Forecast
 from livefit.results.outlook import Side
 from livefit.results.predictions import add_predictions
 from livefit.results.score import Score
+from livefit.results.stencil import collector_paused, filled
 from livefit.results.table import Table
 from livefit.values.batch import Batch
 from livefit.values.names import check_text
@@ -174,10 +176,12 @@ class Calls:
     ) -> Steps[ChangedFits]:
         """The fits that changed since an earlier call's `mark`."""
         request = _checked("changes", FitOptions, options, pattern=pattern, since=since)
-        reply = yield from self._outbox.query(request)
-        return ChangedFits(
-            list(map(Fit.from_dict, reply["fits"])), reply["mark"], reply["complete"]
-        )
+        reply = yield from self._outbox.query(request | {"stencils": True})
+        with collector_paused():
+            for stencil in reply["stencils"]:
+                reply["fits"] += filled(stencil["first"], stencil["columns"], stencil["count"])
+            fits = Fit.adopting(sorted(reply["fits"], key=itemgetter("stream")))
+        return ChangedFits(fits, reply["mark"], reply["complete"])
 
     def _relate(
         self,

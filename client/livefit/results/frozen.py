@@ -1,6 +1,9 @@
 """What `Fit` and `Forecast` share: plain values that travel as a dict or as JSON."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import cache
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +21,17 @@ class Frozen:
         vars(result).update(values)  # a frozen dataclass's __init__ takes longer than the query
         return result
 
+    @classmethod
+    def adopting(cls, dicts: list[dict[str, Any]]) -> list[Self]:
+        """Like `from_dict`, but the dicts are not copied, so nothing else may hold them."""
+        results = [object.__new__(cls) for _ in dicts]
+        for result, values in zip(results, dicts, strict=True):
+            object.__setattr__(result, "__dict__", values)
+        return results
+
     def to_dict(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        names, read = _reader(self.__class__)
+        return dict(zip(names, read(self), strict=True))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -36,6 +48,12 @@ class Frozen:
         import json
 
         return json.dumps(self.to_dict(), allow_nan=False)
+
+
+@cache
+def _reader(kind: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]]]:
+    names = [field.name for field in fields(kind)]
+    return names, attrgetter(*names)
 
 
 def seconds_after(times: Any, origin: float) -> Floats:

@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import click
+import msgspec
 
 from livefit import Client, Fit, Refused, Timeout, UnknownStream
 from livefit.results.coefficients import time_slope
 from livefit.results.display import printable
 from livefit.results.prospect import Prospect
+from livefit.results.stencil import collector_paused
 from livefit.results.units import unit_per
 from livefit.values.times import SECOND, to_duration
 from livefitd.cli.common import fit_options, json_option, per_option, with_client, with_threshold
@@ -23,6 +25,7 @@ from livefitd.views.stopping import until_stopped
 from livefitd.views.threshold import Threshold, default_to_run, fits_against
 
 _SORTS = ("stream", "n", "slope", "r2", "age", "skipped", "crossing")
+_LINES_AT_ONCE = 256  # so that their text stays in the processor's cache
 
 
 # A short timeout, so that a daemon that has gone is soon noticed.
@@ -124,14 +127,25 @@ def _print_changes(changes: Changes, ticks: Iterator[None]) -> None:
     away = False
     for _ in ticks:
         try:
-            changed = changes.look()
+            with collector_paused():
+                _print_lines(changes.look())
         except Timeout as error:
             if not away:
                 click.echo(f"{printable(str(error))}; still trying", err=True)
-            changed, away = [], True
+            away = True
         else:
             away = False
-        if changed:
-            click.echo("\n".join(map(json.dumps, changed)))
     if away:
         sys.exit(1)
+
+
+def _print_lines(changed: list[dict[str, Any]]) -> None:
+    for at in range(0, len(changed), _LINES_AT_ONCE):
+        lines = map(_json_line, changed[at : at + _LINES_AT_ONCE])
+        click.echo("\n".join(lines), color=True)  # there are no colours to search for and strip
+
+
+def _json_line(fields: dict[str, Any]) -> str:
+    """msgspec writes numbers many times as fast, but only json escapes all that is not ASCII."""
+    line = msgspec.json.format(msgspec.json.encode(fields), indent=0).decode()
+    return line if line.isascii() and "\x7f" not in line else json.dumps(fields)

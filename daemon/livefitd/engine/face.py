@@ -107,6 +107,7 @@ class Engine:
     kind: Ints
     derivation: Ints
     skipped: Ints
+    capacity: Ints
 
     def __init__(self) -> None:
         compile_entries()
@@ -156,9 +157,7 @@ class Engine:
         self._free = np.flatnonzero(self._headers["shape"] == 0)[::-1].tolist()
 
     def close(self, slots: Sequence[int]) -> None:
-        upkeep.close_streams(self._address, slot_array(slots))
-        for slot in slots:
-            self._deriving -= self.blueprints.pop(slot).variables.derives
+        self._release(slots)
         self._free += slots
 
     @contextmanager
@@ -176,13 +175,23 @@ class Engine:
         self.blueprints[slot], self.blueprints[by] = self.blueprints[by], self.blueprints[slot]
         self.close([by])
 
-    def adjust(self, slot: int, blueprint: Blueprint) -> None:
-        """Swap in a blueprint under which the stream holds what it does now."""
-        settled = slot_array([slot])
-        self.settle(settled)
-        self._headers[ADJUSTABLE][slot] = blueprint.header.array[ADJUSTABLE][0]
-        self.blueprints[slot] = blueprint
-        self.settle(settled)  # which sets the clock for the new `keep`
+    def empty(self, slots: list[int], blueprint: Blueprint) -> None:
+        """Discard the streams' samples and give them this blueprint. They keep their identity."""
+        chosen = slot_array(slots)
+        identities = {name: self._headers[name][chosen] for name in _IDENTITY}
+        self._release(slots)
+        self._open(blueprint, slots)
+        for name, values in identities.items():
+            self._headers[name][chosen] = values
+
+    def adjust(self, slots: list[int], blueprint: Blueprint) -> None:
+        """Swap in a blueprint under which the streams hold what they do now."""
+        chosen = slot_array(slots)
+        self.settle(chosen)
+        for name in ADJUSTABLE:
+            self._headers[name][chosen] = blueprint.header.array[name]
+        self.blueprints.update(dict.fromkeys(slots, blueprint))
+        self.settle(chosen)  # which sets the clock for the new `keep`
 
     def add(self, addition: Addition, number: int) -> dict[str, tuple[int, list[int]]]:
         """Apply change `number`. Returns, by reason, how many rows were skipped and the first."""
@@ -261,7 +270,11 @@ class Engine:
 
     def state(self, slot: int) -> memoryview:
         self.settle(slot_array([slot]))
-        out = bytearray(self.state_bytes(slot))
+        return self.settled_state(slot)
+
+    def settled_state(self, slot: int) -> memoryview:
+        """`state`, for a caller that has settled many streams at once."""
+        out = bytearray(state.state_bytes(self._address, slot))
         state.write_state(self._address, slot, np.frombuffer(out, np.uint8))
         return memoryview(out)
 
@@ -373,6 +386,11 @@ class Engine:
         self.bucket_bytes = max(self.bucket_bytes, sums.size_bytes(blueprint.shape))
         self._deriving += len(slots) * blueprint.variables.derives
         self.blueprints.update(dict.fromkeys(slots, blueprint))
+
+    def _release(self, slots: Sequence[int]) -> None:
+        upkeep.close_streams(self._address, slot_array(slots))
+        for slot in slots:
+            self._deriving -= self.blueprints.pop(slot).variables.derives
 
     def _grow(self, capacity: int) -> None:
         grown, used = allocate(STREAM, capacity, aligned=True), len(self._headers)

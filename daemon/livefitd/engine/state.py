@@ -4,7 +4,8 @@ docs/formats.md gives the layout. Totals are not stored, but summed afresh when 
 """
 
 import math
-from typing import Annotated
+from collections.abc import Iterable
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Struct
@@ -64,6 +65,12 @@ _header_at = struct_at(Header)
 
 def header_of(state: bytes | memoryview) -> Header:
     return Header(*np.frombuffer(state, _HEADER, 1).item())
+
+
+def headers_of(states: Iterable[bytes | memoryview], *fields: str) -> list[tuple[Any, ...]]:
+    """These fields of each state's `Header`."""
+    joined = b"".join([state[:_HEADER_BYTES] for state in states])
+    return list(np.frombuffer(joined, _HEADER)[list(fields)].tolist())
 
 
 def is_sound(state: bytes | memoryview, degree: int = 0) -> bool:

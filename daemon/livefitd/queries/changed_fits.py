@@ -1,14 +1,18 @@
 """For watchers: which streams have changed, and their whole fits."""
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from livefitd.engine.spans import Selection, Span
-from livefitd.queries.fit import fit_by_kind, fit_fields
+from livefitd.engine.spans import Span
+from livefitd.queries.fit import fit_by_kind
+from livefitd.queries.stencils import Described
 from livefitd.stats.choices import Choices
-from livefitd.stats.estimate import Result
 from livefitd.streams.registry import Matches, Registry
+
+_FEWEST_IN_STENCILS = 32
+"""Fewer fits of a kind are quicker to describe one at a time than as columns."""
 
 
 def changed_since(
@@ -25,17 +29,28 @@ def changed_since(
 
 
 def each_fit(
-    registry: Registry, matches: Matches, span: Span, choices: Choices, now: int, insist: bool
-) -> list[dict[str, Any]]:
-    """The fits in order of name. One whose span cannot be answered has the status "refused"."""
-    fits = {}
+    registry: Registry,
+    matches: Matches,
+    span: Span,
+    choices: Choices,
+    now: int,
+    insist: bool,
+    as_stencils: bool,
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The fits in order of name, and stencils of any that are left out of those.
+
+    One whose span cannot be answered has the status "refused".
+    """
+    fits, stencils = list[dict[str, Any]](), list[dict[str, Any]]()
+    limits, which = registry.limits_of(matches)
     for positions, plan, fitted in fit_by_kind(
         registry, matches.slots, span, choices, insist=insist
     ):
-        rows = zip(fitted.selections.tolist(), fitted.results.tolist(), fitted.details, strict=True)
-        for at, (found, result, details) in zip(positions.tolist(), rows, strict=True):
-            numbers = Selection(*found), Result(*result), details.ravel().tolist()
-            fits[at] = fit_fields(matches.names[at], plan, *numbers, now)
-            if unit := registry.patterns.limits(matches.names[at]).unit:
-                fits[at]["unit"] = unit
-    return [fits[at] for at in sorted(fits)]
+        names = [matches.names[at] for at in positions.tolist()]
+        units = [limits[at].unit for at in which[positions].tolist()]
+        described = Described(names, units, plan, fitted, now)
+        if as_stencils and len(names) >= _FEWEST_IN_STENCILS:
+            stencils += described.stencils()
+        else:
+            fits += map(described.fields, range(len(names)))
+    return sorted(fits, key=itemgetter("stream")), stencils

@@ -64,8 +64,11 @@ class QueryHandlers:
         complete = since is None or since.epoch != epoch
         if since and not complete:
             matches = changed_since(registry, matches, since.number, since.start, span.start)
+        choices = request.choices()
+        fits, stencils = each_fit(registry, matches, span, choices, now, complete, request.stencils)
         return {
-            "fits": each_fit(registry, matches, span, request.choices(), now, complete),
+            "fits": fits,
+            **({"stencils": stencils} if request.stencils else {}),
             "mark": {"epoch": epoch, "number": registry.number, "start": span.start},
             "complete": complete,
         }

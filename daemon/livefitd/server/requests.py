@@ -105,6 +105,7 @@ class Mark(Struct):
 class ChangesRequest(Fitting):
     pattern: str = "*"
     since: Mark | None = None
+    stencils: bool = False
 
 
 class RelateRequest(Fitting):

@@ -8,6 +8,7 @@ time, each with the last number that it includes, and then the log before the sw
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class Journal:
         budget = min(max(_SLICE_BYTES, 2 * logged_bytes), _LARGEST_SLICE_BYTES)
         saving |= self._next_slice(commit, budget)
         # A stream and the part that mirrors it skip the same log entries only if saved together.
-        saving |= {int(registry.engine.twin[slot]) for slot in saving & registry.parts.keys()}
+        saving |= set(registry.engine.twin[list(saving & registry.parts.keys())].tolist())
         if saving:
             self._save(commit, sorted(saving))
         commit.records += self._pattern_records()
@@ -119,18 +120,20 @@ class Journal:
         sizes = list(map(self._state_bytes, slots))
         for slot, size in zip(slots, sizes, strict=True):
             self._footprint.save(slot, size)
+        chosen = slot_array(slots)
+        columns = (getattr(engine, field)[chosen].tolist() for field in _STORED_FIELDS)
+        numbers = zip(*columns, strict=True)
         if sum(sizes) - max(sizes) > _MOST_COPIED_BYTES:
-            commit.uncopied = [partial(self._stream_record, slot) for slot in slots]
+            commit.uncopied = list(map(partial, repeat(self._stream_record), slots, numbers))
         else:
-            commit.records += map(self._stream_record, slots)
+            commit.records += map(self._stream_record, slots, numbers)
 
-    def _stream_record(self, slot: int) -> Record:
+    def _stream_record(self, slot: int, numbers: tuple[int, ...]) -> Record:
         registry, engine = self._registry, self._registry.engine
         if (name := registry.name_of.get(slot)) is None:
             return Record(STREAM, slot, None)
         identity = name, engine.blueprints[slot].inputs, registry.slot_of[name]
-        numbers = (int(getattr(engine, field)[slot]) for field in _STORED_FIELDS)
-        return Record(STREAM, slot, [*identity, *numbers, engine.state(slot)])
+        return Record(STREAM, slot, [*identity, *numbers, engine.settled_state(slot)])
 
     def _pattern_records(self) -> list[Record]:
         old, new = self._stored_patterns, self._registry.patterns

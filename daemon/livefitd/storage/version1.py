@@ -32,10 +32,10 @@ class OldStore:
         engine = registry.engine
         ruled = {slot: each for slot, each in engine.blueprints.items() if each.rules}
         for slot, blueprint in ruled.items():
-            engine.adjust(slot, _without_time_rule(blueprint))
+            engine.adjust([slot], _without_time_rule(blueprint))
         journal.replay(self._records(LOG))
         for slot, blueprint in ruled.items():
-            engine.adjust(slot, blueprint)
+            engine.adjust([slot], blueprint)
         engine.find_free()
         registry.room.review()
         registry.rewritten.update(registry.name_of)

@@ -9,11 +9,12 @@ from msgspec import Meta, Struct, structs
 from livefit.errors import BadRequest, Refused, shown
 from livefit.terms.grammar import Formula
 from livefit.values import limits
-from livefit.values.names import Inputs, check_stream_name, checked_inputs
+from livefit.values.names import Inputs, checked_inputs, checked_names
 from livefitd.decoding import check_limits, to_map, to_struct
-from livefitd.engine.state import header_of, is_sound
+from livefitd.engine.state import headers_of, is_sound
 from livefitd.stats.sums import inputs_of
-from livefitd.stats.variables import Variables, make_variables
+from livefitd.stats.variables import make_variables
+from livefitd.streams.grouping import grouped
 from livefitd.streams.registry import Registry
 
 MAGIC = b"livefit"
@@ -120,16 +121,18 @@ def decode_parts(data: bytes) -> list[Part]:
         raise BadRequest("the export is damaged: its lists differ in length")
     checked = (checked_inputs(names) if names else () for names in inputs)
     kinds = list(map(make_variables, checked, formulas))
-    parts = []
-    for name, index, source, revision, state in zip(*by_part, strict=True):
-        if not (0 <= index < len(kinds) and _matches(state, kinds[index])):
-            raise BadRequest(f"the export is damaged: the state of {shown(name)} is not sound")
-        revision = revision_of_time(revision) if version == 1 else revision
-        kind = kinds[index]
-        parts.append(
-            Part(check_stream_name(name), kind.inputs, source, state, revision, kind.formula)
-        )
-    return parts
+    names, indexes, sources, revisions, states = by_part
+    for name, index, state in zip(names, indexes, states, strict=True):
+        if not (0 <= index < len(kinds) and is_sound(state)):
+            raise _unsound(name)
+    forms = zip(indexes, headers_of(states, "timed", "shape"), strict=True)
+    for (index, (timed, shape)), alike in grouped(names, forms).items():
+        if (timed, inputs_of(shape)) != (kinds[index].timed, len(kinds[index].codes)):
+            raise _unsound(alike[0])
+    if version == 1:
+        revisions = map(revision_of_time, revisions)
+    inputs, formulas = [kinds[at].inputs for at in indexes], [kinds[at].formula for at in indexes]
+    return list(map(Part, checked_names(names), inputs, sources, states, revisions, formulas))
 
 
 def revision_of_time(exported: int) -> int:
@@ -137,9 +140,5 @@ def revision_of_time(exported: int) -> int:
     return max(exported, 0) - 2**63
 
 
-def _matches(state: bytes, variables: Variables) -> bool:
-    """Whether these bytes are a sound state of a stream with these variables."""
-    if not is_sound(state):
-        return False
-    header = header_of(state)
-    return (header.timed, inputs_of(header.shape)) == (variables.timed, len(variables.codes))
+def _unsound(name: str) -> BadRequest:
+    return BadRequest(f"the export is damaged: the state of {shown(name)} is not sound")

@@ -5,7 +5,7 @@ parts, so that a later export of one source can replace the earlier one.
 """
 
 import secrets
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from itertools import compress, islice, repeat
@@ -24,6 +24,7 @@ from livefitd.engine.blueprint import Blueprint, family_of, make_blueprint
 from livefitd.engine.face import NO_SLOT, Addition, Engine, Slots, slot_array
 from livefitd.engine.name_cache import NameCache
 from livefitd.stats.screen import REASONS
+from livefitd.streams.grouping import grouped
 from livefitd.streams.lineage import Lineage
 from livefitd.streams.projections import Projections
 from livefitd.streams.room import FULL, Room, opening_bytes
@@ -101,8 +102,9 @@ class Registry:
             return [NO_LIMITS], np.zeros(len(matches.names), np.intp)
         if (known := matches.limits.get(self.patterns)) is None:
             places: dict[Limits, int] = {}
-            each = map(self.patterns.limits, matches.names)
-            which = np.array([places.setdefault(limits, len(places)) for limits in each], np.intp)
+            names, which = matches.names, np.empty(len(matches.names), np.intp)
+            for alike in grouped(range(len(names)), self.patterns.signatures(names)).values():
+                which[alike] = places.setdefault(self.patterns.limits(names[alike[0]]), len(places))
             matches.limits.clear()
             known = matches.limits[self.patterns] = list(places), which
         return known
@@ -118,10 +120,7 @@ class Registry:
             raise over_limit("the number of streams", limits.STREAMS)
 
     def create(self, blueprints: dict[str, Blueprint]) -> None:
-        names_by_blueprint = defaultdict(list)
-        for name, blueprint in blueprints.items():
-            names_by_blueprint[blueprint].append(name)
-        for blueprint, names in names_by_blueprint.items():
+        for blueprint, names in grouped(blueprints, blueprints.values()).items():
             slots = self.engine.open(blueprint, len(names))
             sources = np.frombuffer(secrets.token_bytes(8 * len(names)), np.int64)
             self.engine.source[slots] = sources | 1  # 0 means no source
@@ -130,18 +129,24 @@ class Registry:
             self.mark_rewritten(slots)
             self._matches.clear()
 
-    def add_part(self, slot: int, source: int) -> int:
-        (part,) = self.engine.open(self.engine.blueprints[slot])
-        self.engine.source[part] = source
-        self.link_part(slot, part)
-        self.mark_rewritten([part])
-        return part
+    def by_blueprint(self, slots: Collection[int]) -> dict[Blueprint, list[int]]:
+        return grouped(slots, map(self.engine.blueprints.__getitem__, slots))
+
+    def add_parts(self, wanted: list[tuple[int, int]]) -> None:
+        """Open an empty part for each pair of a stream's slot and a source."""
+        blueprints = [self.engine.blueprints[slot] for slot, _ in wanted]
+        for blueprint, pairs in grouped(wanted, blueprints).items():
+            parts = self.engine.open(blueprint, len(pairs))
+            self.engine.source[parts] = [source for _, source in pairs]
+            for (slot, _), part in zip(pairs, parts, strict=True):
+                self.link_part(slot, part)
+            self.mark_rewritten(parts)
 
     def link_part(self, slot: int, part: int) -> None:
-        sources = self.engine.source
-        self.parts.setdefault(slot, {})[int(sources[part])] = part
+        source = self.engine.source.item(part)
+        self.parts.setdefault(slot, {})[source] = part
         self.name_of[part] = self.name_of[slot]
-        if sources[part] == sources[slot]:
+        if source == self.engine.source.item(slot):
             self.engine.twin[slot] = part
 
     def mark_rewritten(self, slots: list[int]) -> None:

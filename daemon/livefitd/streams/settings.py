@@ -1,7 +1,7 @@
 """Settings of streams, and the patterns that assign them."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import date
 from typing import Any, Self
 
@@ -195,6 +195,15 @@ class Patterns:
             (rank, name, value) for entries in matching for name, (rank, value) in entries.items()
         )
         return {name: value for _, name, value in ranked}
+
+    def signatures(self, streams: list[str], *others: "Patterns") -> Iterator[Hashable]:
+        """For each name, a key. Names with one key are given the same, here and by the others."""
+        every = self, *others
+        layers = (layer for each in every for layer in (each.from_file, each.configured) if layer)
+        named = {name for layer in layers for name in filter(layer.__contains__, streams)}
+        matchers = {matches for each in every for matches, _ in each._wild}
+        own = [name if name in named else "" for name in streams]
+        return zip(own, *(map(bool, map(matches, streams)) for matches in matchers), strict=True)
 
     def settings(self, stream: str) -> Settings:
         return settings_in(self.given(stream)) if self.from_file or self.configured else _DEFAULTS
