@@ -1,9 +1,7 @@
 """What `Fit` and `Forecast` share: plain values that travel as a dict or as JSON."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cache
-from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -30,8 +28,11 @@ class Frozen:
         return results
 
     def to_dict(self) -> dict[str, Any]:
-        names, read = _reader(self.__class__)
-        return dict(zip(names, read(self), strict=True))
+        defaults = _defaults(self.__class__)
+        values = defaults | vars(self)
+        if len(values) > len(defaults):  # a later daemon sent fields that are unknown here
+            return {name: values[name] for name in defaults}
+        return values
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -51,9 +52,9 @@ class Frozen:
 
 
 @cache
-def _reader(kind: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]]]:
-    names = [field.name for field in fields(kind)]
-    return names, attrgetter(*names)
+def _defaults(kind: Any) -> dict[str, Any]:
+    """Every field in order, with None for one that has no default."""
+    return {field.name: getattr(kind, field.name, None) for field in fields(kind)}
 
 
 def seconds_after(times: Any, origin: float) -> Floats:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from livefitd.views.stopping import until_stopped
 from livefitd.views.threshold import Threshold, default_to_run, fits_against
 
 _SORTS = ("stream", "n", "slope", "r2", "age", "skipped", "crossing")
+_UNESCAPED = re.compile("[^\x00-~]+")
 _LINES_AT_ONCE = 256  # so that their text stays in the processor's cache
 
 
@@ -140,12 +142,10 @@ def _print_changes(changes: Changes, ticks: Iterator[None]) -> None:
 
 
 def _print_lines(changed: list[dict[str, Any]]) -> None:
+    """msgspec writes numbers many times as fast as json, but leaves what is not ASCII as it is."""
     for at in range(0, len(changed), _LINES_AT_ONCE):
-        lines = map(_json_line, changed[at : at + _LINES_AT_ONCE])
-        click.echo("\n".join(lines), color=True)  # there are no colours to search for and strip
-
-
-def _json_line(fields: dict[str, Any]) -> str:
-    """msgspec writes numbers many times as fast, but only json escapes all that is not ASCII."""
-    line = msgspec.json.format(msgspec.json.encode(fields), indent=0).decode()
-    return line if line.isascii() and "\x7f" not in line else json.dumps(fields)
+        compact = map(msgspec.json.encode, changed[at : at + _LINES_AT_ONCE])
+        text = b"\n".join([msgspec.json.format(line, indent=0) for line in compact]).decode()
+        if not text.isascii() or "\x7f" in text:
+            text = _UNESCAPED.sub(lambda found: json.dumps(found[0])[1:-1], text)
+        click.echo(text, color=True)  # there are no colours to search for and strip

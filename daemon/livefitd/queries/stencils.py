@@ -43,11 +43,9 @@ class Described(NamedTuple):
     def stencils(self) -> Iterator[dict[str, Any]]:
         with np.errstate(all="ignore"):
             columns, reaches = self._numbers()
-        selections, results, _ = self.fitted
         finite = np.column_stack([np.isfinite(each) for each in (reaches, *_leaves(columns))])
-        codes = [results[name] for name in ("status", "errors", "factor_rows")]
-        forms = np.column_stack([*codes, selections["unset"] > 0]).astype(np.uint8)
-        forms = np.hstack([forms, np.packbits(finite, axis=1)])
+        codes = [self.fitted.results[name] for name in ("status", "errors", "factor_rows")]
+        forms = np.column_stack([*codes, np.packbits(finite, axis=1)]).astype(np.uint8, order="C")
         keys = zip(forms.view(f"V{forms.shape[1]}").ravel().tolist(), self.units, strict=True)
         for alike in grouped(range(len(self.names)), keys).values():
             first = self.fields(alike[0])
@@ -76,7 +74,7 @@ class Described(NamedTuple):
             "omitted": selections["omitted"] + selections["unset"],
             "start": _seconds(results["first"]),
             "end": _seconds(results["last"]),
-            "unset_start": _seconds(selections["oldest"]),
+            "unset_start": _seconds(np.where(selections["unset"], selections["oldest"], NO_TIME)),
             "age": np.where(newest == NO_TIME, np.nan, ages),
             "intercept": coef[:, 0],
             "slope": coef[:, 1],
@@ -92,7 +90,9 @@ class Described(NamedTuple):
 
 def _seconds(times: Ints) -> Floats:
     """Divided as whole numbers, which rounds once, as for a single fit."""
-    return np.where(times == NO_TIME, np.nan, [time / 10**9 for time in times.tolist()])
+    seconds, known = np.full(len(times), np.nan), times != NO_TIME
+    seconds[known] = [time / 10**9 for time in times[known].tolist()]
+    return seconds
 
 
 def _leaves(columns: dict[str, Any]) -> Iterator[NDArray[Any]]:

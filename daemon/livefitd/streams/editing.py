@@ -14,7 +14,7 @@ from livefitd.streams.grouping import grouped
 from livefitd.streams.registry import Registry
 from livefitd.streams.settings import Patterns
 
-_RENEWED_BYTES = 1 << 20
+_RENEWED_BYTES = 64 << 10
 """Small streams are rebuilt together, up to this much of them besides the first."""
 
 
