@@ -28,7 +28,8 @@ class Frozen:
         return results
 
     def to_dict(self) -> dict[str, Any]:
-        defaults = _defaults(self.__class__)
+        kind: type = type(self)
+        defaults = _defaults(kind)
         values = defaults | vars(self)
         if len(values) > len(defaults):  # a later daemon sent fields that are unknown here
             return {name: values[name] for name in defaults}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +74,7 @@ def _plan_new_streams(
 ) -> tuple[Patterns, dict[str, Blueprint]]:
     """A new stream takes its degree, half-life and formula from the export, unless they are set."""
     firsts = {part.name: part for part in reversed(parts) if part.name not in registry.slot_of}
-    adopted, names = {}, list(firsts)
+    adopted, names = dict[str, dict[str, Any]](), list(firsts)
     headers = headers_of((part.state for part in firsts.values()), "shape", "half_life")
     formulas = (part.formula for part in firsts.values())
     kinds = zip(registry.patterns.signatures(names), headers, formulas, strict=True)
@@ -87,7 +88,7 @@ def _plan_new_streams(
         }:
             adopted |= dict.fromkeys(alike, differing)
     patterns = registry.patterns.with_configured(adopted, True) if adopted else registry.patterns
-    new, inputs = {}, (part.inputs for part in firsts.values())
+    new, inputs = dict[str, Blueprint](), (part.inputs for part in firsts.values())
     for (_, each), alike in grouped(
         names, zip(patterns.signatures(names), inputs, strict=True)
     ).items():
