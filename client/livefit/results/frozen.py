@@ -1,6 +1,7 @@
 """What `Fit` and `Forecast` share: plain values that travel as a dict or as JSON."""
 
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +19,21 @@ class Frozen:
         vars(result).update(values)  # a frozen dataclass's __init__ takes longer than the query
         return result
 
+    @classmethod
+    def adopting(cls, dicts: list[dict[str, Any]]) -> list[Self]:
+        """Like `from_dict`, but the dicts are not copied, so nothing else may hold them."""
+        results = [object.__new__(cls) for _ in dicts]
+        for result, values in zip(results, dicts, strict=True):
+            object.__setattr__(result, "__dict__", values)
+        return results
+
     def to_dict(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        kind: type = type(self)
+        defaults = _defaults(kind)
+        values = defaults | vars(self)
+        if len(values) > len(defaults):  # a later daemon sent fields that are unknown here
+            return {name: values[name] for name in defaults}
+        return values
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -36,6 +50,12 @@ class Frozen:
         import json
 
         return json.dumps(self.to_dict(), allow_nan=False)
+
+
+@cache
+def _defaults(kind: Any) -> dict[str, Any]:
+    """Every field in order, with None for one that has no default."""
+    return {field.name: getattr(kind, field.name, None) for field in fields(kind)}
 
 
 def seconds_after(times: Any, origin: float) -> Floats:
