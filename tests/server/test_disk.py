@@ -248,13 +248,14 @@ def test_no_change_slips_into_a_commit_that_is_being_copied(tmp_path, monkeypatc
         with Wire(client.endpoint) as wire, Wire(client.endpoint) as late:
             answers = []
             monkeypatch.setattr(store.Store, "write", hesitant_write)
-            assert wire.ask({"op": "configure", "pattern": "*", "settings": {"keep": 9}})["held"]
+            folding = {"op": "configure", "pattern": "*", "settings": {"keep": 2}, "force": True}
+            assert wire.ask(folding)["held"]
             assert client.fit("s/9").n == 5 and not client.status()["healthy"]
             refusing.clear()
             eventually(lambda: client.status()["healthy"])
     assert not answers[0] and not any(answer and answer["ok"] for answer in answers)
     with livefitd.embedded(tmp_path / "copy") as client:
-        assert set(client.streams()["n"]) == {5} and client.settings("s/9")["keep"] == 9
+        assert set(client.streams()["n"]) == {5} and client.settings("s/9")["keep"] == 2
 
 
 @pytest.fixture

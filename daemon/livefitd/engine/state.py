@@ -30,7 +30,7 @@ from livefitd.engine.layout import (
 )
 from livefitd.engine.sorting import in_order
 from livefitd.engine.summing import add_stored
-from livefitd.native.jit import entry, kernel
+from livefitd.native.jit import entry, kernel, long
 from livefitd.native.memory import WORD, address_of, copy_bytes, dtype_of, ints_at, struct_at
 from livefitd.stats import fading, screen, sums
 from livefitd.stats.fading import fading_at
@@ -109,6 +109,7 @@ def write_state(pool_address: int, slot: int, out: Bytes) -> None:
 
 
 @entry
+@long
 def absorb_state(pool_address: int, slot: int, state: Bytes) -> None:
     """Add a sound state to a stream with the same inputs.
 
