@@ -262,3 +262,11 @@ def test_once_completes_a_partial_attempt(client):
     delivered = client.fit("s").n
     client.add("s", x, x, once="job")
     assert 0 < delivered == client.flush().repeated < len(x) == client.fit("s").n
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_missing_weight_in_an_array_of_one_is_not_a_weight_of_one(client):
+    client.add("s", 0.0, 0.0)
+    client.add("s", np.ones(1), np.ones(1), weight=np.array([None]))
+    receipt = client.flush()
+    assert (receipt.added, receipt.skipped) == (1, 1)

@@ -100,10 +100,10 @@ def _add_usual(
 def _add_usual_arrays(
     outbox: Outbox, caller: Caller, stream: str, x: Any, y: Any, weight: Any, time: Any
 ) -> bool:
-    """`_add_usual` for columns of one row."""
-    if type(x) is _ARRAY and x.shape == (1,):
+    """`_add_usual` for columns of one row. A cell such as None would mean another thing there."""
+    if type(x) is _ARRAY and x.shape == (1,) and not x.dtype.hasobject:
         x = x[0]
-    if type(weight) is _ARRAY and weight.shape == (1,):
+    if type(weight) is _ARRAY and weight.shape == (1,) and not weight.dtype.hasobject:
         weight = weight[0]
     if time is not None:
         time = time[0] if type(time) is _ARRAY and time.shape == (1,) else time
