@@ -274,9 +274,9 @@ class Engine:
 
     def settled_state(self, slot: int) -> memoryview:
         """`state`, for a caller that has settled many streams at once."""
-        out = np.zeros(state.state_bytes(self._address, slot), np.uint8)  # in huge pages, if large
-        state.write_state(self._address, slot, out)
-        return out.data
+        out = bytearray(state.state_bytes(self._address, slot))
+        state.write_state(self._address, slot, np.frombuffer(out, np.uint8))
+        return memoryview(out)
 
     def selections(self, slots: Slots, span: Span) -> NDArray[Any]:
         selections = allocate(_SELECTION, len(slots))
