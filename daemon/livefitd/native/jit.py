@@ -4,6 +4,7 @@ Kernels allocate nothing through numba and never use `fastmath`, which would und
 sums that double-double arithmetic rests on.
 """
 
+import gc
 import hashlib
 import inspect
 import logging
@@ -21,10 +22,10 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from livefit.values import limits
+from livefitd.native import linking
 from livefitd.native.cache import EntryCache
 from livefitd.native.machine import require_64_bits, warn_without_fma
 
@@ -66,7 +67,8 @@ _FINGERPRINT = fingerprint(COMPILED_SOURCES)
 
 def kernel(function: F) -> F:
     """A function that only other kernels and entries call."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    linking.register(function, _OPTIONS)
+    return function
 
 
 def long(function: F) -> F:
@@ -90,7 +92,7 @@ def compile_entries(*only: Any, aside: Sequence[Any] = ()) -> None:
     Left alone, numba would compile again for each read-only or unaligned variant of an array.
     With a cold cache, a second process compiles those that are set `aside` into it meanwhile.
     """
-    with _compiling, ExitStack() as helping:
+    with _compiling, _uncollected(), ExitStack() as helping:
         wanted = [each for each in _entries if each[0] in only or not only]
         # A small one comes first, to show quickly whether the cache is cold.
         wanted.sort(key=lambda each: (each[0] in aside, len(each[0].py_func.__code__.co_code)))
@@ -111,6 +113,18 @@ def compile_entries(*only: Any, aside: Sequence[Any] = ()) -> None:
             if reported_at is None or time.monotonic() > reported_at + _PROGRESS_SECONDS:
                 log.info("compiling the kernels, which is needed once: %d of %d", done, len(wanted))
                 reported_at = time.monotonic()
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Compiling makes millions of objects, and looking for cycles among them took an eighth."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager
