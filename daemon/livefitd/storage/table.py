@@ -96,14 +96,16 @@ def _rows(
     for kind, key, head, state in records:
         checksum, pieces = zlib.crc32(state, zlib.crc32(head)), _pieces(head, state)
         counts[kind, key] = len(pieces)
-        yield from ((kind, key, at, checksum, piece) for at, piece in enumerate(pieces))
+        for at in range(len(pieces)):
+            yield kind, key, at, checksum, pieces[at]
         del state, pieces  # before the next stream is copied
 
 
-def _pieces(head: bytes, state: bytes | memoryview) -> list[memoryview]:
-    parts = [head + state] if len(head) + len(state) <= _PIECE_BYTES else [head, state]
+def _pieces(head: bytes, state: bytes | memoryview) -> list[bytes | memoryview]:
+    if 0 < len(head) + len(state) <= _PIECE_BYTES:
+        return [head + state]
     return [
         memoryview(part)[at : at + _PIECE_BYTES]
-        for part in parts
+        for part in (head, state)
         for at in range(0, len(part), _PIECE_BYTES)
     ]
