@@ -78,6 +78,16 @@ def test_what_this_client_drops_or_deletes_does_not_come_back(client):
     assert [(row["stream"], row["n"]) for row in client.streams()] == [("kept", 1), ("old", 101)]
 
 
+def test_a_day_is_deleted_from_held_samples_in_the_streams_zone(client):
+    client.configure("old", tz="+05:30", until_dropped=True)
+    midnight = np.datetime64("2023-12-31T18:30:00")
+    client.add("old", np.zeros(900), np.zeros(900), time=midnight + np.arange(-800, 100))
+    client.delete("old", end="2024-01-01")
+    client.drop("filler/*")
+    client.flush()
+    assert client.fit("old").n == 101
+
+
 def test_held_samples_fill_the_buffer_but_a_drop_still_passes(client, monkeypatch):
     monkeypatch.setattr(limits, "CLIENT_BUFFER_BYTES", 1_000_000)
     x = np.arange(100_000.0)

@@ -67,12 +67,14 @@ def test_the_time_can_be_bounded(feed):
     assert "is skipped" in feed.run(None, *TREND, "--valid", "t=2024-01-01:", "--dry-run").output
 
 
-@pytest.mark.parametrize("zone", ["Asia/Tokyo", "+09:00"])
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "+09:00", "+05:30"])
 def test_the_zone_is_that_of_the_weekend(feed, zone):
     content = (
         "t,y\n2024-03-15 23:00,1\n2024-03-16 01:00,5\n2024-03-17 23:00,5\n2024-03-18 01:00,1\n"
     )
     assert feed(content, *TREND, "--tz", zone, "--term", "weekend")["fit"]["slope"] == 4
+    assert feed.client.settings("s")["tz"] == zone
+    assert feed.client.samples("s", start="2024-03-16", end="2024-03-18")["y"].tolist() == [5, 5]
 
 
 @pytest.mark.parametrize(

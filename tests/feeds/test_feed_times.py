@@ -171,6 +171,15 @@ def test_local_times_that_order_cannot_place_are_skipped(feed):
     assert skips(summary) == {"clock_change": [2, 4]}
 
 
+@pytest.mark.parametrize("newest_first", [False, True])
+def test_a_lone_time_in_the_repeated_hour_is_kept_among_daily_rows(feed, newest_first):
+    clocks = [datetime(2024, 10, day, 2, minute) for day in range(24, 31) for minute in (0, 1)]
+    rows = [f"{at.minute},{at},{at.replace(tzinfo=BERLIN).timestamp()}\n" for at in clocks]
+    content = "id,t,y\n" + "".join(rows[:: -1 if newest_first else 1])
+    assert feed(content, *TREND, "--tz", "Europe/Berlin", "--stream", "s{id}")["added"] == 14
+    assert feed.column("time", "s1") == feed.column("y", "s1")
+
+
 @pytest.mark.parametrize(
     ("heading", "column", "count", "seconds"),
     [

@@ -271,3 +271,26 @@ def test_a_slope_limit_is_of_the_coefficient_in_the_whole_model(client):
     assert only(client, "s", inputs=["b"], warn_slope=(None, 3))["state"] == "warning"
     assert only(client, "s", warn_slope=(1, 3))["reason"] == "no slope (name one input of a, b)"
     assert only(client, "s", warn_slope=(1, 3), inputs=["c"])["state"] == "unknown"
+
+
+@pytest.mark.parametrize("keep", [0, 1000])
+def test_staleness_is_judged_at_a_past_end(client, keep):
+    client.configure("s", stale="90m", keep=keep)
+    hours, midnight = np.r_[0:10, 20:30], np.datetime64("2024-01-01T00")
+    client.add("s", y=hours, time=midnight + hours)
+    for hour, state, age in [(5, "ok", 1), (15, "critical", 6), (30, "ok", 1), (0, "unknown", 0)]:
+        for start in (None, midnight + hour):
+            row = only(client, "s", start=start, end=midnight + hour)
+            assert (row["state"], row["age"] or 0) == (state, 3600 * age)
+    assert only(client, "s", end="latest")["state"] == "critical"
+    client.add("s", y=1.0)
+    assert only(client, "s", end=time.time() + 86_400)["state"] == "ok"
+
+
+def test_coarse_history_is_not_taken_for_silence(client):
+    client.configure("s", stale="5m", keep=0)
+    midnight = np.datetime64("2024-01-01T00:00")
+    client.add("s", y=np.zeros(30_000), time=midnight + np.arange(30_000))
+    row = only(client, "s", end=midnight + 170)
+    assert row["state"] == "unknown" and "too coarse" in row["reason"]
+    assert "at most" in only(client, "s", end=midnight + 170, stale="2h")["reason"]

@@ -10,9 +10,10 @@ import numpy as np
 from livefit.delivery.callers import Owners
 from livefit.delivery.change import Change, Shipment, adds, partial_pieces
 from livefit.delivery.groups import Groups, copied
+from livefit.terms.zones import to_time_in
 from livefit.values.batch import Batch
 from livefit.values.options import Message
-from livefit.values.times import EARLIEST, LATEST, to_time
+from livefit.values.times import EARLIEST, LATEST
 
 _RESEND_SECONDS = 1.0
 _RESENT_BYTES_PER_SECOND = 16 << 20
@@ -52,9 +53,12 @@ class Backlog(NamedTuple):
             return Backlog((*self.parts, part), size_bytes, reply["no_room"]["message"])
         request = change.request
         if self.parts and "dropped" in reply:
-            return self._without(_matcher(request["pattern"]), None, None)
+            return self._without(_matcher(request["pattern"]), EARLIEST, LATEST + 1)
         if self.parts and "deleted" in reply:
-            return self._without(request["stream"].__eq__, request.get("start"), request.get("end"))
+            zone, start, end = reply.get("tz", "UTC"), request.get("start"), request.get("end")
+            first = EARLIEST if start is None else to_time_in(zone, start)
+            stop = LATEST + 1 if end in (None, "latest") else to_time_in(zone, end)
+            return self._without(request["stream"].__eq__, first, stop)
         return self
 
     def concerns(self, query: Message) -> bool:
@@ -82,9 +86,7 @@ class Backlog(NamedTuple):
         shipment = Shipment(owners, waiting_since=parts[0].since)
         return adds(partial_pieces(groups.batches()), shipment, ids)
 
-    def _without(self, matches: Callable[[str], bool], start: object, end: object) -> "Backlog":
-        first = EARLIEST if start is None else to_time(start)
-        stop = LATEST + 1 if end in (None, "latest") else to_time(end)
+    def _without(self, matches: Callable[[str], bool], first: int, stop: int) -> "Backlog":
         parts = []
         for part in self.parts:
             batch = part.batch

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from livefit.errors import BadRequest
+from livefit.terms.zones import is_local
 from livefit.values.floats import Ints
 from livefit.values.times import SECOND, time_text, to_time
 
@@ -45,7 +46,7 @@ class WallClock:
         key = stream if isinstance(stream, str) else None
         if ahead >= -_MATCH and not self._is_replay(key, newest, now) and _is_naive(given, at):
             raise BadRequest(
-                f"{what} has no zone, so {time_text(newest)[:19]} would be taken as UTC, but it "
+                f"{what} has no zone, so {time_text(newest)[:19]} could be taken as UTC, but it "
                 f"matches the local clock (UTC{time.strftime('%z')}) and would be "
                 f"{abs(offset) / SECOND / 3600:g} h off; give it a zone, as datetime.now(UTC), "
                 "datetime.now().astimezone() or tz_localize do"
@@ -66,6 +67,8 @@ def check_span(options: Mapping[str, Any]) -> None:
     """The same for `start` and `end`. The daemon says what else is wrong with them."""
     edges = {}
     for name in ("start", "end"):
+        if options.get("tz") and is_local(options.get(name)):
+            continue
         try:
             edges[to_time(options.get(name))] = name
         except BadRequest:

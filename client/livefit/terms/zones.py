@@ -1,6 +1,7 @@
 """What the clocks of a time zone show, for whole columns of times."""
 
-from datetime import UTC, datetime, timedelta, tzinfo
+import re
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from itertools import pairwise
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from livefit.errors import BadRequest, shown
 from livefit.values.floats import Ints
-from livefit.values.times import DAY, EARLIEST, SECOND
+from livefit.values.times import DAY, EARLIEST, LATEST, SECOND, to_time
 
+OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?")
 _STRETCH = 512 * DAY
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -17,12 +19,41 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def zone_named(name: object) -> tzinfo:
     if name == "UTC":
         return UTC
+    if isinstance(name, str) and (found := OFFSET.fullmatch(name)):
+        offset = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
+        return timezone(-offset if found[1] == "-" else offset)
     from zoneinfo import ZoneInfo  # slow to import, and seldom needed
 
     try:
         return ZoneInfo(name)  # type: ignore[arg-type]
     except (KeyError, ValueError, TypeError, OSError):
-        raise BadRequest(f"tz must be a zone such as Europe/Berlin, not {shown(name)}") from None
+        wanted = "a zone such as Europe/Berlin or an offset such as +01:00"
+        raise BadRequest(f"tz must be {wanted}, not {shown(name)}") from None
+
+
+def is_local(value: object) -> bool:
+    """Whether this is a date, or ISO 8601 text with no zone, whose moment depends on a zone."""
+    try:
+        if isinstance(value, str):
+            return datetime.fromisoformat(value).tzinfo is None
+    except ValueError:
+        return False
+    return type(value) is date
+
+
+def from_local(shown_time: int, zone: str) -> int:
+    """When the zone's clocks first showed a time. One that they skipped keeps the old offset."""
+    if zone == "UTC":
+        return shown_time
+    clock = (_EPOCH + timedelta(seconds=shown_time // SECOND)).replace(tzinfo=zone_named(zone))
+    offset = (clock.utcoffset() or timedelta()) // timedelta(seconds=1) * SECOND
+    return min(max(shown_time - offset, EARLIEST), LATEST)
+
+
+def to_time_in(zone: str, value: object, what: str = "time") -> int:
+    """As `to_time`, but a date, or text with no zone, is read on the clocks of this one."""
+    time = to_time(value, what)
+    return from_local(time, zone) if is_local(value) else time
 
 
 def local_times(times: Ints, zone: str) -> Ints:

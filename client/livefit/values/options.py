@@ -1,7 +1,7 @@
 """The options of queries, and their form on the wire. The daemon checks their values."""
 
 from collections.abc import Mapping, Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -22,6 +22,8 @@ class SpanOptions(TypedDict, total=False):
     """Inclusive."""
     end: Time | None
     """Exclusive, or "latest" for just after the stream's newest sample."""
+    tz: str | None
+    """Of a date, and of text with no zone. The default is each stream's setting."""
 
 
 class SumsOptions(TypedDict, total=False):
@@ -67,8 +69,10 @@ def plain(value: Any, what: str, depth: int = 0) -> Any:
         raise BadRequest(f"{what} is nested too deeply")
     if isinstance(value, timedelta | np.timedelta64):
         return duration_text(to_duration(value, what, signed=True))
-    if isinstance(value, date | np.datetime64):
+    if isinstance(value, datetime | np.datetime64):
         return time_text(to_time(value, what))
+    if isinstance(value, date):
+        return value.isoformat()  # only the daemon knows where that day begins
     if isinstance(value, np.generic | np.ndarray):
         return plain(value.tolist(), what, depth + 1)
     if isinstance(value, Mapping):

@@ -50,7 +50,7 @@ def add(
 @click.command()
 @click.argument("pattern")
 @setting_options
-@click.option("--tz", metavar="ZONE", help="The zone of `weekend` [UTC].")
+@click.option("--tz", metavar="ZONE", help="Of `weekend`, and of dates in spans [UTC].")
 @limit_options
 @click.option("--unit", metavar="TEXT", help="Shown with values, such as kWh.")
 @click.option("--force", is_flag=True, help="Even if it discards detail.")

@@ -60,7 +60,11 @@ connection_options = stacked(
 )
 
 edge_options = stacked(
-    click.option("--start", type=TimeType(), help="From this time: ISO 8601 or Unix seconds."),
+    click.option(
+        "--start",
+        type=TimeType(),
+        help="From this time: Unix seconds, or ISO 8601 in the stream's zone.",
+    ),
     click.option("--end", type=TimeType(), help="Up to but not including this time, or `latest`."),
 )
 
@@ -111,7 +115,9 @@ fit_options = stacked(
     ),
     terms_option,
     click.option("--target", metavar="T", help="Fit y, 'log(y)', 'sqrt(y)' or 1/y."),
-    click.option("--tz", metavar="ZONE", help="Whose days count, as for `weekend`."),
+    click.option(
+        "--tz", metavar="ZONE", help="Of dates with no zone, and of `weekend` [the stream's]."
+    ),
     click.option("--intercept/--no-intercept", default=True, help="Fit a constant term."),
     click.option("--degree", type=int, help="Use powers up to this one."),
     click.option("--ridge", default=0.0, help="Penalty on the squared coefficients."),

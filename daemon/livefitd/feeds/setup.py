@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from livefit import BadRequest, Client, Denied, Refused, Timeout
+from livefit import Client, Denied, Refused, Timeout
 from livefit.calls import Cursor
 from livefit.errors import shown
 from livefit.terms.grammar import Term, read_terms, uses_time
@@ -22,7 +22,6 @@ from livefitd.feeds.raw import FeedError
 from livefitd.feeds.samples import Samples
 from livefitd.feeds.tally import Tally
 from livefitd.feeds.values.numbers import shows_decimal_comma
-from livefitd.feeds.values.zones import zone_setting
 from livefitd.stats.rules import TIME, ColumnRule
 from livefitd.streams.settings import parse_settings
 
@@ -37,14 +36,10 @@ class Setup:
 
     def __init__(self, mapping: Mapping, given: Given) -> None:
         self.mapping, self.given = mapping, given
-        self._zone = mapping.tz and zone_setting(mapping.tz)
+        self._zone = mapping.tz
         # Checked here, since settings that no sample can meet would outlast the failed feed.
         terms = _terms(mapping, given)
         self._counts_days = any("weekend" in term.code for term in terms)
-        if self._counts_days and mapping.tz and not self._zone:
-            raise BadRequest(
-                f"`weekend` needs --tz by name, such as Asia/Kolkata, not {mapping.tz}"
-            )
         self.is_empty = not (given or self._zone or mapping.missing or mapping.valid)
 
     def required(self) -> Given:

@@ -10,6 +10,7 @@ from livefitd.queries.fit import fit_by_kind
 from livefitd.queries.stencils import Described
 from livefitd.stats.choices import Choices
 from livefitd.streams.registry import Matches, Registry
+from livefitd.streams.spans import ZonedSpan
 
 _FEWEST_IN_STENCILS = 32
 """Fewer fits of a kind are quicker to describe one at a time than as columns."""
@@ -31,7 +32,7 @@ def changed_since(
 def each_fit(
     registry: Registry,
     matches: Matches,
-    span: Span,
+    span: ZonedSpan,
     choices: Choices,
     now: int,
     insist: bool,

@@ -19,6 +19,7 @@ from livefitd.stats.inference import describe
 from livefitd.stats.sums import NO_TIME
 from livefitd.streams.advice import refusal
 from livefitd.streams.registry import Registry
+from livefitd.streams.spans import ZonedSpan
 
 _LISTED_OUTLIERS = 1000
 _STREAMS_AT_ONCE = 4096
@@ -72,7 +73,7 @@ def fit_fields(
 def fit_by_kind(
     registry: Registry,
     slots: Slots,
-    span: Span,
+    asked: ZonedSpan,
     choices: Choices,
     *,
     insist: bool = True,
@@ -87,7 +88,7 @@ def fit_by_kind(
     engine, first_refusal, answered = registry.engine, None, False
     for positions in groups_of(engine.kind[slots]):
         first = int(slots[positions[0]])
-        blueprint = engine.blueprints[first]
+        blueprint, span = engine.blueprints[first], asked.on(engine, first)
         try:
             plan, on_rows, needing = route_for(blueprint, choices)
         except Refused as error:

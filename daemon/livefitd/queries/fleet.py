@@ -12,7 +12,6 @@ from livefit.terms.evaluation import SCALES
 from livefit.values.floats import Floats
 from livefit.values.times import to_seconds
 from livefitd.engine.face import Fitted
-from livefitd.engine.spans import Span
 from livefitd.queries.columns import FIGURES, Labelled, WireColumn, critical_of, fit_figures
 from livefitd.queries.fit import fit_by_kind
 from livefitd.queries.forecast import project, verdict_columns
@@ -25,6 +24,7 @@ from livefitd.stats.estimate import (
     STATUSES,
 )
 from livefitd.streams.registry import Matches, Registry
+from livefitd.streams.spans import ZonedSpan
 from livefitd.trends.projection import HEADINGS
 
 _FLOATS = (
@@ -49,7 +49,7 @@ _MOST_TERM_COLUMNS = 256
 def fit_columns(
     registry: Registry,
     matches: Matches,
-    span: Span,
+    span: ZonedSpan,
     choices: Choices,
     level: float | None,
     side: Side | None,
@@ -69,7 +69,7 @@ def fit_columns(
         blanks |= {"state": _NO_STATE, "heading": np.int8(0)}
     columns = {name: np.full(count, blank) for name, blank in blanks.items()}
     # A forecast needs no exact edges, so it is not refused with the fit.
-    spared = level is not None and not span.newest and not (choices.robust or choices.quantile)
+    spared = level is not None and not (span.written.newest or choices.robust or choices.quantile)
     for positions, plan, fitted in fit_by_kind(
         registry, matches.slots, span, choices, trends_do=spared
     ):
@@ -79,8 +79,9 @@ def fit_columns(
         found = _columns_of(plan, fitted, level, now)
         is_trend = not registry.engine.blueprints[int(matches.slots[first])].inputs
         if level is not None and (plan.trend or is_trend):
-            _, made = project(registry, matches.slots[positions], span, choices.level)
-            found |= verdict_columns(made, span, level, side, now)
+            placed = span.on(registry.engine, int(matches.slots[first]))
+            _, made = project(registry, matches.slots[positions], placed, choices.level)
+            found |= verdict_columns(made, placed, level, side, now)
             del found["silence"]
         for name, values in found.items():
             if name not in columns and len(columns) < len(blanks) + _MOST_TERM_COLUMNS:

@@ -22,6 +22,7 @@ from livefitd.queries.intervals import METER_PIECES, Grid, Points, Values, incre
 from livefitd.stats.choices import Choices
 from livefitd.streams.advice import NO_SPAN, advice, asking, finer_since
 from livefitd.streams.registry import Registry
+from livefitd.streams.spans import ZonedSpan
 
 _ALWAYS = -(2**62)
 """Lower than any interval's number."""
@@ -71,13 +72,14 @@ class _Source:
 
 
 def relate(
-    registry: Registry, relation: Relation, span: Span, choices: Choices, now: int
+    registry: Registry, relation: Relation, zoned: ZonedSpan, choices: Choices, now: int
 ) -> dict[str, Any]:
     engine = registry.engine
     inputs = checked_inputs(tuple(member.name for member in relation.members[1:]))
     sources = [_Source(registry, member) for member in relation.members]
     zones = (engine.blueprints[source.slot].settings.tz for source in sources)
     zone = choices.tz or next((each for each in zones if each != "UTC"), "UTC")
+    span = zoned.in_zone(zone)
     ends = [time for source in sources for time in source.ends] or [0]
     extent = min(ends), max(ends)
     grid = Grid(relation.every, zone, *extent)

@@ -97,9 +97,12 @@ class ChangeHandlers:
         return {"changed": editing.apply_patterns(registry, patterns, scopes, request.force)}
 
     def delete(self, request: requests.DeleteRequest, now: int) -> Message:
-        if (span := to_span(None, request.start, request.end, now)).whole:
+        if (span := to_span(None, request.start, request.end, now)).written.whole:
             raise BadRequest("delete needs start or end; drop removes a whole stream")
-        return {"deleted": editing.delete(self._registry, request.stream, span)}
+        zone = self._registry.patterns.settings(request.stream).tz
+        reply = {"deleted": editing.delete(self._registry, request.stream, span.in_zone(zone))}
+        # The client deletes the same span among the samples that it still holds.
+        return {**reply, "tz": zone} if span.is_local and zone != "UTC" else reply
 
     def drop(self, request: requests.DropRequest, now: int) -> Message:
         return {"dropped": self._registry.drop(self._registry.match(request.pattern).names)}

@@ -38,7 +38,8 @@ def detached(registry: Registry, request: requests.Request, now: int) -> Job | N
         return None
     engine, name = registry.engine, request.stream
     slot = registry.find(name)
-    blueprint, found = engine.blueprints[slot], engine.select(slot, request.span(now))
+    blueprint, span = engine.blueprints[slot], request.span(now).on(engine, slot)
+    found = engine.select(slot, span)
     rows = found.stop_row - found.first_row
     if rows < max(FEWEST_ROWS, _SMALLEST_SHARE * engine.inventory(slot).rows):
         return None

@@ -28,8 +28,17 @@ from livefitd.stats.choices import Choices
 from livefitd.streams import exchange
 from livefitd.streams.registry import Matches, Registry
 from livefitd.streams.settings import parse_settings
-from livefitd.streams.spans import to_span
+from livefitd.streams.spans import ZonedSpan, to_span
 from livefitd.streams.stream_limits import LIMIT_PARSERS, Limits
+
+_OfOneStream = (
+    requests.FitRequest
+    | requests.ForecastRequest
+    | requests.RollingRequest
+    | requests.BreaksRequest
+    | requests.SamplesRequest
+    | requests.HistoryRequest
+)
 
 
 class QueryHandlers:
@@ -40,8 +49,8 @@ class QueryHandlers:
         self._start_id = secrets.token_hex(8)
 
     def fit(self, request: requests.FitRequest, now: int) -> Message:
-        name, span, choices = request.stream, request.span(now), request.choices()
-        return {"fit": fit_one(self._registry, self._registry.find(name), name, span, choices, now)}
+        name, choices, (slot, span) = request.stream, request.choices(), self._placed(request, now)
+        return {"fit": fit_one(self._registry, slot, name, span, choices, now)}
 
     def fits(self, request: requests.FitsRequest, now: int) -> Message:
         if request.side and request.crossing is None:
@@ -55,21 +64,21 @@ class QueryHandlers:
         return _table(fleet.sort_and_limit(columns, request.sort, request.limit))
 
     def forecast(self, request: requests.ForecastRequest, now: int) -> Message:
-        span = request.span(now)
+        _, span = self._placed(request, now)
         return {"forecast": forecast_one(self._registry, request.stream, span, request.level, now)}
 
     def changes(self, request: requests.ChangesRequest, now: int) -> Message:
         registry, span, since = self._registry, request.span(now), request.since
         epoch, matches = f"{self._start_id}/{registry.drops}", registry.match(request.pattern)
-        complete = since is None or since.epoch != epoch
+        complete, start = since is None or since.epoch != epoch, span.written.start
         if since and not complete:
-            matches = changed_since(registry, matches, since.number, since.start, span.start)
+            matches = changed_since(registry, matches, since.number, since.start, start)
         choices = request.choices()
         fits, stencils = each_fit(registry, matches, span, choices, now, complete, request.stencils)
         return {
             "fits": fits,
             **({"stencils": stencils} if request.stencils else {}),
-            "mark": {"epoch": epoch, "number": registry.number, "start": span.start},
+            "mark": {"epoch": epoch, "number": registry.number, "start": start},
             "complete": complete,
         }
 
@@ -101,11 +110,13 @@ class QueryHandlers:
 
     def rolling(self, request: requests.RollingRequest, now: int) -> Message:
         window, every = to_length(request.window, "window"), to_length(request.every, "every")
-        with selected(self._registry, request.stream, request.span(now), request.choices()) as held:
+        _, span = self._placed(request, now)
+        with selected(self._registry, request.stream, span, request.choices()) as held:
             return {**_table(rolling_columns(held, window, every)), "omitted": held.omitted}
 
     def breaks(self, request: requests.BreaksRequest, now: int) -> Message:
-        with selected(self._registry, request.stream, request.span(now), request.choices()) as held:
+        _, span = self._placed(request, now)
+        with selected(self._registry, request.stream, span, request.choices()) as held:
             return {**_table(break_columns(held)), "omitted": held.omitted}
 
     def check(self, request: requests.CheckRequest, now: int) -> Message:
@@ -114,13 +125,11 @@ class QueryHandlers:
         return _table(check_columns(registry, matches, span, _asked(request), request.limit, now))
 
     def samples(self, request: requests.SamplesRequest, now: int) -> Message:
-        slot = self._registry.find(request.stream)
-        columns, omitted = contents.sample_columns(self._registry, slot, request.span(now))
+        columns, omitted = contents.sample_columns(self._registry, *self._placed(request, now))
         return {**_table(columns), "omitted": omitted}
 
     def history(self, request: requests.HistoryRequest, now: int) -> Message:
-        slot = self._registry.find(request.stream)
-        return _table(contents.history_columns(self._registry, slot, request.span(now)))
+        return _table(contents.history_columns(self._registry, *self._placed(request, now)))
 
     def streams(self, request: requests.StreamsRequest, now: int) -> Message:
         matches = self._registry.match(request.pattern)
@@ -139,6 +148,11 @@ class QueryHandlers:
     def cursor(self, request: requests.CursorRequest, now: int) -> Message:
         value, dropped = self._cursors.get(request.key)
         return {"value": value, "dropped": dropped}
+
+    def _placed(self, request: _OfOneStream, now: int) -> tuple[int, Span]:
+        """The stream's slot, and the span in its zone."""
+        span, slot = request.span(now), self._registry.find(request.stream)
+        return slot, span.on(self._registry.engine, slot)
 
     def _units(self, matches: Matches) -> dict[str, Labelled]:
         """A column, if any of the streams has a unit."""
@@ -174,15 +188,16 @@ def _asked(request: requests.CheckRequest) -> Asked:
 def _scoring(request: requests.ScoreRequest, now: int) -> Scoring:
     span, choices = request.span(now), request.choices()
     if request.fit and not request.baseline:
-        if choices != Choices(level=choices.level):
+        if choices != Choices(level=choices.level, tz=choices.tz):
             raise BadRequest("a given fit brings its own model; only a baseline takes options")
         return Scoring(request.fit, span, request.fit.choices(choices.level))
     if request.fit or not request.baseline:
         raise BadRequest("score needs either a fit, or a baseline (start, end) to fit")
-    baseline = to_span(None, *request.baseline, now)
-    if baseline.end >= AFTER_NEWEST:
+    baseline = to_span(None, *request.baseline, now, request.tz)
+    if baseline.written.end >= AFTER_NEWEST:
         raise BadRequest("a baseline needs an end that is a time")
-    return Scoring(baseline, Span(start=baseline.end) if span.whole else span, choices)
+    after = ZonedSpan(Span(start=baseline.written.end), baseline.has_local_end, tz=request.tz)
+    return Scoring(baseline, after if span.written.whole else span, choices)
 
 
 def _table(columns: dict[str, Any]) -> Message:

@@ -11,12 +11,11 @@ from msgspec import UNSET, Meta, Struct
 from livefit.errors import BadRequest, shown
 from livefit.results.outlook import Side
 from livefitd import decoding
-from livefitd.engine.spans import Span
 from livefitd.queries.change.references import GivenFit
 from livefitd.queries.checking.slopes import Range
 from livefitd.server.roles import ADMIN, READ, WRITE
 from livefitd.stats.choices import Choices, Level
-from livefitd.streams.spans import to_span
+from livefitd.streams.spans import ZonedSpan, to_span
 
 _LAST = Meta(description='a count above 0, a duration such as "15m", or "run"')
 _LENGTH = Meta(description='a count, or a duration such as "7d"')
@@ -62,9 +61,10 @@ class Spanning(Reading, kw_only=True):
     last: Annotated[Annotated[int, Meta(gt=0, lt=2**62)] | str, _LAST] | None = None
     start: Any = None
     end: Any = None
+    tz: str | None = None
 
-    def span(self, now: int) -> Span:
-        return to_span(self.last, self.start, self.end, now)
+    def span(self, now: int) -> ZonedSpan:
+        return to_span(self.last, self.start, self.end, now, self.tz)
 
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from livefit.values.names import check_text, matcher
 from livefit.values.times import DAY, to_duration, to_time
 from livefitd.engine.settings import ByColumn, Settings
 from livefitd.stats.rules import ALL_COLUMNS, TIME, checked_range
-from livefitd.streams.stream_limits import LIMIT_PARSERS, NO_LIMITS, Limits
+from livefitd.streams.stream_limits import LIMIT_PARSERS, NO_LIMITS, Limits, with_baseline_in
 
 
 def parse_settings(given: dict[str, Any]) -> dict[str, Any]:
@@ -194,7 +194,8 @@ class Patterns:
         ranked = sorted(
             (rank, name, value) for entries in matching for name, (rank, value) in entries.items()
         )
-        return {name: value for _, name, value in ranked}
+        given = {name: value for _, name, value in ranked}
+        return with_baseline_in(given.get("tz", "UTC"), given)
 
     def signatures(self, streams: list[str], *others: "Patterns") -> Iterator[Hashable]:
         """For each name, a key. Names with one key are given the same, here and by the others."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from livefit.errors import BadRequest, shown
+from livefit.terms.zones import is_local, to_time_in
 from livefit.values.floats import to_float
 from livefit.values.times import (
     MISSING,
@@ -67,13 +68,26 @@ def _tolerance(value: Any, name: str) -> float:
     return size
 
 
-def _baseline(value: Any, name: str) -> tuple[int, int]:
+def _baseline(value: Any, name: str) -> tuple[int | str, int | str]:
+    """An edge with no zone stays text, since one pattern may match streams of several zones."""
     if not isinstance(value, list | tuple) or len(value) != 2 or value[1] is None:
         raise BadRequest(f"baseline must be [start, end], not {shown(value)}")
     start = OPEN_START if value[0] is None else to_time(value[0], "the baseline's start")
     if not MISSING < start < (end := to_time(value[1], "the baseline's end")):
         raise BadRequest("a baseline must start before it ends")
-    return start, end
+    return _edge(start, value[0]), _edge(end, value[1])
+
+
+def _edge(time: int, written: Any) -> int | str:
+    return time_text(time).removesuffix("Z") if is_local(written) else time
+
+
+def with_baseline_in(zone: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """Parsed settings, with the edges of any baseline as nanoseconds."""
+    if not (edges := settings.get("baseline")):
+        return settings
+    start, end = (to_time_in(zone, edge) if isinstance(edge, str) else edge for edge in edges)
+    return settings | {"baseline": (min(start, end), end)}
 
 
 def _unit(value: Any, name: str) -> str:

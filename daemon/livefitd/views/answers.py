@@ -10,7 +10,8 @@ from livefit.results.coefficients import time_place, time_slope
 from livefit.results.outlook import STATES
 from livefit.results.prospect import Prospect
 from livefit.results.units import unit_per
-from livefit.values.times import MISSING, SECOND, to_duration, to_time
+from livefit.terms.zones import is_local, to_time_in
+from livefit.values.times import MISSING, SECOND, to_duration
 from livefitd.views.prospect import look_ahead
 from livefitd.views.threshold import Threshold, default_to_run, fits_against
 from livefitd.views.wording import follows_time, is_straight
@@ -81,7 +82,8 @@ def answer_forecasts(
         prospect = (
             Prospect.of_forecast(found, threshold.level, threshold.side) if threshold else None
         )
-        return ForecastAnswer(found, prospect, None if at is None else _predict(found, at))
+        zone = (options.get("tz") or client.settings(name)["tz"]) if is_local(at) else "UTC"
+        return ForecastAnswer(found, prospect, None if at is None else _predict(found, at, zone))
 
     if "*" not in stream:
         return [answer(stream)]
@@ -112,10 +114,10 @@ def aimed_at(threshold: Threshold | None, options: Options) -> Options:
     return default_to_run(options) | {"crossing": threshold.level, "side": threshold.side}
 
 
-def _predict(found: Forecast, at: Any) -> Prediction:
+def _predict(found: Forecast, at: Any, zone: str) -> Prediction:
     if isinstance(at, str) and at.startswith("+"):
         at = found.queried + to_duration(at, "at") / SECOND
-    if (nanoseconds := to_time(at, "at")) == MISSING:
+    if (nanoseconds := to_time_in(zone, at, "at")) == MISSING:
         raise BadRequest("at must be a time")
     time = nanoseconds / SECOND
     low, high = found.predict_interval(time) or (None, None)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from livefit.errors import shown
 from livefit.frames.series import listed
+from livefit.terms.zones import OFFSET
 from livefitd.feeds.formats.fields import (
     COMMENT,
     COMMENT_AMONG_IDS,
@@ -23,7 +24,6 @@ from livefitd.feeds.mapping import Mapping, position
 from livefitd.feeds.naming import UNDECODED
 from livefitd.feeds.raw import FeedError
 from livefitd.feeds.values.numbers import shows_decimal_comma
-from livefitd.feeds.values.zones import OFFSET
 
 HEAD_LINES = 2000
 _SAMPLED_LINES = 200

@@ -1,6 +1,5 @@
 """Turns the readings of a wall clock into UTC."""
 
-import re
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -8,14 +7,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from livefit.errors import BadRequest, shown
-from livefit.terms.zones import offsets_between, zone_named
+from livefit.errors import BadRequest
+from livefit.terms.zones import OFFSET, offsets_between, zone_named
 from livefit.values.floats import Ints
 from livefit.values.times import DAY, MISSING, SECOND
 from livefitd.feeds.naming import Names
 
-OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?")
 _RECENT_ROWS = 64
+_ALONE = 3
+"""In lengths of the repeated hour. With no row that near, either reading suits the series."""
 _WINTER_AND_SUMMER = (datetime(2024, 1, 15, tzinfo=UTC), datetime(2024, 7, 15, tzinfo=UTC))
 
 
@@ -27,24 +27,22 @@ class _Progress(NamedTuple):
 
 
 class Zone:
-    """A time in the hour that autumn repeats is placed by the order of its stream's rows."""
+    """A time in the hour that autumn repeats is placed by the order of its stream's rows.
+
+    One that stands alone, as in daily data, is the first of the two.
+    """
 
     def __init__(self, name: str) -> None:
         self.placed = 0
         self._name, self._offset = name, None
         self._recent = np.empty(0, np.int64)
         self._progress: dict[tuple[object, ...], _Progress] = {}
-        if found := OFFSET.fullmatch(name):
-            minutes = int(found[2]) * 60 + int(found[3] or 0)
-            self._offset = int(f"{found[1]}{minutes}") * 60 * SECOND
-            return
         try:
-            zone_named(name)
-        except BadRequest:
-            raise BadRequest(
-                f"--tz must be a zone such as Europe/Berlin or an offset such as +01:00, "
-                f"not {shown(name)}"
-            ) from None
+            zone = zone_named(name)
+        except BadRequest as error:
+            raise BadRequest(f"--{error}") from None
+        if OFFSET.fullmatch(name):
+            self._offset = (zone.utcoffset(None) or timedelta()) // timedelta(seconds=1) * SECOND
 
     @property
     def is_fixed(self) -> bool:
@@ -76,12 +74,15 @@ class Zone:
         index = names.places(len(local))
         last_row = np.zeros(len(names.keys), np.int64)
         np.maximum.at(last_row, index, np.arange(len(local)))
+        gaps = _gaps(local, index)
         runs = pl.DataFrame({"row": twice, "key": index[twice], "day": local[twice] // DAY})
         for key, _, members in runs.group_by("key", "day", maintain_order=True).agg("row").rows():
             rows = np.array(members)
-            sparse = bool(spacing >= late[rows[0]] - early[rows[0]])
-            ended = bool(last_row[key] > rows[-1])
+            repeated = late[rows[0]] - early[rows[0]]
+            sparse, ended = bool(spacing >= repeated), bool(last_row[key] > rows[-1])
             turned = self._turned(names.keys[key], direction * early[rows], sparse, ended)
+            if turned is None and len(rows) == 1 and gaps[rows[0]] >= _ALONE * repeated:
+                continue
             if turned is None:
                 early[rows] = MISSING
             else:
@@ -120,12 +121,11 @@ class Zone:
         return early, late
 
 
-def zone_setting(name: str) -> str | None:
-    """--tz as a stream's `tz`, which is a name. Only offsets of whole hours have one."""
-    if not (found := OFFSET.fullmatch(name)):
-        zone_named(name)
-        return name
-    hours = int(found[1] + found[2])
-    if int(found[3] or 0) or hours < -12:
-        return None
-    return f"Etc/GMT{-hours:+}" if hours else "UTC"  # these names have the opposite sign
+def _gaps(local: Ints, streams: NDArray[np.integer]) -> Ints:
+    """How far each time is from the nearer of its neighbours in its stream, if it has any here."""
+    known = np.flatnonzero(local != MISSING)
+    rows = known[np.argsort(streams[known], kind="stable")]
+    steps = np.where(np.diff(streams[rows]), DAY, np.abs(np.diff(local[rows])))
+    gaps = np.zeros_like(local)
+    gaps[rows] = np.minimum(np.r_[DAY, steps], np.r_[steps, DAY])
+    return gaps

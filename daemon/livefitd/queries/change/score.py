@@ -13,7 +13,7 @@ from livefitd.cells.cells import header
 from livefitd.cells.misfit import misfit
 from livefitd.engine.blueprint import Blueprint
 from livefitd.engine.face import Engine, Slots
-from livefitd.engine.spans import ANSWERED, NEEDS_ROWS, STRADDLED, Selection, Span
+from livefitd.engine.spans import ANSWERED, NEEDS_ROWS, STRADDLED, Selection
 from livefitd.queries.change.references import GivenFit, References
 from livefitd.queries.change.score_ranges import CELLS, bias_error
 from livefitd.queries.columns import Labelled, WireColumn, critical_of
@@ -23,6 +23,7 @@ from livefitd.stats.choices import Choices, Plan
 from livefitd.stats.sums import NO_TIME, columns_of
 from livefitd.streams.advice import advice, finer_since, refusal
 from livefitd.streams.registry import Matches, Registry
+from livefitd.streams.spans import ZonedSpan
 
 STATUSES = ("ok", "empty", "no_baseline", "refused")
 OK, EMPTY, NO_BASELINE, REFUSED = range(len(STATUSES))
@@ -36,9 +37,9 @@ _PRODUCTS_AT_ONCE = 1 << 18
 
 
 class Scoring(NamedTuple):
-    against: GivenFit | Span
+    against: GivenFit | ZonedSpan
     """A fit, or the span of each stream's baseline."""
-    span: Span
+    span: ZonedSpan
     choices: Choices
 
 
@@ -85,9 +86,10 @@ def _batches(
 
 @contextmanager
 def _opened(
-    engine: Engine, slots: Slots, span: Span, on_rows: Blueprint | None
+    engine: Engine, slots: Slots, zoned: ZonedSpan, on_rows: Blueprint | None
 ) -> Iterator[tuple[Slots, NDArray[Any]]]:
     """Streams that hold the sums for the span, and where it falls on them."""
+    span = zoned.on(engine, int(slots[0]))
     if on_rows is None:
         yield slots, engine.selections(slots, span)
         return
@@ -145,7 +147,8 @@ def _figures(cells: NDArray[Any], fits: References, plan: Plan) -> dict[str, Any
 
 
 def _refusal(registry: Registry, slot: int, scoring: Scoring, route: Route) -> Refused:
-    found: Selection = registry.engine.select(slot, scoring.span)
+    span = scoring.span.on(registry.engine, slot)
+    found: Selection = registry.engine.select(slot, span)
     in_history = found.stop_bucket > found.first_bucket or found.omitted
     if route.on_rows and in_history and isinstance(scoring.against, GivenFit):
         cause = (
@@ -157,7 +160,9 @@ def _refusal(registry: Registry, slot: int, scoring: Scoring, route: Route) -> R
     if route.on_rows and in_history:
         found.refusal = NEEDS_ROWS
     if found.refusal != ANSWERED:
-        return refusal(registry, slot, scoring.span, found, route.needing)
-    assert isinstance(scoring.against, Span)
+        return refusal(registry, slot, span, found, route.needing)
+    assert isinstance(scoring.against, ZonedSpan)
     cause = f"a fit with {' and '.join(route.needing)} needs rows, but the baseline is in history"
-    return advice(cause, finer_since(registry, slot, scoring.against.start))
+    return advice(
+        cause, finer_since(registry, slot, scoring.against.on(registry.engine, slot).start)
+    )

@@ -4,10 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit.results.display import span_text
 from livefit.results.outlook import Side
-from livefit.values.floats import Floats
-from livefit.values.times import duration_text, to_seconds
 from livefitd.engine.spans import OPEN_END, PAST_KEEP, Span
 from livefitd.queries.checking.drift import drift
 from livefitd.queries.checking.findings import (
@@ -17,14 +14,18 @@ from livefitd.queries.checking.findings import (
     UNKNOWN,
     Findings,
     Fleet,
-    graded,
 )
 from livefitd.queries.checking.levels import Level, approach
+from livefitd.queries.checking.ranking import joined, urgency
+from livefitd.queries.checking.silence import silence
 from livefitd.queries.checking.slopes import SlopeLimits, slopes
 from livefitd.queries.columns import Labelled, WireColumn
 from livefitd.queries.forecast import project
 from livefitd.stats.choices import Choices
+from livefitd.streams.grouping import grouped
 from livefitd.streams.registry import Matches, Registry
+from livefitd.streams.spans import ZonedSpan
+from livefitd.streams.stream_limits import with_baseline_in
 
 _NEWEST_READINGS = 64
 _SIDES: tuple[Side, Side] = ("floor", "ceiling")
@@ -47,9 +48,30 @@ class Asked(NamedTuple):
 
 
 def check_columns(
-    registry: Registry, matches: Matches, span: Span, asked: Asked, limit: int, now: int
+    registry: Registry, matches: Matches, span: ZonedSpan, asked: Asked, limit: int, now: int
 ) -> dict[str, WireColumn]:
     """Worst first, and then those with the least time left."""
+    if not matches.names or not (span.is_local or "baseline" in asked.outranking):
+        return _judged(registry, matches, span.written, asked, limit, now)
+    tables = []
+    for zone, some in _by_zone(registry, matches).items():
+        outranking = with_baseline_in(asked.choices.tz or zone, asked.outranking)
+        there = asked._replace(outranking=outranking)
+        tables.append(_judged(registry, some, span.in_zone(zone), there, limit, now))
+    return tables[0] if len(tables) == 1 else joined(tables, limit)
+
+
+def _by_zone(registry: Registry, matches: Matches) -> dict[str, Matches]:
+    zones = (registry.engine.blueprints[slot].settings.tz for slot in matches.slots.tolist())
+    return {
+        zone: Matches([matches.names[at] for at in places], matches.slots[places], {})
+        for zone, places in grouped(range(len(matches.names)), zones).items()
+    }
+
+
+def _judged(
+    registry: Registry, matches: Matches, span: Span, asked: Asked, limit: int, now: int
+) -> dict[str, WireColumn]:
     names, slots, (stored, which) = matches.names, matches.slots, registry.limits_of(matches)
     if asked.only_limited:
         kept = np.flatnonzero(np.array([each.is_any() for each in stored], bool)[which])
@@ -61,7 +83,8 @@ def check_columns(
     made["n"][selections["refusal"] == PAST_KEEP] = 0
     newest = registry.engine.newest(slots, selections, _NEWEST_READINGS)
     fleet = Fleet(registry, slots, limits, which, span, now, newest)
-    age, blank = now / 1e9 - to_seconds(selections["newest"]), np.full(len(slots), np.nan)
+    silent, age = silence(fleet, selections["newest"], asked.warn_age)
+    blank = np.full(len(slots), np.nan)
     figures = {"value": np.where(made["n"] > 0, made["value"], np.nan), "remaining": blank}
     figures |= {"left": blank, "age": age, "bias": blank, "slope": blank}
     figures["spacing"] = np.where(made["n"] > 0, made["spacing"], np.nan)
@@ -86,11 +109,10 @@ def check_columns(
     if any(each.baseline for each in limits):
         findings, figures["bias"] = drift(fleet)
         found.append(findings)
-    found.append(_silence(fleet, age, asked.warn_age))
+    found.append(silent)
     states = np.array([each.state for each in found])
     worst, nearly = states.min(axis=0), np.min([each.nearly for each in found], axis=0)
-    urgency = np.where(figures["remaining"] == 0, -np.inf, figures["remaining"])  # before overdue
-    order = np.lexsort([urgency, worst.clip(max=OK)])[:limit]
+    order = np.lexsort([urgency(figures["remaining"]), worst.clip(max=OK)])[:limit]
     units = tuple(each.unit for each in limits)
     columns: dict[str, WireColumn] = {
         "stream": [names[at] for at in order.tolist()],
@@ -123,19 +145,6 @@ def _reasons(found: list[Findings], states: Any, shown: list[int]) -> list[str]:
         "; ".join([words[kind](at) for kind in ranks[at][: counts[at]]]) or "no limits are set"
         for at in shown
     ]
-
-
-def _silence(fleet: Fleet, age: Floats, warn_age: int | None) -> Findings:
-    state = graded(age, np.full_like(age, warn_age or np.nan) / 1e9, fleet.limit("stale") / 1e9)
-
-    def words(at: int) -> str:
-        if np.isnan(age[at]):
-            return "no samples"
-        limit = (fleet.limits[fleet.which[at]].stale, warn_age, None, None)[state[at]]
-        over = f", over its limit of {duration_text(limit)}" if limit else ""
-        return f"newest sample {span_text(age[at])} old{over}"
-
-    return Findings(state, state, words)
 
 
 def _contradictions(fleet: Fleet, stored: list[Any]) -> Findings:

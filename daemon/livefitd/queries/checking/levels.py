@@ -26,6 +26,7 @@ from livefitd.queries.checking.findings import (
 from livefitd.queries.fit import fit_by_kind
 from livefitd.queries.forecast import verdict_columns
 from livefitd.stats.choices import Choices
+from livefitd.streams.spans import ZonedSpan
 from livefitd.trends.projection import HEADINGS
 
 # A reading is still near a level within the largest of these.
@@ -114,7 +115,7 @@ def _is_usual_swing(fleet: Fleet, made: NDArray[Any], level: Level, asked: Any) 
     """
     sigma, r2 = np.full((2, len(asked)), np.nan)
     places, span = np.flatnonzero(asked), Span(end=fleet.span.end, whole=fleet.span.whole)
-    kinds = fit_by_kind(fleet.registry, fleet.slots[places], span, _LINE, insist=False)
+    kinds = fit_by_kind(fleet.registry, fleet.slots[places], ZonedSpan(span), _LINE, insist=False)
     for at, plan, (_, results, _) in kinds if len(places) else ():
         if plan.target == "y":
             sigma[places[at]], r2[places[at]] = results["sigma"], results["r2"]

@@ -14,6 +14,7 @@ from livefitd.queries.checking.findings import CRITICAL, OK, UNKNOWN, WARNING, F
 from livefitd.queries.fit import fit_by_kind
 from livefitd.stats.choices import Choices, Plan
 from livefitd.stats.estimate import COEF, STATUSES
+from livefitd.streams.spans import ZonedSpan
 
 
 class Range(NamedTuple):
@@ -46,7 +47,8 @@ def slopes(fleet: Fleet, limits: SlopeLimits, choices: Choices) -> tuple[Finding
     count, whole = len(fleet.slots), structs.replace(choices, inputs=None)
     values, (is_timed, is_in_y) = np.full(count, np.nan), np.zeros((2, count), bool)
     why, units = np.full(count, "refused", object), fleet.units()
-    for positions, plan, fitted in fit_by_kind(fleet.registry, fleet.slots, fleet.span, whole):
+    span = ZonedSpan(fleet.span)
+    for positions, plan, fitted in fit_by_kind(fleet.registry, fleet.slots, span, whole):
         names = [term.name for term in plan.chosen]
         if obstacle := _obstacle(plan, names, named):
             why[positions] = obstacle
