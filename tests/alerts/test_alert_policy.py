@@ -131,3 +131,8 @@ def test_a_digest_fits_with_the_worst_first(room):
 def test_a_late_message_says_when():
     assert "as of" in compose([change("a", "ok", 2e9)], 2e9 + 3600, 999).body
     assert "as of" not in compose([change("a", "ok", 2e9)], 2e9 + 1, 999).body
+
+
+def test_a_warning_is_told_in_a_sentence():
+    title, body, _ = compose([change("tank/2", "warning")], 0, 999)
+    assert title == "livefit: tank/2 has a warning" and body.startswith("tank/2 has a warning: ")

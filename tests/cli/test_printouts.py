@@ -10,6 +10,7 @@ from click.testing import CliRunner
 import livefit
 import livefitd
 from exact import T
+from livefit.results.display import span_text
 from livefit.results.printouts import terms
 from livefit.results.units import unit_per
 from livefit.values.times import duration_text, to_duration
@@ -135,3 +136,8 @@ def test_a_curved_trend_has_a_forecast_and_a_line_keeps_its_crossing(client):
 )
 def test_misuse_of_the_forecast_command(client, misuse):
     run(client, f"forecast tank/a {misuse}", code=2)
+
+
+def test_rough_lengths_of_time():
+    texts = [span_text(seconds) for seconds in (4, 119.9, 2700, 7194, 3 * 86_400)]
+    assert texts == ["4.0 s", "2.0 min", "45 min", "2.0 h", "3.0 days"]

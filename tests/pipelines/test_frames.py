@@ -302,3 +302,15 @@ with livefit.Client(sys.argv[1]) as client:
 def test_livefit_imports_no_frame_library_and_needs_no_pyarrow(client):
     subprocess.run([sys.executable, "-c", WITHOUT_ARROW, client.endpoint], check=True, timeout=120)
     assert counts(client) == {"a": 4}
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_column_of_text_is_refused_by_its_bad_cell(client, make):
+    frame = make({"good": [1.0, 2, 3], "bad": ["1.5", None, "ERR"], "text": ["1", "2", "3"]})
+    for x, y, words in [
+        ("good", "bad", "'ERR'"),
+        ("bad", "good", "'ERR'"),
+        ("good", "text", "convert"),
+    ]:
+        with pytest.raises(livefit.BadRequest, match=words):
+            client.add_frame(frame, "s", x=x, y=y)

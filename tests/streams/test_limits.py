@@ -47,7 +47,7 @@ def test_a_mixed_fleet_is_judged_worst_first(client):
     dry, soon, silent, filling, *_ = table["reason"]
     assert dry.startswith("has reached its floor of 10 L; now ") and "L, below 10 and fall" in dry
     assert soon.startswith("reaches its floor of 10 L in 2")
-    assert silent.startswith("newest sample 45.0 min old, over its limit of 30m")
+    assert silent.startswith("newest sample 45 min old, over its limit of 30m")
     assert filling.startswith("reaches its ceiling of 95 L in ")
     assert client.check(limit=1)["reason"].tolist() == [dry] and len(client.check("none/*")) == 0
     assert states(client, floor=1, stale="1h", ceiling=1e3)["t/dry"] == "critical"

@@ -10,6 +10,7 @@ import livefit
 import livefitd
 from change_trials import bias_coverage, minutes, noise
 from exact import T
+from livefitd.views.listing import score_columns
 
 N = 3000
 TIMES = minutes(N)
@@ -193,3 +194,15 @@ def test_asyncio_gets_the_same_answers(client):
     assert score == client.score("s", client.fit("s"))
     assert list(windows) == list(client.rolling("s", 9))
     assert list(stretches) == list(client.breaks("s"))
+
+
+def test_a_vast_range_is_no_agreement_and_a_log_bias_is_a_percentage(client):
+    client.configure("*", target="log(y)")
+    x = np.arange(200.0) % 10
+    y = np.exp(x / 9 + 1e-4 * np.sin(np.arange(200))) * np.where(np.arange(200) < 100, 1, 1.25)
+    client.add("up", x, y, time=T + np.arange(200))
+    client.add("vague", [0, 1, 2, 50], [1, 9, 2, 7], time=T + np.array([0, 1, 2, 100]))
+    assert "y is off by +25% (+25% to +25%)" in str(client.score("up", baseline=(T, T + 100)))
+    assert "no clear difference" in str(client.score("vague", baseline=(T, T + 100)))
+    table = score_columns(list(client.score("*", baseline=(T, T + 100))))
+    assert table["bias"][0].endswith("(+25%)") and "no clear difference" in table["verdict"][1]

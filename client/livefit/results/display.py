@@ -1,9 +1,13 @@
 """Numbers, times and tables as text for a terminal, and as HTML for a notebook."""
 
+import math
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 _ABSENT = "-"
+_LARGEST_LOG = 700  # beyond which exp overflows
+_LENGTHS = (("years", 31_557_600, 2), ("days", 86_400, 2), ("h", 3600, 1.5), ("min", 60, 1.5))
+"""Each unit of time, its seconds, and from how many of it on it is used."""
 
 
 def printable(text: str) -> str:
@@ -48,6 +52,12 @@ def percent_text(share: float) -> str:
     return f"{100 * share:g}%"
 
 
+def log_change_text(change: float) -> str:
+    """A change of log(y), as a percentage of y."""
+    percent = 100 * math.expm1(change) if change < _LARGEST_LOG else math.inf
+    return f"{'+' * (percent > 0)}{height_text(percent, 3)}%"
+
+
 def omitted_text(count: int) -> str:
     return f"left out {counted(count, 'older sample')} of the span, which only `history` holds"
 
@@ -70,9 +80,9 @@ def span_text(seconds: float | None) -> str:
     """A rough length of time."""
     if seconds is None:
         return _ABSENT
-    for unit, length in (("years", 31_557_600), ("days", 86_400), ("h", 3600), ("min", 60)):
-        if abs(seconds) >= 2 * length:
-            return f"{seconds / length:,.1f} {unit}"
+    for unit, length, fewest in _LENGTHS:
+        if abs(count := seconds / length) >= fewest:
+            return f"{count:,.{0 if unit == 'min' and abs(count) >= 10 else 1}f} {unit}"
     return f"{seconds:.1f} s"
 
 

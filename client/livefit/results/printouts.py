@@ -154,7 +154,10 @@ def _notes(fit: Fields) -> list[str]:
     counts = [f"n {fit['n']:,}"]
     if fit["n_effective"] != fit["n"]:
         counts.append(f"effective n {fit['n_effective']:,.1f}")
-    counts += [f"{key} {fit[key]:,}" for key in ("omitted", "skipped", "discounted") if fit[key]]
+    counts += [f"{key} {fit[key]:,}" for key in ("omitted", "discounted") if fit[key]]
+    if fit["skipped"]:  # a stream does not remember when it skipped them
+        is_of_stream = fit["stream"] and not fit["pairing"]
+        counts.append(f"skipped {fit['skipped']:,}{' over all time' if is_of_stream else ''}")
     if fit["model"]:
         counts += filter(None, [method_text(fit)])
         if fit["method"] != "quantile":

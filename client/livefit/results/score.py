@@ -8,6 +8,7 @@ from livefit.results.display import (
     counted,
     date_text,
     height_text,
+    log_change_text,
     percent_text,
     printable,
     quantity_text,
@@ -74,7 +75,7 @@ class Score(Frozen):
             return [f"{self.stream}: no samples in that span"]
         verdict = {
             True: f"{self.target} is {'above' if self.bias > 0 else 'below'} the fit",
-            False: f"{self.target} agrees with the fit on average",
+            False: f"no clear difference between {self.target} and the fit",
             None: "the fit has no errors, so there is no range",
         }[self.changed]
         total = self._ranged(self.total, self.total_interval)
@@ -85,11 +86,18 @@ class Score(Frozen):
         counts = f"n {self.n:,}" + (f", omitted {self.omitted:,}" if self.omitted else "")
         return [
             f"{self.stream}: {verdict}",
-            f"bias {self._ranged(self.bias, self.bias_interval)}",
+            f"bias {self._ranged(self.bias, self.bias_interval)}{self._as_percentage()}",
             f"total {total}",
             f"{counts}, rmse {rmse}, R² {cell(self.r2)}",
             f"from {date_text(self.start)} to {date_text(self.end)}",
         ]
+
+    def _as_percentage(self) -> str:
+        if self.target != "log(y)" or self.bias is None:
+            return ""
+        text = f", so y is off by {log_change_text(self.bias)}"
+        ends = " to ".join(map(log_change_text, self.bias_interval or ()))
+        return f"{text} ({ends})" if ends else text
 
     def _ranged(self, value: float, ends: list[float] | None) -> str:
         text = quantity_text(value, fitted_unit(vars(self)))

@@ -105,6 +105,8 @@ def _from_sequence(values: list[Any] | tuple[Any, ...], what: str) -> Floats:
         return np.array(values, np.float64)
     if kinds <= {float, int} and max(map(abs, values)) < _EXACT_INTEGERS:
         return np.array(values, np.float64)
+    if str in kinds:
+        raise _text_refusal([value for value in values if type(value) is str], what)
     if not kinds <= {list, tuple, np.ndarray}:
         return np.array([to_float(value, what) for value in values], np.float64)
     widths = {len(row) for row in values}
@@ -112,6 +114,16 @@ def _from_sequence(values: list[Any] | tuple[Any, ...], what: str) -> Floats:
         raise BadRequest(f"the rows of {what} differ in length")
     flat = _from_sequence([value for row in values for value in row], what)
     return flat.reshape(len(values), widths.pop(), *flat.shape[1:])
+
+
+def _text_refusal(texts: list[str], what: str) -> BadRequest:
+    """One bad cell makes a reader keep its whole column as text, so that is the one to quote."""
+    for text in texts:
+        try:
+            float(text)
+        except ValueError:
+            return BadRequest(f"{what} must be a number, not {shown(text)}")
+    return BadRequest(f"{what} must be a number, not text such as {shown(texts[0])}; convert it")
 
 
 def _refuse_rounded(integers: list[int], what: str) -> None:

@@ -8,6 +8,12 @@ from typing import NamedTuple
 from livefit.results.display import moment_text, printable
 from livefitd.alerts.policy import RANK, STATES, Change
 
+_VERBS = {
+    "critical": "is critical",
+    "warning": "has a warning",
+    "unknown": "cannot be judged",
+    "ok": "is ok",
+}
 _LATE_SECONDS = 60
 _CLOSING_BYTES = 60  # room for a digest's last line
 # Services put a title in headers, and few escape it, so it holds only a name that is harmless.
@@ -30,7 +36,7 @@ def compose(changes: list[Change], now: float, room_bytes: int) -> Message:
     lines, state = [_line(change, now) for change in changes], STATES[min(ranks.values())]
     if len(changes) == 1:
         name = _subject(changes[0])
-        title = f"{name if _FIT_FOR_TITLE.fullmatch(name) else 'a stream'} is {state}"
+        title = f"{name if _FIT_FOR_TITLE.fullmatch(name) else 'a stream'} {_VERBS[state]}"
         return Message(f"livefit: {title}", lines[0], state)
     if _fitting(lines, room_bytes) < len(lines):
         lines = _abridged(changes, lines, room_bytes - _CLOSING_BYTES)
@@ -42,7 +48,7 @@ def compose(changes: list[Change], now: float, room_bytes: int) -> Message:
 def _abridged(changes: list[Change], lines: list[str], room_bytes: int) -> list[str]:
     """Reasons for the first, and then as many names as fit."""
     whole = _fitting(lines, room_bytes // 2)
-    lines = lines[:whole] + [f"{_subject(each)} is {each.state}" for each in changes[whole:]]
+    lines = lines[:whole] + [f"{_subject(each)} {_VERBS[each.state]}" for each in changes[whole:]]
     lines = lines[: _fitting(lines, room_bytes)]
     rest = len(changes) - len(lines)
     return [*lines, (f"and {rest:,} more; " if rest else "") + "see livefit check"]
@@ -58,4 +64,4 @@ def _subject(change: Change) -> str:
 
 def _line(change: Change, now: float) -> str:
     late = f" (as of {moment_text(change.time)})" if now - change.time > _LATE_SECONDS else ""
-    return f"{_subject(change)} is {change.state}: {printable(change.reason)}{late}"
+    return f"{_subject(change)} {_VERBS[change.state]}: {printable(change.reason)}{late}"

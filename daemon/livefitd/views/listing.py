@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from livefit import Client, Forecast
-from livefit.results.display import cell, date_text, quantity_text, span_text, with_unit
+from livefit.results.display import (
+    cell,
+    date_text,
+    log_change_text,
+    quantity_text,
+    span_text,
+    with_unit,
+)
 from livefit.results.prospect import Prospect, level_text, wait_text
 from livefit.results.units import Unit, fitted_unit, is_timed, rate_unit_for, row_unit_for
 from livefitd.views.wording import coefficients_text, half_width, slope_unit
@@ -70,13 +77,21 @@ def score_columns(rows: list[dict[str, Any]]) -> Columns:
     def verdict(row: dict[str, Any]) -> str:
         if row["bias_low"] is None:
             return "no range" if row["status"] == "ok" else str(row["status"]).replace("_", " ")
-        where = "above" if row["bias_low"] > 0 else "below" if row["bias_high"] < 0 else "agrees"
+        if row["bias_low"] <= 0 <= row["bias_high"]:
+            where = "no clear difference"
+        else:
+            where = "above" if row["bias_low"] > 0 else "below"
         return where if row["target"] == "y" else f"{where}, in {row['target']}"
+
+    def bias(row: dict[str, Any]) -> str:
+        text = quantity_text(row["bias"], fitted_unit(row), 4)
+        is_log = row["target"] == "log(y)" and row["bias"] is not None
+        return f"{text} ({log_change_text(row['bias'])})" if is_log else text
 
     return {
         "stream": [row["stream"] for row in rows],
         "n": [cell(row["n"]) for row in rows],
-        "bias": [quantity_text(row["bias"], fitted_unit(row), 4) for row in rows],
+        "bias": list(map(bias, rows)),
         "±": [cell(half_width(row["bias_low"], row["bias_high"]), 2) for row in rows],
         "total": [quantity_text(row["total"], fitted_unit(row), 4) for row in rows],
         "rmse": [_fitted_text(row, "rmse", 4) for row in rows],

@@ -14,6 +14,7 @@ from livefitd.feeds import naming
 from livefitd.feeds.feeder import count_faults
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.predictions.columns import Added
+from livefitd.feeds.predictions.drift import drift_warning
 from livefitd.feeds.predictions.inputs import TIME, columns_for, needs_of, needs_time, numbers_of
 from livefitd.feeds.raw import Fault, Faults, Parsed
 from livefitd.feeds.samples import Converter, Output, Samples, first_faults
@@ -31,7 +32,7 @@ class Predictor:
         self._fits = fits()
         self._columns: dict[str, str] = {}
         """The column of each input."""
-        self._needs = needs_of(self._fits.values())
+        self._needs, self._has_warned = needs_of(self._fits.values()), False
         self.converter = Converter(self._mapping())
 
     def refresh(self) -> None:
@@ -87,6 +88,9 @@ class Predictor:
             causes = [samples.numbers[column].faults for column in inputs.values()]
             if needs_time(fit):
                 x[TIME], causes = times[part], [time_faults, *causes]
+                if not self._has_warned and (warning := drift_warning(fit, x[TIME])):
+                    self._has_warned = True
+                    tally.note([warning])
             with np.errstate(all="ignore"):
                 results[0, part] = fit.predict(x)
                 results[1, part], results[2, part] = fit.predict_interval(x) or (np.nan, np.nan)

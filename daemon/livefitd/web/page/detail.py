@@ -93,7 +93,7 @@ def _facts(fit: Fit, unit: Unit, prospect: Prospect | None) -> list[list[str]]:
         facts.append(["r", cell(fit.r, 4), "correlation"])
     if fit.model:
         facts.append(["R²", cell(fit.r2, 4), sigma_text(fit.to_dict(), 4)])
-    facts.append(["Samples", cell(fit.n), f"{fit.skipped:,} skipped"])
+    facts.append(["Samples", cell(fit.n), f"{fit.skipped:,} skipped over all time"])
     if fit.age is not None:
         facts.append(["Age", span_text(fit.age), "of the newest sample"])
     if prospect:
