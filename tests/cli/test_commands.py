@@ -144,3 +144,15 @@ def test_commands_load_nothing_heavy_before_they_run():
         ).stdout.split()
     )
     assert "click" in loaded and not loaded & {"numba", "scipy", "polars", "matplotlib", "uvicorn"}
+
+
+@pytest.mark.parametrize("narrow", ["tank/1", "tank/1*"])
+def test_unsetting_says_what_a_wider_pattern_still_gives(cli, narrow):
+    cli("configure", "tank/*", "--stale", "3h")
+    assert "stale is still 3h, from a wider" in cli("configure", narrow, "--stale", "none")
+    assert "still" not in cli("configure", "tank/*", "--stale", "none", "--keep", "none")
+
+
+def test_skips_are_not_passed_off_as_the_spans(cli, client):
+    client.add("s", [1, 2, 3, 4], [1, 2, 4, np.nan], time=T + np.arange(4))
+    assert "skipped 1 over all time" in cli("fit", "s", "--end", T + 3)

@@ -1,4 +1,4 @@
-"""Codes such as 99.00 and -9999, which mean no reading."""
+"""Codes such as 99.00, -9999 and -200, which mean no reading."""
 
 import gzip
 import io
@@ -10,6 +10,8 @@ import pytest
 from feeding import XY, count
 from workbooks import workbook
 
+from livefitd.feeds.formats import chunks
+from livefitd.feeds.sources import codes
 from livefitd.feeds.values.nines_glance import may_repeat_in_text
 
 
@@ -64,6 +66,88 @@ def test_a_code_stops_the_file_until_it_is_explained(feed, code, low, high):
 )
 def test_real_readings_pass(feed, values):
     assert feed(table(values), *XY)["added"] == len(values)
+
+
+@pytest.mark.parametrize(
+    ("code", "low", "high"),
+    [
+        (-200, 2, 1400),
+        (-200, -10, 45),
+        (-127, -20, 30),
+        (85, 15, 28),
+        (255, 0, 98),
+        (-1, 0.1, 6),
+        (65535, 300, 5000),
+        (float(np.finfo(np.float32).min), -5, 5),
+    ],
+)
+@pytest.mark.parametrize("rows", [3, 2000])
+def test_any_value_that_repeats_far_out_is_asked_about(feed, code, low, high, rows):
+    message = feed.refusal(table([*readings(low, high), *[code] * rows]), *XY)
+    assert f"line 202: 'y' is {code} in {rows:,} rows" in message and "Nothing was" in message
+    valid = message.partition("--valid ")[2].partition(". ")[0]
+    assert feed(None, *XY, "--valid", valid)["added"] == 200 + rows
+    feed.client.drop("s")
+    assert feed(None, *XY, "--missing", f"y={code}")["added"] == 200
+
+
+REAL = {
+    "a meter's zeros": [0] * 50 + readings(5000, 5100),
+    "standby": [5] * 300 + readings(1900, 2100),
+    "an inverter at night": [-3] * 300 + readings(40, 4000),
+    "rain": [0] * 20_000 + [0.2] * 90 + readings(0.4, 9, 40) + [12.7] * 3,
+    "a saturated sensor": [*readings(0, 40, 2000), 300, 850, *[1023] * 900],
+    "a clipped sensor": np.clip(readings(-80, 80), -40, 40).tolist(),
+    "set points": [18, 19, 20, 20.5, 21] * 40 + [60] * 9,
+    "on and off": [0, 3000] * 50,
+    "three states": [-1, 0, 1] * 50,
+    "a spike that was logged twice": [*readings(0, 5), 70, 70],
+    "spikes that differ": [*readings(0, 5), 70, 70.1, 70.2],
+}
+
+
+@pytest.mark.parametrize("values", REAL.values(), ids=REAL)
+def test_real_values_that_repeat_pass(feed, values):
+    assert feed(table(values), *XY)["added"] == len(values)
+
+
+def test_a_value_is_outlying_only_within_its_stream(feed):
+    def fed(**series):
+        rows = (f"{name},{x},{y}\n" for name, ys in series.items() for x, y in enumerate(ys))
+        return feed.run("id,x,y\n" + "".join(rows), *XY, "--stream", "s/{id}", "--again")
+
+    assert fed(temp=readings(15, 25), volts=[230] * 9).exit_code == 0
+    assert "'y' is 85" in fed(temp=[*readings(15, 25), *[85] * 3], rh=readings(30, 95)).stderr
+
+
+@pytest.fixture
+def large(monkeypatch):
+    monkeypatch.setattr(codes, "SMALL_BYTES", 0)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
+
+
+def test_a_large_file_stops_before_the_batch_that_holds_a_code(feed, large):
+    options = (*XY, "--stream", "large")
+    message = feed.refusal(table([*readings(0, 5, 9000), *[-200] * 3, 1]), *options)
+    assert "'y' is -200 in 3 rows" in message and "`livefit configure`" in message
+    assert "Nothing was added" not in message and 0 < count(feed.client, "large") <= 9000
+    feed.client.configure("large", missing=[-200])
+    feed(None, *options)
+    assert count(feed.client, "large") == 9001
+
+
+@pytest.mark.parametrize("flags", [(), ("--dry-run",)])
+def test_a_large_file_with_an_early_code_adds_nothing(feed, large, flags):
+    text = table([-200] * 3 + readings(0, 5, 9000))
+    assert "Nothing was added" in feed.refusal(text, *XY, *flags)
+    assert count(feed.client, "s") == 0
+
+
+def test_the_air_quality_file_is_asked_about(feed, reference_data):
+    text = (reference_data / "sensors/AirQualityUCI.csv").read_bytes()
+    for column in ("CO(GT)", "NMHC(GT)", "NOx(GT)", "PT08.S5(O3)", "T"):
+        options = ("--time", "Date", "--time", "Time", "--y", column)
+        assert "--missing -200;" in feed.refusal(text, *options)
 
 
 def test_a_spike_does_not_hide_a_code(feed):

@@ -132,3 +132,31 @@ def test_the_gas_sensors_calibration(client, reference_data, in_feed):
     rows = pd.read_csv(path, sep=";", decimal=",", na_values=[-200])[[raw, "T", "CO(GT)"]].dropna()
     logs = np.log(rows[raw])
     assert_matches(fit, np.log(rows["CO(GT)"]), logs, rows["T"], logs * rows["T"])
+
+
+def test_an_input_can_be_renamed(feed):
+    content = "PT08.S1(CO),a=b,y\n1,5,2\n-200,6,3\n2,7,9\n4,7,8\n"
+    options = ("--x", "raw=PT08.S1(CO)", "--x", "=a=b", "--y", "y", "--stream", "renamed")
+    options += ("--term", "log(raw)", "--missing", "raw=-200")
+    assert feed(content, *options, "--dry-run")["rows"][0]["x"] == {"raw": 1, "a=b": 5}
+    assert feed(None, *options)["fit"]["terms"] == ["log(raw)"]
+    assert feed.column("raw", "renamed") == [1, 2, 4]
+    assert feed.client.settings("renamed")["missing"] == {"raw": [-200]}
+    assert "twice" in feed.refusal(None, "--x", "a=y", "--x", "b=y", "--y", "y", code=2)
+
+
+def test_a_unit_and_limits_are_stored_once(feed):
+    options = (*TREND, "--stream", "limited", "--unit", "L", "--floor", 10, "--stale", "3h")
+    options += ("--baseline", "..2024-01-02", "--tz", "Europe/Berlin")
+    assert feed("t,y\n2024-01-01,50\n2024-01-02,40\n", *options)["fit"]["unit"] == "L"
+    stored = feed.client.settings("limited")
+    assert (stored["floor"], stored["stale"]) == (10, "3h")
+    assert stored["baseline"] == [None, "2024-01-01T23:00:00Z"]
+    assert not any("stored" in note for note in feed(None, *options, "--again")["notes"])
+
+
+@pytest.mark.parametrize(("hours", "is_refilled"), [(40, False), (130, True)])
+def test_the_line_of_a_refilled_tank_points_to_the_forecast(feed, hours, is_refilled):
+    rows = (f"{1_700_000_000 + 3600 * at},{100 - at % 50 + at % 3 / 9}\n" for at in range(hours))
+    output = feed.run("t,y\n" + "".join(rows), *TREND).stdout
+    assert ("`livefit forecast s`" in output) == is_refilled

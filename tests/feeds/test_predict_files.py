@@ -201,3 +201,31 @@ def test_a_real_logger_file(predict, reference_data):
     residuals = np.array([row["residual"] for row in rows if row["residual"] is not None])
     assert (len(rows), len(residuals)) == (fed["read"], fed["added"])
     assert residuals @ residuals == pytest.approx(fed["fit"]["sse"])
+
+
+def freeze_drifting(predict, term):
+    days = np.arange(60)
+    times = np.datetime64("2024-01-01") + days
+    predict.client.add("aging", {"raw": days % 7}, days % 7 + np.sqrt(days), time=times)
+    predict.freeze(predict.client.fit("aging", terms=["raw", term]))
+
+
+@pytest.mark.parametrize(
+    ("term", "day", "words"),
+    [
+        ("time", "2024-04-01", None),
+        ("time", "2027-03-01", "3.0 years after 2024-02-29"),
+        ("raw*time", "2023-01-01", "365.0 days before 2024-01-01"),
+        ("cycle('7d')", "2027-03-01", None),
+    ],
+)
+def test_a_drift_that_is_carried_far_is_pointed_out(predict, term, day, words):
+    freeze_drifting(predict, term)
+    summary = predict.run(f"time,raw\n2024-02-01,1\n,1\n{day},1\n").stderr
+    assert words in summary if words else "slope in time" not in summary
+
+
+@pytest.mark.parametrize("lines", ["raw\n1\n2\n", '{"raw": 1}\n', "raw=1\nraw=2\n"])
+def test_a_pipe_with_no_time_is_told_of_now(predict, lines):
+    freeze_drifting(predict, "time")
+    assert "--time now" in predict.run(None, stdin=lines, code=1).stderr

@@ -9,11 +9,16 @@ import click
 
 from livefit import Client
 from livefit.delivery.adding import ABSENT
+from livefit.errors import shown
 from livefit.results.display import counted
 from livefitd.cli.common import TimeType, edge_options, json_option, report, with_client
 from livefitd.cli.settings import UNSET, limit_options, number, setting_options, settings_from
+from livefitd.engine.settings import Settings
+from livefitd.streams.stream_limits import NO_LIMITS
 
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
+_ANY_TEXT = "…"
+"""In place of a pattern's stars, it makes a name that no narrower pattern is likely to match."""
 
 
 @click.command(context_settings=_NEGATIVE_NUMBERS)
@@ -52,7 +57,6 @@ def add(
 @setting_options
 @click.option("--tz", metavar="ZONE", help="Of `weekend`, and of dates in spans [UTC].")
 @limit_options
-@click.option("--unit", metavar="TEXT", help="Shown with values, such as kWh.")
 @click.option("--force", is_flag=True, help="Even if it discards detail.")
 @json_option
 @with_client
@@ -68,7 +72,26 @@ def configure(client: Client, pattern: str, force: bool, as_json: bool, **given:
         return
     changed = client.configure(pattern, force=force, **settings)
     text = f"stored; {counted(changed, 'present stream')} changed"
-    report(as_json, {"changed": changed}, lambda: text)
+    report(
+        as_json,
+        {"changed": changed},
+        lambda: "\n".join([text, *_inherited(client, pattern, settings)]),
+    )
+
+
+def _inherited(client: Client, pattern: str, settings: dict[str, Any]) -> list[str]:
+    """A line for each setting that was unset, but is not back at its default."""
+    if not (unset := [name for name, value in settings.items() if value is None]):
+        return []
+    present = client.settings(pattern.replace("*", _ANY_TEXT))
+    defaults = Settings().to_wire() | NO_LIMITS.to_wire()
+    return [
+        f"{name} is still {present[name]}, from a wider pattern or the daemon's file: `{UNSET}` "
+        f"removes only what {shown(pattern)} itself was given. Unset it there, or give "
+        "another value here"
+        for name in unset
+        if present[name] != defaults[name]
+    ]
 
 
 @click.command()

@@ -19,6 +19,7 @@ setting_options = stacked(
     click.option(
         "--retain", metavar="DURATION", help="Before buckets are days; none is deleted [90d]."
     ),
+    click.option("--unit", metavar="TEXT", help="Shown with values, such as kWh."),
     click.option("--half-life", metavar="DURATION", help="Forget old samples at this rate."),
     click.option("--expire", metavar="DURATION", help="Drop a stream that is silent for so long."),
     click.option("--missing", multiple=True, metavar="[COL=]V", help="Means no reading."),

@@ -159,7 +159,7 @@ class Feeder:
             times = None if times is None else np.where(faults, MISSING, times)
         # Rows with no name are dropped below.
         names = output.streams if faults is None else [name or "-" for name in output.streams]
-        x = {name: values[name] for name in mapping.x} or None
+        x = {name: values[column] for name, column in mapping.inputs.items()} or None
         weight = values[mapping.weight] if mapping.weight else None
         when = time_ns() if times is None else times
         batch = make_batch(names[0] if index is None else names, x, y, weight, when, index)
@@ -240,5 +240,7 @@ def explain(samples: Samples, output: Output, row: int, mapping: Mapping) -> str
             cells = (samples.rows.cells[name][row] for name in names)
             text = " ".join(str(cell) for cell in cells if cell is not None)
             place = " and ".join(map(shown, names))
-            return f"{fault.explanation}: {shown(text) if text else 'nothing'} in {place}"
+            why = f"{fault.explanation}: {shown(text) if text else 'nothing'} in {place}"
+            advice = None if text else mapping.advice_for(names)
+            return f"{why}. {advice}" if advice else why
     return fault.explanation

@@ -1,6 +1,7 @@
 """How rows become samples: the options that all sources share."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -28,6 +29,8 @@ class Mapping:
     stream: str = f"{{{SERIES}}}"
     y: tuple[str, ...] = (BARE,)
     x: tuple[str, ...] = ()
+    renamed: dict[str, str] = field(default_factory=dict)
+    """The input of each column of `x` that does not give its own name."""
     time: tuple[str, ...] = ()
     weight: str | None = None
     missing: tuple[str, ...] = ()
@@ -54,7 +57,7 @@ class Mapping:
 
     def __post_init__(self) -> None:
         if self.x:
-            checked_inputs(self.x)
+            checked_inputs(tuple(map(self.input_of, self.x)))
         if len(set(self.y)) < len(self.y):
             raise BadRequest("--y names the same column twice")
         if len(self.y) > 1 and not self.template.has_y:
@@ -73,6 +76,14 @@ class Mapping:
     @cached_property
     def template(self) -> NameTemplate:
         return NameTemplate(self.stream)
+
+    def input_of(self, column: str) -> str:
+        return self.renamed.get(column, column)
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        """The column of each input."""
+        return {self.input_of(column): column for column in self.x}
 
     def used_by(self, *outputs: str) -> tuple[str, ...]:
         """The numeric columns that make the samples of these outputs."""
@@ -104,8 +115,15 @@ class Mapping:
 
     @cached_property
     def _all_rules(self) -> tuple[dict[str, ColumnRule], ColumnRule]:
+        columns = {name: column for name, column in self.inputs.items() if name not in self.numeric}
         missing = parse_missing(self.missing)
-        rules, unknown = column_rules(self.numeric, self.y, missing, self.valid, _any_case)
+        rules, unknown = column_rules(
+            self.numeric,
+            self.y,
+            missing,
+            self.valid,
+            lambda name: _any_case(columns.get(name, name)),
+        )
         times = {TIME, *map(_any_case, self.time)}
         if strangers := [name for name in unknown if _any_case(name) not in times]:
             raise BadRequest(
@@ -125,8 +143,29 @@ class Mapping:
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.time, *self.keys, *self.numeric]))
 
+    def advice_for(self, absent: Sequence[str]) -> str | None:
+        """What to do if rows to be predicted lack these columns, and the time is among them."""
+        if not (self.whole and self.time == (STAMP,) and STAMP in absent):
+            return None
+        now = ", or give --time now for live readings" if self.x else ""
+        return f"The fit depends on the time: name its column with --time{now}"
+
     def key_column(self, key: str) -> str:
         return TOPIC if self.has_topics and TOPIC_LEVEL.fullmatch(key) else key
+
+
+def split_renames(flags: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, str]]:
+    """`x` and `renamed`, from flags of the form COL or INPUT=COL. =COL is for a name with a "="."""
+    columns, renamed = [], {}
+    for flag in flags:
+        name, _, column = flag.partition("=")
+        is_split = column and (not name or name.isidentifier())
+        columns.append(column if is_split else flag)
+        if is_split and name:
+            renamed[column] = name
+    if len(set(columns)) < len(columns):
+        raise BadRequest("--x names the same column twice")
+    return tuple(columns), renamed
 
 
 def _any_case(name: str) -> str:

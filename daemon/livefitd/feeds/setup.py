@@ -24,6 +24,7 @@ from livefitd.feeds.tally import Tally
 from livefitd.feeds.values.numbers import shows_decimal_comma
 from livefitd.stats.rules import TIME, ColumnRule
 from livefitd.streams.settings import parse_settings
+from livefitd.streams.stream_limits import NO_LIMITS, with_baseline_in
 
 log = logging.getLogger("livefitd.feeds")
 
@@ -52,7 +53,7 @@ class Setup:
         # A file in UTC says nothing against the zone that a stream was given.
         if self._zone and present.get("tz", "UTC") == "UTC":
             settings["tz"] = self._zone
-        columns = {name: name for name in mapping.x} | {"y": y}
+        columns = mapping.inputs | {"y": y}
         rules = {
             name: _as_stored(mapping.rules[column], samples.rows.cells[column].dtype)
             for name, column in columns.items()
@@ -69,7 +70,7 @@ class Setup:
 
 
 def _terms(mapping: Mapping, given: Given) -> Sequence[Term]:
-    return read_terms(parse_settings(given).get("terms") or (), mapping.x)
+    return read_terms(parse_settings(given).get("terms") or (), tuple(mapping.inputs))
 
 
 def has_time_term(mapping: Mapping, given: Given) -> bool:
@@ -99,10 +100,11 @@ def settings_text(settings: Given) -> str:
 
 
 def _changes(wanted: Given, present: Given) -> Given:
-    defaults, old = Settings()._asdict(), parse_settings({name: present[name] for name in wanted})
+    defaults = Settings()._asdict() | NO_LIMITS._asdict()
+    old = parse_settings({name: present[name] for name in wanted})
     return {
         name: wanted[name]
-        for name, new in parse_settings(wanted).items()
+        for name, new in with_baseline_in(present["tz"], parse_settings(wanted)).items()
         if (defaults[name] if new is None else new)
         != (defaults[name] if old[name] is None else old[name])
     }

@@ -6,7 +6,7 @@ import click
 
 from livefitd.cli.common import connection_options, json_option, stacked
 from livefitd.cli.feeding.options import columns_option, format_options, live_options
-from livefitd.cli.settings import setting_options
+from livefitd.cli.settings import limit_options, setting_options
 from livefitd.stats.rules import parse_valid
 
 _STREAM_HELP = "May hold {COL}, {COL:03d}, {y}, {topic} or {topic[1]}."
@@ -14,13 +14,13 @@ _STREAM_HELP = "May hold {COL}, {COL:03d}, {y}, {topic} or {topic[1]}."
 _mapping_options = stacked(
     click.option("--stream", metavar="NAME", help=_STREAM_HELP),
     columns_option("--y", help="The output. Repeatable."),
-    columns_option("--x", help="An input. Repeatable; none for a trend."),
+    columns_option("--x", metavar="[INPUT=]COL", help="An input. Repeatable; none for a trend."),
     columns_option("--time", help="Repeat for a date and a time [now]."),
     click.option(
         "--step", metavar="DURATION", help="Between rows that have no time, such as 0.5s."
     ),
     click.option("--weight", metavar="COL", help="Multiplies the squared residual."),
-    click.option("--tz", metavar="ZONE", help="Of times with no zone, and of `weekend` [UTC]."),
+    click.option("--tz", metavar="ZONE", help="Of times with no zone; also the stream's [UTC]."),
     format_options,
 )
 
@@ -31,6 +31,7 @@ _mapping_options = stacked(
 @click.option("--token", help="That senders to --listen must give [LIVEFIT_TOKEN].")
 @_mapping_options
 @setting_options
+@limit_options
 @click.option("--dry-run", is_flag=True, help="Show how the first rows parse, and add nothing.")
 @click.option("--again", is_flag=True, help="Add all of a file that was fed before.")
 @live_options

@@ -1,13 +1,15 @@
 """What `livefit feed` prints: the summary, and the preview of a dry run."""
 
 import dataclasses
+import shlex
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import click
 import numpy as np
 
-from livefit import Client
+from livefit import Client, Fit, Refused
 from livefit.results.display import cell, counted, printable, table_text
 from livefit.values.times import time_text, to_seconds
 from livefitd.cli.common import report
@@ -64,6 +66,12 @@ def summarise(client: Client, converter: Converter, tally: Tally, as_json: bool)
                 if fit
                 else table_text(as_rows(fit_columns(fits[:_LISTED_FITS], None, None)))
             )
+        if fit and _spans_runs(client, fit):
+            command = printable(f"livefit forecast {shlex.quote(str(fit.stream))}")
+            parts.append(
+                "this line runs across a refill or another jump, so it is not the present rate; "
+                f"`{command}` gives that"
+            )
         if len(fits) > _LISTED_FITS:
             parts.append(f"and {counted(len(fits) - _LISTED_FITS, 'more stream')}")
         return "\n\n".join(filter(None, parts))
@@ -76,6 +84,12 @@ def summarise(client: Client, converter: Converter, tally: Tally, as_json: bool)
         raise click.ClickException(printable(f"every row was skipped: {commonest.message}"))
     if not tally.read and not tally.resumed_after and not tally.live:
         raise click.ClickException("the file holds no rows")
+
+
+def _spans_runs(client: Client, fit: Fit) -> bool:
+    with suppress(Refused):
+        return bool(fit.trend and fit.model) and client.fit(str(fit.stream), last="run").n < fit.n
+    return False
 
 
 def reason_lines(tally: Tally) -> Iterator[str]:
@@ -116,7 +130,7 @@ def preview(batches: Iterable[Samples], converter: Converter, setup: Setup, as_j
         mapping = converter.mapping
         weights = ["weight"] if mapping.weight else []
         y = mapping.y[0] if len(mapping.y) == 1 else "y"
-        table = [["line", "stream", "time", *mapping.x, y, *weights]]
+        table = [["line", "stream", "time", *mapping.inputs, y, *weights]]
         for row in rows:
             values = [*row["x"].values(), row["y"], *(row[name] for name in weights)]
             when = cell(row["time"]) if mapping.time or row["time"] else "now"
@@ -145,7 +159,7 @@ def _parsed(samples: Samples, row: int, mapping: Mapping) -> Iterator[dict[str, 
             "line": int(samples.rows.lines[row]),
             "stream": output.streams[key] or None,
             "time": time_text(values[""]) if "" in values else None,
-            "x": {name: values.get(name) for name in mapping.x},
+            "x": {name: values.get(column) for name, column in mapping.inputs.items()},
             "y": values.get(output.y),
             "weight": values.get(mapping.weight) if mapping.weight else None,
             "skipped": explain(samples, output, row, mapping) if skipped else None,

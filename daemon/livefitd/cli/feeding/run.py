@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,10 +16,11 @@ from livefitd.cli.common import with_client
 from livefitd.cli.feeding import report
 from livefitd.cli.feeding.source import Source, prepare_process, stop_on_signal, taken
 from livefitd.cli.settings import settings_from
-from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.samples import Converter
+from livefitd.feeds.mapping import Mapping, split_renames
+from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.setup import SettingFeeder, Setup, has_time_term
-from livefitd.feeds.sources.codes import refuse_codes
+from livefitd.feeds.sources.codes import CodeGuard
+from livefitd.feeds.sources.disk import File
 from livefitd.feeds.sources.files import feed_file, file_samples
 from livefitd.feeds.tally import Tally
 
@@ -70,16 +72,25 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
             with listening as intake:
                 report.preview(intake.preview(stop), converter, setup, as_json)
         elif dry_run:
-            if file:
-                refuse_codes(file, mapping, stop)
-            batches = file_samples(file, converter) if file else source.live(converter, stop, None)
+            batches = (
+                _guarded(file, converter, stop) if file else source.live(converter, stop, None)
+            )
             report.preview(batches, converter, setup, as_json)
         else:
             feed(**connection)
 
 
+def _guarded(file: File, converter: Converter, stop: Event) -> Iterator[Samples]:
+    guard = CodeGuard(file, converter.mapping, stop)
+    guard.check_file()
+    for samples in file_samples(file, converter):
+        guard.check_batch(samples, has_added=False)
+        yield samples
+
+
 def _mapping(source: Source, flags: dict[str, Any]) -> Mapping:
     if flags["stream"] is not None and flags["y"]:
+        flags["x"], flags["renamed"] = split_renames(flags["x"])
         return Mapping(**flags, has_topics=source.has_messages)
     stream, y = flags.pop("stream"), flags.pop("y")
     if stream is not None or y or not (source.listen or flags["format"] == "influx"):

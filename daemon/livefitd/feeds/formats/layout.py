@@ -279,4 +279,6 @@ def _not_found(lines: list[str], after: int, mapping: Mapping) -> str:
     if not (absent := [name for name in named if not closest(name, fields)]):
         under = listed(mapping.telltales)
         return f"the rows below line {after + top + 1} have no numbers under {under}"
+    if advice := mapping.advice_for(absent):
+        hint = f"{advice}. {hint}"
     return f"no header has {listed(absent)}; line {after + top + 1} has {listed(fields)}. {hint}"

@@ -10,7 +10,7 @@ from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.raw import FeedError, RawRows
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.sources.bookmarks import Bookmarks
-from livefitd.feeds.sources.codes import refuse_codes
+from livefitd.feeds.sources.codes import CodeGuard
 from livefitd.feeds.sources.disk import File
 
 
@@ -63,23 +63,21 @@ def feed_file(
     tally.resumed_after = min(marks.done.values())
     if marks.nothing_new:
         return
-    settings_of = feeder.client.settings_of
-    refuse_codes(file, converter.mapping, stop, tally.resumed_after, lambda s: settings_of([s])[0])
-    if stop.is_set():
-        tally.interrupted = True
-        return
+    guard = CodeGuard(file, converter.mapping, stop, tally.resumed_after, feeder.client.settings)
+    guard.check_file()
     end, fed = 0, dict.fromkeys(marks.done, 0)
     try:
         for samples in file_samples(file, converter):
+            guard.check_batch(samples, has_added=tally.read > 0)
+            if stop.is_set():
+                tally.interrupted = True
+                break
             feeder.send(samples, marks.done, marks.move)
             end, lines = samples.rows.end, samples.rows.lines
             for y, _, faults in samples.outputs:
                 good = lines[-1:] if faults is None else lines[faults == 0]
                 fed[y] = int(good.max(initial=fed[y]))
             progress(file.fraction)
-            if stop.is_set():
-                tally.interrupted = True
-                break
         else:
             marks.finish(end, fed)
         feeder.settle()
