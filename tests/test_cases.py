@@ -111,7 +111,7 @@ def test_a_silent_sensors_window_empties(client):
     client.add("s", y=[1, 2, 3], time=time.time() - np.array([602, 601, 600]))
     fit = client.fit("s", last="1m")
     assert (fit.status, fit.n) == ("empty", 0)
-    assert fit.age >= 600 and "the newest sample is 10." in str(fit)
+    assert fit.age >= 600 and "the newest sample is 10 min old" in str(fit)
 
 
 def test_a_future_timestamp_does_not_make_good_rows_late(client):

@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 from click.testing import CliRunner
 from feeding import TREND, XY, Feed, skips
+from workbooks import workbook
 
 import livefit
 from daemons import Daemon
@@ -142,6 +143,7 @@ def test_an_input_can_be_renamed(feed):
     assert feed(None, *options)["fit"]["terms"] == ["log(raw)"]
     assert feed.column("raw", "renamed") == [1, 2, 4]
     assert feed.client.settings("renamed")["missing"] == {"raw": [-200]}
+    assert feed(None, "--x", "a=b", "--y", "y")["fit"]["inputs"] == ["a=b"]
     assert "twice" in feed.refusal(None, "--x", "a=y", "--x", "b=y", "--y", "y", code=2)
 
 
@@ -160,3 +162,14 @@ def test_the_line_of_a_refilled_tank_points_to_the_forecast(feed, hours, is_refi
     rows = (f"{1_700_000_000 + 3600 * at},{100 - at % 50 + at % 3 / 9}\n" for at in range(hours))
     output = feed.run("t,y\n" + "".join(rows), *TREND).stdout
     assert ("`livefit forecast s`" in output) == is_refilled
+
+
+@pytest.mark.parametrize("form", ["json", "pairs", "xlsx", "pipe"])
+def test_a_rename_suits_every_source(feed, form):
+    content = {
+        "json": '{"data": [{"adc": 1, "y": 2}, {"adc": 3, "y": 4}]}',
+        "pairs": "adc=1 y=2\nadc=3 y=4\n",
+        "xlsx": workbook(log=[["adc", "y"], [1, 2], [3, 4]]),
+    }.get(form)
+    feed(content, "--x", "raw=adc", "--y", "y", stdin=None if content else "adc,y\n1,2\n3,4\n")
+    assert feed.points("raw") == [(1, 2), (3, 4)]

@@ -154,20 +154,6 @@ class Mapping:
         return TOPIC if self.has_topics and TOPIC_LEVEL.fullmatch(key) else key
 
 
-def split_renames(flags: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, str]]:
-    """`x` and `renamed`, from flags of the form COL or INPUT=COL. =COL is for a name with a "="."""
-    columns, renamed = [], {}
-    for flag in flags:
-        name, _, column = flag.partition("=")
-        is_split = column and (not name or name.isidentifier())
-        columns.append(column if is_split else flag)
-        if is_split and name:
-            renamed[column] = name
-    if len(set(columns)) < len(columns):
-        raise BadRequest("--x names the same column twice")
-    return tuple(columns), renamed
-
-
 def _any_case(name: str) -> str:
     return name.strip().casefold()
 

@@ -14,9 +14,10 @@ import click
 from livefit import Client
 from livefitd.cli.common import with_client
 from livefitd.cli.feeding import report
+from livefitd.cli.feeding.renames import with_renames
 from livefitd.cli.feeding.source import Source, prepare_process, stop_on_signal, taken
 from livefitd.cli.settings import settings_from
-from livefitd.feeds.mapping import Mapping, split_renames
+from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.setup import SettingFeeder, Setup, has_time_term
 from livefitd.feeds.sources.codes import CodeGuard
@@ -90,8 +91,7 @@ def _guarded(file: File, converter: Converter, stop: Event) -> Iterator[Samples]
 
 def _mapping(source: Source, flags: dict[str, Any]) -> Mapping:
     if flags["stream"] is not None and flags["y"]:
-        flags["x"], flags["renamed"] = split_renames(flags["x"])
-        return Mapping(**flags, has_topics=source.has_messages)
+        return Mapping(**with_renames(source, flags), has_topics=source.has_messages)
     stream, y = flags.pop("stream"), flags.pop("y")
     if stream is not None or y or not (source.listen or flags["format"] == "influx"):
         raise click.UsageError(
