@@ -20,6 +20,8 @@ def client(client, monkeypatch):
     x, noise = np.random.default_rng(0).normal(size=(2, 3000))
     client.configure("s", keep=2000, unit="V")
     client.add("s", np.r_[np.nan, x], np.r_[1, 9 + x + noise**3 / 9], time=T + np.arange(3001))
+    client.configure("faded", keep=1500, half_life="10m")
+    client.add("faded", y=x, weight=1 + noise**2, time=T + np.arange(3000))
     client.flush()
     return client
 
@@ -43,6 +45,9 @@ def outcome(ask):
         ("fit", {"terms": ["x", "x**2"], "target": "log(y)", "last": 2000}),
         ("rolling", {"window": "10m", "every": "5m"}),
         ("breaks", {"terms": ["abs(x)"], "last": 900}),
+        ("breaks", {}),
+        ("relate", {"x": ["faded", "s"], "every": "10s", "shift": "20s"}),
+        ("relate", {"x": "faded", "every": "1s", "last": 30}),
     ],
 )
 def test_the_answer_is_the_same(client, monkeypatch, op, options):
@@ -78,7 +83,7 @@ def test_others_are_served_meanwhile_and_the_asker_in_order(client, release):
         wire.send({**LONG, "id": 3})
         wire.send({"op": "drop", "pattern": "s", "reply": False})
         wire.send({"op": "status", "id": 4})
-        eventually(lambda: client.status()["streams"] == 0)
+        eventually(lambda: client.status()["streams"] == 1)
         client.add("t", 1.0, 1.0)
         assert client.flush().added == 1 and not wire.socket.poll(0)
         release.set()
@@ -94,3 +99,46 @@ def test_replies_stay_in_order_past_the_limits(client, monkeypatch):
             wire.send({**(LONG if number % 6 < 3 else {"op": "status"}), "id": number})
         replies = [msgpack.unpackb(wire.socket.recv()) for _ in range(60)]
     assert [(reply["id"], reply["ok"]) for reply in replies] == [(n, True) for n in range(60)]
+
+
+@pytest.fixture
+def reserved(monkeypatch):
+    """Long queries wait for this before their streams are copied. It gives a way to start one."""
+    began, event, reserve = threading.Event(), threading.Event(), long_queries.LongQuery.reserve
+
+    def waiting(query):
+        began.set()
+        event.wait(60)
+        reserve(query)
+
+    def ask_during(wire, change):
+        wire.send(LONG)
+        assert began.wait(60)
+        change()
+        event.set()
+        return msgpack.unpackb(wire.socket.recv())
+
+    monkeypatch.setattr(long_queries.LongQuery, "reserve", waiting)
+    yield ask_during
+    event.set()
+
+
+@pytest.mark.parametrize("settings", [{}, {"keep": 9000, "valid": {"y": (-1e3, 1e3)}}])
+def test_another_client_may_change_the_stream_before_it_is_copied(client, reserved, settings):
+    def change():
+        if settings:
+            client.configure("s", **settings)
+        x = np.arange(800.0)
+        client.add("s", x, x % 7, weight=2.0, time=T + 4000 + x)
+        client.flush()
+
+    with Wire(client.endpoint) as wire:
+        found = reserved(wire, change)["fit"]
+    assert found["coef"] == client.fit("s", robust=True, last=500).coef
+    assert found["end"] == T + 4799
+
+
+def test_or_drop_it(client, reserved):
+    with Wire(client.endpoint) as wire:
+        assert reserved(wire, lambda: client.drop("s"))["error"]["code"] == "unknown_stream"
+        assert wire.ask({"op": "status"})["ok"]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livefit.values.floats import Floats, Ints
-from livefitd.native.jit import entry
+from livefitd.native.jit import entry, long
 from livefitd.native.memory import floats_at, ints_at
 
 
@@ -23,6 +23,7 @@ def places_among(wanted: Ints, held: Ints) -> Ints:
 
 
 @entry
+@long
 def _sum_intervals(
     interval: Ints, n: Ints, weight: Floats, y: Floats, numbers: int, counts: int, means: int
 ) -> int:
@@ -43,6 +44,7 @@ def _sum_intervals(
 
 
 @entry
+@long
 def _find_places(wanted: NDArray[np.int64], held: NDArray[np.int64], places: int) -> None:
     place = 0
     for at in range(len(wanted)):

@@ -1,8 +1,6 @@
-"""The typed face of the compiled code. Here a stream is only a slot in the pool."""
+"""The typed face of the compiled code. It adds to streams, reads them and fits them, by slot."""
 
-import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,50 +8,28 @@ from numpy.typing import NDArray
 
 from livefit.errors import Error
 from livefit.values.floats import Floats, Ints
-from livefitd.engine import solving, state, summing, tracing, upkeep
+from livefitd.engine import cloning, solving, state, summing, tracing, upkeep
 from livefitd.engine.additions import Addition as Addition
 from livefitd.engine.additions import Slots as Slots
-from livefitd.engine.blueprint import ADJUSTABLE, STREAM, Blueprint
+from livefitd.engine.blueprint import ADJUSTABLE, Blueprint
 from livefitd.engine.ingest import ingest
 from livefitd.engine.layout import NO_SLOT as NO_SLOT
-from livefitd.engine.layout import REPORTED_SKIPS, Pool
+from livefitd.engine.layout import REPORTED_SKIPS
+from livefitd.engine.pool import StreamPool
+from livefitd.engine.pool import slot_array as slot_array
 from livefitd.engine.spans import OPEN_END, WHOLE, Selection, Span
 from livefitd.engine.upkeep import Inventory
-from livefitd.native.jit import compile_entries
 from livefitd.native.memory import WORD, Allocation, allocate, dtype_of, packed
-from livefitd.stats import fading, sums
-from livefitd.stats.accumulate import Tiles
+from livefitd.stats import sums
 from livefitd.stats.choices import Plan
 from livefitd.stats.estimate import Result
-from livefitd.stats.jackknife import Blocks
 from livefitd.stats.screen import REASONS
-from livefitd.stats.solve import Solution
-from livefitd.trends.cycles import Cycle
-from livefitd.trends.jumps import Steps
-from livefitd.trends.motion import Cells
-from livefitd.trends.paths import Draft
 from livefitd.trends.projection import Projection
-from livefitd.trends.runs import Runs
 from livefitd.trends.sketch import SKETCH_PARTS
-from livefitd.trends.trace import Trace
 
 PROJECTION = dtype_of(Projection)
 _INVENTORY, _SELECTION, _RESULT = map(dtype_of, (Inventory, Selection, Result))
-_IDENTITY = ["twin", "source", "revision", "received", "ahead", "changed", "saved"]
 _WHOLE_SPAN = packed(WHOLE)
-_SCRATCH = {
-    "tiles": dtype_of(Tiles),
-    **dict.fromkeys(("solution", "refit", "plain"), dtype_of(Solution)),
-    "blocks": dtype_of(Blocks),
-    "total": dtype_of(sums.Sums),
-    "spare": np.dtype(f"V{fading.HEADER_BYTES + sums.MAX_BYTES}"),
-    "trace": dtype_of(Trace),
-    "steps": dtype_of(Steps),
-    "cycle": dtype_of(Cycle),
-    "runs": dtype_of(Runs),
-    "cells": dtype_of(Cells),
-    "draft": dtype_of(Draft),
-}
 
 
 class HalfApplied(Error):
@@ -89,100 +65,24 @@ class Fitted(NamedTuple):
     details: Floats
 
 
-def slot_array(slots: Sequence[int]) -> Slots:
-    return np.array(slots, np.int32)
-
-
-class Engine:
-    # Views of the fields of `Stream` that callers need, by slot. `open` may replace them.
-    source: Ints
-    revision: Ints
-    received: Ints
-    ahead: Ints
-    expire: Ints
-    changed: Ints
-    saved: Ints
-    twin: Ints
-    family: Ints
-    kind: Ints
-    derivation: Ints
-    skipped: Ints
-    capacity: Ints
-
+class Engine(StreamPool):
     def __init__(self) -> None:
-        compile_entries()
-        self._memory = {name: allocate(dtype, aligned=True) for name, dtype in _SCRATCH.items()}
-        self._memory["pool"] = allocate(dtype_of(Pool))
-        self._pool, self._address = self._memory["pool"].array[0], self._memory["pool"].address
-        for name in _SCRATCH:
-            self._pool[name] = self._memory[name].address
-        self.blueprints: dict[int, Blueprint] = {}
-        """The blueprint of each slot that is in use."""
-        self.running = 0
-        """Nanoseconds for which the daemon has been able to take samples. No clock moves it."""
-        self._headers: NDArray[Any] = np.empty(0, STREAM)
-        self._free: list[int] = []
-        self.bucket_bytes = 0
-        """The size of the largest bucket that any stream has had."""
-        self._deriving = 0
-        """How many streams have variables that are not inputs."""
-        self._grow(64)
+        super().__init__()
         # Single fits are asked for too often to allocate these each time.
         self._slot = np.zeros(1, np.int32)
         self._selection, self._result = allocate(_SELECTION), allocate(_RESULT)
         self._details = allocate(np.float64, 2 * sums.MAX_COLUMNS**2)
-        weakref.finalize(self, _free_all, self._memory, self.blueprints).atexit = False
 
-    @property
-    def memory_bytes(self) -> int:
-        return int(self._pool["allocated_bytes"]) + self._headers.nbytes
+    def reserve_rows(self, slot: int, size: int) -> None:
+        """Have the system provide so many bytes for an empty stream's rows. Other threads run."""
+        cloning.reserve_rows(self._address, slot, size)
 
-    def open(self, blueprint: Blueprint, count: int = 1) -> list[int]:
-        if len(self._free) < count:
-            self._grow(len(self._headers) * 5 // 4 + count)
-        slots = [self._free.pop() for _ in range(count)]
-        self._open(blueprint, slots)
-        return slots
-
-    def reopen(self, slot: int, blueprint: Blueprint) -> None:
-        """Open a given slot, to restore it. Call `find_free` after the last one."""
-        self.reserve(slot)
-        self._open(blueprint, [slot])
-
-    def reserve(self, slot: int) -> None:
-        if slot >= len(self._headers):
-            self._grow(slot * 5 // 4 + 1)
-
-    def find_free(self) -> None:
-        self._free = np.flatnonzero(self._headers["shape"] == 0)[::-1].tolist()
-
-    def close(self, slots: Sequence[int]) -> None:
-        self._release(slots)
-        self._free += slots
-
-    @contextmanager
-    def temporary(self, blueprint: Blueprint) -> Iterator[int]:
-        slots = self.open(blueprint)
-        try:
-            yield slots[0]
-        finally:
-            self.close(slots)
-
-    def replace(self, slot: int, by: int) -> None:
-        """Give `slot` the samples and settings of `by`, which is closed."""
-        self._headers[_IDENTITY][by] = self._headers[_IDENTITY][slot]
-        self._headers[[slot, by]] = self._headers[[by, slot]]
-        self.blueprints[slot], self.blueprints[by] = self.blueprints[by], self.blueprints[slot]
-        self.close([by])
-
-    def empty(self, slots: list[int], blueprint: Blueprint) -> None:
-        """Discard the streams' samples and give them this blueprint. They keep their identity."""
-        chosen = slot_array(slots)
-        identities = {name: self._headers[name][chosen] for name in _IDENTITY}
-        self._release(slots)
-        self._open(blueprint, slots)
-        for name, values in identities.items():
-            self._headers[name][chosen] = values
+    def clone(self, slot: int, source: "Engine", original: int) -> None:
+        """Make an empty stream a copy, to be queried, of one in another engine."""
+        if self.blueprints[slot] is not source.blueprints[original]:
+            self.empty([slot], source.blueprints[original])
+        source.settle(slot_array([original]))
+        cloning.clone_stream(self._address, slot, source._address, original)
 
     def adjust(self, slots: list[int], blueprint: Blueprint) -> None:
         """Swap in a blueprint under which the streams hold what they do now."""
@@ -380,33 +280,8 @@ class Engine:
         in_memory = _WHOLE_SPAN if span is WHOLE else packed(span)
         solving.select_spans(self._address, slots, in_memory.address, out.address)
 
-    def _open(self, blueprint: Blueprint, slots: list[int]) -> None:
-        upkeep.open_streams(self._address, slot_array(slots), blueprint.header.address)
-        self.received[slots] = self.running
-        self.bucket_bytes = max(self.bucket_bytes, sums.size_bytes(blueprint.shape))
-        self._deriving += len(slots) * blueprint.variables.derives
-        self.blueprints.update(dict.fromkeys(slots, blueprint))
-
-    def _release(self, slots: Sequence[int]) -> None:
-        upkeep.close_streams(self._address, slot_array(slots))
-        for slot in slots:
-            self._deriving -= self.blueprints.pop(slot).variables.derives
-
-    def _grow(self, capacity: int) -> None:
-        grown, used = allocate(STREAM, capacity, aligned=True), len(self._headers)
-        grown.array[:used] = self._headers
-        self._memory["streams"], self._headers = grown, grown.array
-        self._pool["streams"], self._pool["capacity"] = grown.address, capacity
-        for name in Engine.__annotations__:
-            setattr(self, name, grown.array[name])
-        self._free += range(capacity - 1, used - 1, -1)
-
 
 def _kept_rows(blueprint: Blueprint, stored: Floats) -> KeptRows:
     (time, *columns, weight), variables = stored, blueprint.variables
     x, y = columns[: len(variables.inputs)], columns[min(variables.reading, len(columns) - 1)]
     return KeptRows(time.view(np.int64), x, y, weight)
-
-
-def _free_all(memory: dict[str, Allocation], blueprints: dict[int, Blueprint]) -> None:
-    upkeep.close_streams(memory["pool"].address, slot_array(list(blueprints)))

@@ -25,7 +25,7 @@ from livefitd.engine.layout import (
     x_columns,
 )
 from livefitd.engine.sorting import in_order
-from livefitd.native.jit import entry, kernel
+from livefitd.native.jit import entry, kernel, long
 from livefitd.native.memory import WORD, address_of, ints_at, prefetch
 from livefitd.stats.rows import Rows, part, rows_of
 from livefitd.stats.screen import ACCEPTED, FUTURE, REASON_COUNT, Screen, clean_stretch
@@ -35,6 +35,7 @@ _LOOKAHEAD = 8
 
 
 @entry
+@long
 def ingest(
     pool_address: int,
     slots: NDArray[np.int32],

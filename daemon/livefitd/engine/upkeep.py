@@ -15,7 +15,7 @@ from livefitd.engine.kept_rows import add_to_totals, growth_bytes, remove_rows, 
 from livefitd.engine.layout import bucket, pool_at, reallocate, rows_between, stream_in, total_of
 from livefitd.engine.summing import add_stored
 from livefitd.native import memory
-from livefitd.native.jit import entry
+from livefitd.native.jit import entry, long
 from livefitd.native.memory import WORD, address_of, copy_bytes, dtype_of, floats_at, ints_at
 from livefitd.stats import fading, sums
 from livefitd.stats.rows import column_of, copy_rows
@@ -69,6 +69,7 @@ def close_streams(pool_address: int, slots: NDArray[np.int32]) -> None:
 
 
 @entry
+@long
 def settle_streams(pool_address: int, slots: NDArray[np.int32], with_buckets: bool) -> None:
     """Every reader starts here. One that needs only the totals can leave the buckets alone."""
     pool = pool_at(pool_address)
@@ -121,6 +122,7 @@ def count_cells(pool_address: int, slot: int, blueprint: int) -> int:
 
 
 @entry
+@long
 def read_rows(pool_address: int, slot: int, first: int, stop: int, out: int) -> None:
     """Copy the rows' columns end to end, with weights of 1 if the stream has none."""
     stream, size = stream_in(pool_at(pool_address), slot), stop - first
@@ -129,6 +131,7 @@ def read_rows(pool_address: int, slot: int, first: int, stop: int, out: int) -> 
 
 
 @entry
+@long
 def read_times(pool_address: int, slot: int, first: int, stop: int, out: int) -> None:
     rows = rows_between(stream_in(pool_at(pool_address), slot), first, stop)
     copy_bytes(out, rows.time, rows.size * WORD)

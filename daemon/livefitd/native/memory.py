@@ -9,6 +9,7 @@ import ctypes
 import functools
 import inspect
 import math
+import mmap
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast, get_args
 
@@ -26,6 +27,8 @@ from livefitd.native.jit import kernel
 T = TypeVar("T")
 
 WORD = 8
+_MAPPED_BYTES = 8 << 20
+"""Zeroing a bytearray of this size holds the GIL for milliseconds. Mapped pages come zeroed."""
 _DTYPES = {int: np.int64, float: np.float64, bool: np.bool_, Floats: np.float64, Ints: np.int64}
 
 
@@ -128,8 +131,9 @@ class Allocation(NamedTuple):
 def allocate(dtype: Any, shape: int | tuple[int, ...] = 1, *, aligned: bool = False) -> Allocation:
     """`aligned` starts it on a cache line, so that no vector load straddles two."""
     size = np.dtype(dtype).itemsize * (shape if isinstance(shape, int) else math.prod(shape))
+    size = size + 64 * aligned or 1
     # Unlike numpy's own memory, a bytearray is guarded under PYTHONMALLOC=debug.
-    memory = bytearray(size + 64 * aligned or 1)
+    memory = bytearray(size) if size < _MAPPED_BYTES else mmap.mmap(-1, size, mmap.MAP_PRIVATE)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
     offset = -address % 64 * aligned
     return Allocation(np.ndarray(shape, dtype, memory, offset), address + offset)

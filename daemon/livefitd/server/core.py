@@ -27,7 +27,7 @@ from livefitd.engine.face import HalfApplied
 from livefitd.server import requests
 from livefitd.server.change_handlers import ChangeHandlers
 from livefitd.server.cursors import Cursors
-from livefitd.server.long_queries import Job, detached
+from livefitd.server.long_queries import LongQuery, as_long_query
 from livefitd.server.producers import Producers
 from livefitd.server.query_handlers import QueryHandlers
 from livefitd.server.requests import Malformed, Request
@@ -45,8 +45,8 @@ class Response(NamedTuple):
     reply: Message | None
     needs: int = 0
     """The change number that must be on disk before the reply is sent."""
-    job: Job | None = None
-    """A long query, to be run in any thread. `conclude` then completes the reply."""
+    long_query: LongQuery | None = None
+    """For the caller to run. `conclude` then completes the reply."""
 
 
 _SWEEPS_PER_EXPIRE = 20
@@ -112,8 +112,8 @@ class Core:
             if self._singles:
                 self.finish(now)
             self._caller = caller
-            if may_defer and (job := self._job_for(request, now)):
-                return Response({"id": request.id} if _is_id(request.id) else {}, job=job)
+            if may_defer and (query := self._long_query(request, now)):
+                return Response({"id": request.id} if _is_id(request.id) else {}, long_query=query)
             reply, needs = self._dispatch(request, now)
             if needs and _waits(request):
                 self.awaited = needs
@@ -125,21 +125,21 @@ class Core:
             return _SILENT
         return Response({"id": request.id, **reply} if _is_id(request.id) else reply, needs)
 
-    def conclude(self, start: Message, outcome: Job) -> Message:
-        """The reply to a deferred query, from its `Response` and what became of its job."""
+    def conclude(self, start: Message, outcome: Callable[[], Message]) -> Message:
+        """The reply to a deferred query, from its `Response` and its outcome."""
         try:
             return {**start, "ok": True, **outcome()}
         except Exception as error:
             is_private = isinstance(error, HalfApplied)  # only the copy is damaged
             return start | self._refusal(RuntimeError(error) if is_private else error)
 
-    def _job_for(self, request: Request, now: int) -> Job | None:
+    def _long_query(self, request: Request, now: int) -> LongQuery | None:
         if not (isinstance(request, requests.Fitting) and request.reply):
             return None
         self._require(READ)
         if request.after:
             self._check_not_behind(request.after)
-        return detached(self.registry, request, now)
+        return as_long_query(self.registry, request, now)
 
     @property
     def tick_nanoseconds(self) -> int:

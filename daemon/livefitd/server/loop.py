@@ -152,6 +152,7 @@ class Server:
     def _serve_requests(self) -> bool:
         """Serve for a bounded time, so that commits are not starved. Says if more may wait."""
         core, listener, turns, served = self._core, self._listener, self._turns, 0
+        turns.copy_reserved()
         began = now = time.time_ns()
         while (in_time := 0 <= now - began < _DRAIN_NANOSECONDS) and (
             request := listener.receive(likely=served > 2)
@@ -163,9 +164,10 @@ class Server:
                 )
                 listener.send(envelope, {"ok": False, "error": error.to_wire()})
                 continue
-            reply, needs, job = core.handle(data, caller, now, may_defer=turns.has_room)
-            if reply is not None and job:
-                turns.start(envelope, reply, job)
+            turns.copy_for(envelope[0])
+            reply, needs, long_query = core.handle(data, caller, now, may_defer=turns.has_room)
+            if reply is not None and long_query:
+                turns.start(envelope, reply, long_query)
             elif reply is not None and needs > self._writer.committed:
                 self._waiting.append((needs, envelope, reply))
             elif reply is not None:

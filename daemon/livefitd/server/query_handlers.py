@@ -83,7 +83,7 @@ class QueryHandlers:
         }
 
     def relate(self, request: requests.RelateRequest, now: int) -> Message:
-        y, names = request.y, (request.x,) if isinstance(request.x, str) else request.x
+        y, *names = request.streams()
         by_name = request.shift if type(request.shift) is dict else {y: request.shift}
         increase = y if request.increase is True else request.increase or ()
         meters = (increase,) if isinstance(increase, str) else increase

@@ -116,6 +116,10 @@ class RelateRequest(Fitting):
     increase: Annotated[bool | str | tuple[str, ...], Meta(description="true, or names")] = False
     min_samples: Annotated[int, Meta(ge=1, description="a whole number of at least 1")] = 1
 
+    def streams(self) -> list[str]:
+        """y, then each x."""
+        return [self.y, self.x] if isinstance(self.x, str) else [self.y, *self.x]
+
 
 class ScoreRequest(Fitting):
     stream: str
