@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -64,27 +65,17 @@ def batches():
             )
         xs, ys = (column.tolist() for column in line(10_000))
         ingest(client, "`add`, lists of 10,000", lambda _: client.add("s", xs, ys), 10_000, 10**6)
-        ingest(
-            client,
-            "`add`, one sample with a time",
-            lambda at: client.add("s", at, 2 * at + 1, time=T + at / 8),
-            1,
-            200_000,
-        )
-        ingest(
-            client,
-            "`add`, one sample with a weight",
-            lambda at: client.add("s", at, 2 * at + 1, weight=2.0),
-            1,
-            200_000,
-        )
-        ingest(
-            client,
-            "`add`, one sample of two named inputs",
-            lambda at: client.add("s", {"a": at, "b": at % 7}, 2 * at + 1),
-            1,
-            200_000,
-        )
+        moments = [datetime.fromtimestamp(T + at / 8, UTC) for at in range(800_000)]
+        stamps = list(np.datetime64(T, "s") + np.arange(800_000) * np.timedelta64(125, "ms"))
+        for label, step in {
+            "": lambda at: client.add("s", at, 2 * at + 1),
+            " with a time": lambda at: client.add("s", at, 2 * at + 1, time=T + at / 8),
+            " with a `datetime`": lambda at: client.add("s", at, 2 * at + 1, time=moments[at]),
+            " with a `datetime64`": lambda at: client.add("s", at, 2 * at + 1, time=stamps[at]),
+            " with a weight": lambda at: client.add("s", at, 2 * at + 1, weight=2.0),
+            " of two named inputs": lambda at: client.add("s", {"a": at, "b": at % 7}, 2 * at + 1),
+        }.items():
+            ingest(client, f"`add`, one sample{label}", step, 1, 200_000)
         ingest(
             client,
             "`add` and `flush`, one sample",
@@ -215,7 +206,7 @@ def queries():
             "`fit`, a million kept rows": lambda: client.fit("long", last=10**6),
             '`fit`, `last="run"`, a million kept rows': lambda: client.fit("long", last="run"),
             "`fit`, robust, a million rows": lambda: client.fit("long", last=10**6, robust=True),
-            "`samples`, a million rows": lambda: client.samples("long"),
+            "`samples`, a million rows": lambda: client.samples("long", partial=True),
             "`relate`, 550 hours": lambda: client.relate("reference", "s", every="1h"),
             "`fits`, 10,000 trends of 100": lambda: client.fits("fleet/*"),
             "the same with `crossing`, runs and a sort": lambda: client.fits(
@@ -247,6 +238,39 @@ def queries():
         }.items():
             first = seconds(query, 1)
             row(label, time_text(seconds(query, int(min(max(0.3 / first, 3), 500)))))
+
+
+def long_queries():
+    """Each one's time, and the longest that another client waits meanwhile to add and fit."""
+
+    def longest_wait(query):
+        asker, waits = threading.Thread(target=query), [0.0]
+        asker.start()
+        while asker.is_alive():
+            start = time.perf_counter()
+            other.add("small", y=1.0)
+            other.fit("small")
+            waits.append(time.perf_counter() - start)
+            time.sleep(0.001)
+        return max(waits)
+
+    for rows in (2_000_000, 10_000_000):
+        times, x = T + np.arange(rows), RNG.normal(size=rows)
+        with running_daemon() as (daemon, client), daemon.client() as other:
+            client.configure("*", keep="all")
+            client.add("x", y=x, time=times)
+            client.add("y", y=2 * x + RNG.standard_t(3, rows), time=times + 0.3)
+            assert abs(client.relate("y", "x", every="1s").slope - 2) < 0.01
+            for label, query in {
+                "robust `fit`": lambda: client.fit("y", robust=True),
+                "`fit` of other terms": lambda: client.fit("y", terms=["time", "cycle('1d')"]),
+                "`relate` by the second": lambda: client.relate("y", "x", every="1s"),
+            }.items():
+                taken, wait = seconds(query, 3), max(longest_wait(query) for _ in range(3))
+                row(
+                    f"{label}, {rows // 10**6} million rows; the longest wait behind it",
+                    f"{time_text(taken)}; {time_text(wait)}",
+                )
 
 
 def saturated():
@@ -316,6 +340,6 @@ def processes():
 if __name__ == "__main__":
     heading("path", "figure")
     for benchmark in chosen(
-        [batches, shapes, producers, with_asyncio, queries, saturated, processes]
+        [batches, shapes, producers, with_asyncio, queries, long_queries, saturated, processes]
     ):
         benchmark()

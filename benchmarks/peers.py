@@ -3,6 +3,7 @@ after `flush`."""
 
 import itertools
 import math
+import time
 
 import msgpack
 import numpy as np
@@ -145,13 +146,21 @@ def interleaved():
     batches = itertools.cycle([(x, 2 * x + 1) for x in itertools.islice(xs, 7)])
     with running_daemon() as (_, client):
         ours = rate(lambda: client.add(names, *next(batches)), 600, client.flush)
+        # They are full after 15,000 rows. The log then outgrows them every 15,000 or so.
+        for steps in (12_000, 30_000):
+            start = time.perf_counter()
+            for _ in range(steps):
+                client.add(names, *next(batches))
+            client.flush()
+        full = steps * ROWS / (time.perf_counter() - start)
         check(client.fits()["slope"], 2)
     with postgres_server() as database:
         copied = postgres_copy_rate(database, names, batches) if database else None
     frames = [{"g": names, "x": x, "y": y} for x, y in itertools.islice(batches, 7)]
     online = polars_online_rate(frames, 21, 2, group="g", half_life=math.inf)
     peers = {"PostgreSQL binary `COPY`": copied, "polars-online `group=`": online}
-    compare("10,000 interleaved streams", ours, peers)
+    compare("10,000 interleaved streams, once full", full, peers)
+    compare("the same, while they fill", ours, peers)
 
 
 def postgres_copy_rate(database, names, batches):

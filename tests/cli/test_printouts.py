@@ -141,3 +141,27 @@ def test_misuse_of_the_forecast_command(client, misuse):
 def test_rough_lengths_of_time():
     texts = [span_text(seconds) for seconds in (4, 119.9, 2700, 7194, 3 * 86_400)]
     assert texts == ["4.0 s", "2.0 min", "45 min", "2.0 h", "3.0 days"]
+
+
+def test_a_guess_that_has_passed_gives_the_age_of_the_reading():
+    with livefitd.embedded() as client:
+        client.add("old", y=[80, 78, 75], time=T + 3600 * np.arange(3))
+        client.flush()
+        for command in ("forecast old", "check old"):
+            text = run(client, f"{command} --crossing 10 --falling")
+            assert re.search(
+                r"reading is \S+ years old: 75.* that it got there \S+ years ago", text
+            )
+
+
+def test_a_fleet_says_what_each_slope_is_of():
+    with livefitd.embedded() as client:
+        client.configure("log", terms=["log(x)"], target="log(y)")
+        for name in ("log", "plain"):
+            client.add(name, [1, 2, 4], [1, 4, 16])
+        client.add("two", {"a": [1, 2, 4, 5], "b": [0, 1, 0, 2]}, [1, 4, 16, 3])
+        fits = client.fits()
+        assert fits["term"].tolist() == ["log(x)", "x", None]
+        assert fits["target"].tolist() == ["log(y)", "y", "y"]
+        assert re.search(r"log +ok +3 +log\(y\) +log\(x\) +2 ", run(client, "fit *"))
+        assert "term" not in run(client, "fit p*")

@@ -23,6 +23,7 @@ from term_fuzzing import fuzz_terms
         ("lambda: 1", "character 7"),
         ("x^2", r"character 2: .*\*\*"),
         ("x // 2", "not part of"),
+        ("cycle(1d)", "a period goes in quotes"),
         ("  log(x", "character 6"),
         ("x +", "at its end"),
         ("µ * 'a'", "character 5"),

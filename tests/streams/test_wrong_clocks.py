@@ -78,7 +78,9 @@ def test_a_trend_leaves_out_an_unset_clock(client, unset, settings, first):
     assert "unset clock" in str(fit) and str(datetime.fromtimestamp(unset[0], UTC).year) in str(fit)
     assert client.fits("s")["omitted"].tolist() == [len(unset)]
     assert client.fit("s", start=-DAY).n == 200 + len(unset)
-    assert len(client.samples("s")) + client.history("s")["n"].sum() == 200 + len(unset)
+    assert len(client.samples("s", partial=True)) + client.history("s")["n"].sum() == 200 + len(
+        unset
+    )
     assert client.forecast("s").n == client.forecast("clean").n
 
 

@@ -67,7 +67,7 @@ class Socket:
     def receive(self) -> Iterator[Message]:
         while self._readiness() & _POLLIN:
             try:
-                reply = msgpack.unpackb(self._socket.recv(_NOBLOCK))
+                reply = msgpack.unpackb(self._socket.recv(_NOBLOCK, False))
             except zmq.Again:
                 return
             except ValueError:

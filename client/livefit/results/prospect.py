@@ -69,7 +69,7 @@ class Prospect:
         at, remaining, age = row["crossing"], row["remaining"], row["age"]
         if at is None and row["state"] is None:
             return cls(level, None)
-        if None not in (at, remaining, row["end"]) and row["state"] == "overdue":
+        if None not in (at, remaining, row["end"]) and remaining < 0:
             age = at - remaining - row["end"]  # by the forecast's "now", which may be a span's end
         found = Crossing(at, row["crossing_low"], row["crossing_high"], row["state"], remaining)
         return cls(
@@ -105,12 +105,12 @@ class Prospect:
             return Words(cell(None), f"no crossing of {level}", self.obstacle)
         position = self.position
         now = position and f"now {position}"
+        silence = f"the newest reading is {span_text(self.age)} old: {position}"
         when = wait_text(found.remaining)
         match found.state:
             case "reached":
                 return Words("reached", f"has reached {level}", now)
             case "overdue":
-                silence = f"the newest reading is {span_text(self.age)} old: {position}"
                 return Words(f"overdue, due {when}", f"overdue, due at {level} {when}", silence)
             case "approaching":
                 return Words(when, f"reaches {level} {when}", now)
@@ -119,8 +119,10 @@ class Prospect:
             case "unknown":
                 why = "too short a run" if self.heading else "too few readings"
                 why = "no readings" if self.reading is None else why
-                guess = "" if found.at is None else f"; a guess is {when}"
-                return Words(f"unknown, {why}", f"no forecast for {level} ({why})", now + guess)
+                remark = now if found.at is None else f"{now}; a guess is {when}"
+                if (found.remaining or 0) < 0:
+                    remark = f"{silence}; a guess is that it got there {when}"
+                return Words(f"unknown, {why}", f"no forecast for {level} ({why})", remark)
         place = f"at {self.input} = {cell(found.at, 8)}"
         return Words(place, f"reaches {level} {place}")
 

@@ -115,6 +115,8 @@ class _Reader:
         while at < len(text):
             if not (token := _TOKEN.match(text, at)):
                 hint = _HINTS.get(text[at], "an input with an unusual name goes in backticks")
+                if text[:at].replace(" ", "") == "cycle(":
+                    hint = "a period goes in quotes, as in cycle('1d')"
                 raise self._fault(at, f"a term cannot go on like this; {hint}")
             size, at = len(token[0]), token.end()
             blanks = {

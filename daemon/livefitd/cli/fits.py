@@ -16,7 +16,7 @@ from livefitd.cli.common import (
     with_threshold,
 )
 from livefitd.views.answers import answer_fit, answer_fits
-from livefitd.views.listing import as_rows, fit_columns, with_targets
+from livefitd.views.listing import as_rows, fit_columns
 from livefitd.views.threshold import Threshold, default_to_run
 
 
@@ -42,11 +42,7 @@ def fit(
     """Show the fit of STREAM, or a table for a pattern such as 'battery/*'."""
     if "*" in stream:
         rows = answer_fits(client, stream, threshold, options | {"sort": sort, "limit": limit})
-        report(
-            as_json,
-            rows,
-            lambda: _table(with_targets(client, rows, options["target"]), per, threshold),
-        )
+        report(as_json, rows, lambda: _table(rows, per, threshold))
         return
     result, prospect, fields = answer_fit(client, stream, threshold, per, options)
     lines = [fit_text(result.to_dict(), per)]

@@ -62,12 +62,15 @@ def fit_columns(
         "errors": np.int8(0),
         "trend": False,
         "timed": False,
+        "term": np.int32(0),
+        "target": np.int32(0),
     }
     blanks |= {"discounted": 0} if choices.robust else {}
     if level is not None:
         blanks |= dict.fromkeys(_CROSSING_FLOATS + _FORECAST_FLOATS, np.nan)
         blanks |= {"state": _NO_STATE, "heading": np.int8(0)}
     columns = {name: np.full(count, blank) for name, blank in blanks.items()}
+    texts: dict[str | None, int] = {None: 0}  # the codes of terms and targets
     # A forecast needs no exact edges, so it is not refused with the fit.
     spared = level is not None and not (span.written.newest or choices.robust or choices.quantile)
     for positions, plan, fitted in fit_by_kind(
@@ -77,6 +80,9 @@ def fit_columns(
         is_contiguous = last - first < len(positions)
         rows = slice(first, last + 1) if is_contiguous else positions
         found = _columns_of(plan, fitted, level, now)
+        term = plan.terms[1] if len(plan.terms) == 2 else None
+        for name, text in (("term", term), ("target", plan.target)):
+            found[name] = texts.setdefault(text, len(texts))
         is_trend = not registry.engine.blueprints[int(matches.slots[first])].inputs
         if level is not None and (plan.trend or is_trend):
             placed = span.on(registry.engine, int(matches.slots[first]))
@@ -88,9 +94,8 @@ def fit_columns(
                 columns[name] = np.full(count, np.nan)
             if name in columns:
                 columns[name][rows] = values
-    labelled = {
-        name: Labelled(columns[name], labels) for name, labels in _LABELS.items() if name in columns
-    }
+    labels = _LABELS | dict.fromkeys(("term", "target"), tuple(texts))
+    labelled = {name: Labelled(columns[name], labels[name]) for name in labels if name in columns}
     return {"stream": matches.names, **columns, **labelled}
 
 

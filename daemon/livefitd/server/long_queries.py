@@ -4,6 +4,7 @@ They run on copies of their streams, in an engine of their own, so that another 
 them while the loop serves everyone else.
 """
 
+from livefit.values import limits
 from livefit.values.options import Message
 from livefitd.queries.restating import route_for
 from livefitd.server.cursors import Cursors
@@ -64,6 +65,8 @@ def as_long_query(registry: Registry, request: Request, now: int) -> LongQuery |
         return None
     engine, zoned, selected, kept = registry.engine, request.span(now), 0, 0
     names = request.streams() if isinstance(request, RelateRequest) else [request.stream]
+    if len(names) > 1 + limits.TERMS:
+        return None  # it is refused at once
     for slot in map(registry.find, dict.fromkeys(names)):
         span = zoned.on(engine, slot)
         if isinstance(request, RelateRequest):  # it pairs them all, and then takes the last

@@ -48,7 +48,7 @@ class Unread(Generic[R]):
         self._released: deque[tuple[bytes, int]] = deque()  # filled by another thread
 
     def count(self, peer: bytes, body: memoryview, size: int) -> memoryview | None:
-        """Count a reply. If it is to be marked, returns a copy for ZeroMQ to share."""
+        """Count a reply. If it is to be marked, returns a view for ZeroMQ to share."""
         unmarked = self._unmarked_bytes
         size += unmarked.pop(peer, 0) + _REPLY_OVERHEAD_BYTES
         if size < _MARK_BYTES:
@@ -58,7 +58,7 @@ class Unread(Generic[R]):
             return None
         self.peers.setdefault(peer, _Peer(time.monotonic())).unread_bytes += size
         self._unread_bytes += size
-        marked = memoryview(bytes(body))
+        marked = memoryview(body)
         weakref.finalize(marked, self._released.append, (peer, size))
         return marked
 

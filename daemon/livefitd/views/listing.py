@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from livefit import Client, Forecast
+from livefit import Forecast
 from livefit.results.display import (
     cell,
     date_text,
@@ -26,20 +26,8 @@ def as_rows(columns: Columns) -> list[Sequence[str]]:
     return [list(columns), *zip(*columns.values(), strict=True)]
 
 
-def with_targets(
-    client: Client, rows: list[dict[str, Any]], target: str | None = None
-) -> list[dict[str, Any]]:
-    """Rows of `fits` do not say what was fitted, which decides whether their unit applies."""
-    names = (
-        [] if target else [row["stream"] for row in rows if row.get("unit") and not row["trend"]]
-    )
-    settings = dict(zip(names, client.settings_of(names) if names else [], strict=True))
-    targets = (settings.get(row["stream"], {}).get("target") or target or "y" for row in rows)
-    return [row | {"target": each} for row, each in zip(rows, targets, strict=True)]
-
-
 def fit_columns(rows: list[dict[str, Any]], per: str | None, level: float | None) -> Columns:
-    """For the rows of `fits`, `with_targets`."""
+    """For the rows of `fits`."""
     columns = {
         "stream": [row["stream"] for row in rows],
         "status": [row["status"] for row in rows],
@@ -47,6 +35,10 @@ def fit_columns(rows: list[dict[str, Any]], per: str | None, level: float | None
     }
     if any(row["omitted"] for row in rows):
         columns["omitted"] = [cell(row["omitted"]) for row in rows]
+    if any(row["target"] not in ("y", None) for row in rows):
+        columns["target"] = [cell(row["target"]) for row in rows]
+    if any(row["term"] not in ("x", "time", None) for row in rows):
+        columns["term"] = [cell(row["term"]) for row in rows]
     columns |= _slope_columns(rows, per)
     ages = {"age": [span_text(row["age"]) for row in rows]}
     if level is not None:

@@ -106,7 +106,7 @@ def _set_fits(gauges: _Gauges, client: Client, export: Export, wanted: set[str])
             present = np.isfinite(values)
             gauges.set("stream_coefficient", labels[present], values[present], term=term)
     single = np.isfinite(fits["slope"])
-    terms = _only_terms(client, export.pattern, fits.take(single))
+    terms = fits["term"][single]
     named = [f"{a},{_label('term', b)}" for a, b in zip(labels[single], terms, strict=True)]
     gauges.set("stream_coefficient", named, fits["slope"][single])
     if export.threshold:
@@ -114,17 +114,6 @@ def _set_fits(gauges: _Gauges, client: Client, export: Export, wanted: set[str])
         left = seconds_left(fits)
         gauges.set("stream_crossing_seconds", labels, left, level=level, direction=direction)
     return len(fits)
-
-
-def _only_terms(client: Client, pattern: str, fits: Table) -> list[str]:
-    """What `Fit.coef` calls the slope of each of these fits of one term. `fits` does not say."""
-    terms = dict.fromkeys(fits["stream"], "time")
-    if others := fits["stream"][~fits["timed"]].tolist():
-        held = client.streams(pattern)
-        inputs = dict(zip(held["stream"], held["inputs"], strict=True))
-        for name, settings in zip(others, client.settings_of(others), strict=True):
-            terms[name] = (settings["terms"] or inputs.get(name) or ["x"])[0]  # or just dropped
-    return list(terms.values())
 
 
 def _stream_labels(table: Table) -> Any:

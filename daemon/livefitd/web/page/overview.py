@@ -15,7 +15,7 @@ from livefit.results.display import cell, quantity_text, span_text
 from livefit.results.units import Unit, fitted_unit, is_timed, row_unit_for
 from livefit.values.floats import Floats
 from livefitd.views.answers import aimed_at
-from livefitd.views.listing import coefficients_in, with_targets
+from livefitd.views.listing import coefficients_in
 from livefitd.views.wording import coefficients_text, slope_unit
 from livefitd.web.page.names import directory_of, legible
 from livefitd.web.page.nearest import nearest
@@ -119,7 +119,7 @@ def _rows(
 ) -> list[dict[str, Any]]:
     """A stream that has just been dropped has none."""
     checked = client.check(names, sketch=True, **limits)
-    fits = with_targets(client, list(nearest(partial(client.fits, names), span)[0]))
+    fits = list(nearest(partial(client.fits, names), span)[0])
     unit, fit_of = row_unit_for(fits, per), {fit["stream"]: fit for fit in fits}
     rows = {
         row["stream"]: _row(row | {"left": left}, fit_of[row["stream"]], unit)
