@@ -27,6 +27,7 @@ AGE_PER_WIDTH = 20
 BASELINE_CELLS = 48
 """A baseline keeps its edges and so many parts for ever, so that its fit and noise stay known."""
 _FEWEST_DOUBTED = 64
+"""Even with a small `keep`, a burst of this many wrong times costs no history."""
 
 
 @kernel
@@ -50,13 +51,13 @@ def set_clock(stream: Stream) -> None:
 
 @kernel
 def advance_clock(stream: Stream, rows: Rows) -> None:
-    """As far as these sorted rows show, so that they fold into no more buckets than need be."""
+    """Move it on to these sorted rows, so that they fold into no more buckets than need be."""
     if rows.size > _doubted(stream):
         stream.clock = max(stream.clock, ints_at(rows.time)[rows.size - 1 - _doubted(stream)])
 
 
 @kernel
-def cell_end(stream: Stream, clock: int, time: int) -> int:
+def bucket_end(stream: Stream, clock: int, time: int) -> int:
     """Where the widest bucket ends that may hold this time."""
     end, start, stop = _aged_end(stream, clock, time), stream.baseline_start, stream.baseline_end
     if start == stop or time >= stop:
@@ -79,14 +80,14 @@ def _aged_end(stream: Stream, clock: int, time: int) -> int:
 
 
 @kernel
-def cells_under(stream: Stream, settings: Stream, clock: int) -> int:
+def buckets_under(stream: Stream, settings: Stream, clock: int) -> int:
     """How many buckets the stream would be left with under these settings and this clock."""
-    cells, end = 0, sums.NO_TIME
+    count, end = 0, sums.NO_TIME
     for at in range(stream.bucket_count):
         first = bucket(stream, at).first
         if first >= end:
-            cells, end = cells + 1, cell_end(settings, clock, first)
-    return cells
+            count, end = count + 1, bucket_end(settings, clock, first)
+    return count
 
 
 @kernel
@@ -102,10 +103,10 @@ def history_growth(stream: Stream, arriving: int, earliest: int, latest: int) ->
     last = row_time(stream, stream.head + folding - 1) if 0 < folding <= size else latest
     added = _doubted(stream) if last > clock else 0  # these lie after the clock, one to a bucket
     while time <= min(last, clock) and added < folding:
-        added, time = added + 1, cell_end(stream, clock, time)
+        added, time = added + 1, bucket_end(stream, clock, time)
     count = stream.bucket_count + min(added, folding)
     if count > stream.bucket_capacity:
-        count = min(count, cells_under(stream, stream, clock) + min(added, folding))
+        count = min(count, buckets_under(stream, stream, clock) + min(added, folding))
     grown = _roomiest(count) - stream.bucket_capacity if count > stream.bucket_capacity else 0
     return grown * sums.size_bytes(stream.shape)
 
@@ -120,7 +121,7 @@ def fold(pool: Pool, stream: Stream, rows: Rows) -> None:
     while start < rows.size:
         rest = part(rows, start, rows.size)
         size = count_before(
-            rest.time, rest.size, cell_end(stream, stream.clock, ints_at(rest.time)[0])
+            rest.time, rest.size, bucket_end(stream, stream.clock, ints_at(rest.time)[0])
         )
         add_rows(new_bucket(pool, stream), part(rest, 0, size), tiles)
         start += size
@@ -201,10 +202,10 @@ def _join_from(stream: Stream, start: int) -> None:
         if incoming.first < limit:
             sums.merge(bucket(stream, kept - 1), incoming)
         else:
-            limit = cell_end(stream, stream.clock, incoming.first)
+            limit = bucket_end(stream, stream.clock, incoming.first)
             _move(stream, kept, at, 1)
             kept += 1
-        # A bucket that was made under coarser settings reaches past its cell.
+        # A bucket that was made under coarser settings reaches past that end.
         limit = max(limit, bucket(stream, kept - 1).last + 1)
     stream.bucket_count = kept
 

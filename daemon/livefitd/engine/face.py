@@ -160,9 +160,9 @@ class Engine(StreamPool):
     def inventory(self, slot: int) -> Inventory:
         return Inventory(*self.inventories(slot_array([slot])).item())
 
-    def count_cells(self, slot: int, blueprint: Blueprint) -> int:
+    def count_buckets(self, slot: int, blueprint: Blueprint) -> int:
         """How many buckets a settled stream would soon be left with under these settings."""
-        return upkeep.count_cells(self._address, slot, blueprint.header.address)
+        return upkeep.count_buckets(self._address, slot, blueprint.header.address)
 
     def state_bytes(self, slot: int) -> int:
         """The size of `state`: exact for a settled stream, and otherwise close."""
@@ -192,7 +192,7 @@ class Engine(StreamPool):
         )
 
     def times(self, slot: int, found: Selection) -> Ints:
-        """Of the selected rows."""
+        """The times of the selected rows."""
         out = allocate(np.int64, found.stop_row - found.first_row)
         upkeep.read_times(self._address, slot, found.first_row, found.stop_row, out.address)
         return out.array

@@ -30,8 +30,8 @@ from livefitd.native.memory import WORD, address_of, ints_at, prefetch
 from livefitd.stats.rows import Rows, part, rows_of
 from livefitd.stats.screen import ACCEPTED, FUTURE, REASON_COUNT, Screen, clean_stretch
 
-_LONG_RUN = 16
-_LOOKAHEAD = 8
+_LONG_RUN = 16  # rows beyond `keep`, from which going straight to history is worth its checks
+_LOOKAHEAD = 8  # streams, which is about as long as memory takes to answer
 
 
 @entry

@@ -23,7 +23,9 @@ from livefitd.stats.rows import Rows, copy_rows, part
 
 _SMALLEST_CAPACITY = 8
 _LEAST_SLACK = 256
+"""Rows that may wait beyond a small `keep`, since folding a few at a time is slow."""
 _LARGEST_BURST = 16_384
+"""Rows of one addition that may wait beyond `keep` until that addition ends."""
 
 
 @kernel

@@ -26,7 +26,7 @@ class Settings(NamedTuple):
     tz: str = "UTC"
     errors: str = ""
     baseline: tuple[int, int] = (0, 0)
-    """A limit, which history respects."""
+    """One of the limits. The engine needs it too, to keep that stretch of history fine."""
 
     @property
     def formula(self) -> Formula:

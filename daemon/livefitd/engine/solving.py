@@ -1,6 +1,7 @@
 """The one path of every fit: span → rows and buckets → sums → solution → result."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +67,20 @@ _RESULT_BYTES = dtype_of(Result).itemsize
 _TRACELESS_HALF_LIVES = 200  # 1e-60, which even a lever of decades cannot lift into a digit
 
 
+class _Fit(NamedTuple):
+    """One stream's least-squares fit, from which its method and its errors go on."""
+
+    stream: Stream
+    found: Selection
+    rows: Rows
+    whole: bool
+    fades: bool
+    mass: float
+    model: Model
+    result: Result
+    details: int
+
+
 @entry
 def select_spans(
     pool_address: int, slots: NDArray[np.int32], span_address: int, selections: int
@@ -94,9 +109,6 @@ def fit_selections(
 ) -> None:
     """Fit what `select_spans` found. A robust fit copies its weights to `weights`, if given."""
     pool, model = pool_at(pool_address), model_at(model_address)
-    total, blocks = sums_at(pool.total), blocks_at(pool.blocks)
-    solution, refit = solution_at(pool.solution), solution_at(pool.refit)
-    plain = solution_at(pool.plain) if model.method == HUBER else solution
     for at in range(len(slots)):
         stream, found = stream_in(pool, slots[at]), selection_at(selections + at * SELECTION_BYTES)
         result, out = result_at(results + at * _RESULT_BYTES), details + at * detail_bytes
@@ -108,54 +120,77 @@ def fit_selections(
         omit_ties(stream, found)
         fades = whole and stream.half_life > 0 and model.method != HUBER
         mass, effective = _sum_selection(pool, stream, found, whole, fades, model)
+        total, solution = sums_at(pool.total), solution_at(pool.solution)
         if not estimate(total, mass, effective, model, solution, result, out):
             continue
-        # One function does the rest, as numba compiles a kernel again within each that calls it.
         rows = rows_between(stream, found.first_row, found.stop_row)
-        noise, inflation, scratch, table = math.sqrt(result.sse / result.dof), 1.0, 0, 0
-        has_errors, density_dof = True, 0.0
+        fit = _Fit(stream, found, rows, whole, fades, mass, model, result, out)
         if model.method == HUBER:
-            solve(total, model, plain)
-            scratch = resize(0, huber.SCRATCH_COLUMNS * rows.size * WORD)
-            robust = huber.reweigh(total, rows, scratch, model, solution, tiles_at(pool.tiles))
-            rows, noise, inflation = reweighted(rows, scratch), robust.noise, robust.inflation
-            if weights:
-                copy_bytes(weights, scratch, rows.size * WORD)
-            if not estimate(total, mass, effective, model, solution, result, out):
-                release(scratch)
-                continue
-            found.discounted = robust.discounted
-            result.sigma = robust.scale if result.dof > 0 else math.nan
+            _finish_robust(pool, fit, weights)
         elif model.method == QUANTILE:
-            scratch = resize(0, rows.size * WORD) if fades else 0
-            table = open_tableau(_faded(stream, rows, scratch) if fades else rows, model, solution)
-            quantile.minimise(tableau_at(table), rows, model, solution)
-            report(total, mass, model, solution, result, out)
-            density_dof = quantile_errors.measure_density(tableau_at(table), model, effective)
-            has_errors = density_dof > 0
-        block_count, used = count_blocks(pool, stream, found, whole, model, result), 0
-        while block_count and has_errors and result.dof > 0 and used < FEWEST_BLOCKS:
-            if not _sums_in_blocks(model, effective):
-                sum_blocks(pool, stream, found, rows, block_count, fades, model.trend)
-            if table:
-                used = quantile_errors.refit_without_blocks(tableau_at(table), blocks)
-            else:
-                used = jackknife.refit_without_blocks(total, blocks, model, solution, refit, result)
-            block_count = BLOCK_COUNT if block_count < BLOCK_COUNT else 0  # smaller ones may do
-        if used >= FEWEST_BLOCKS:
-            block_errors(blocks, used, inflation, model, solution, result, out)
-        elif model.errors == BLOCKS:  # asked for, but these data do not determine them
-            result.errors = BLOCKS if result.errors == CLASSIC else result.errors
-        elif not table:
-            classic_errors(noise, model, plain, result, out)
-        elif has_errors:
-            quantile_errors.write_directions(tableau_at(table), model, refit.lower)
-            for row in range(solution.rank):
-                add_error_direction(row_of(refit.lower, row), 1.0, model, solution, result, out)
-            result.errors, result.error_dof = CLASSIC, density_dof
-        if scratch or table:
-            release(scratch)
-            release(table)
+            _finish_quantile(pool, fit)
+        elif not _block_errors(pool, fit, rows, 1.0, 0):
+            classic_errors(math.sqrt(result.sse / result.dof), model, solution, result, out)
+
+
+@kernel
+def _finish_robust(pool: Pool, fit: _Fit, weights: int) -> None:
+    rows, model, result = fit.rows, fit.model, fit.result
+    total, solution = sums_at(pool.total), solution_at(pool.solution)
+    plain = solution_at(pool.plain)
+    solve(total, model, plain)
+    scratch = resize(0, huber.SCRATCH_COLUMNS * rows.size * WORD)
+    robust = huber.reweigh(total, rows, scratch, model, solution, tiles_at(pool.tiles))
+    if weights:
+        copy_bytes(weights, scratch, rows.size * WORD)
+    if estimate(total, fit.mass, result.n_effective, model, solution, result, fit.details):
+        fit.found.discounted = robust.discounted
+        result.sigma = robust.scale if result.dof > 0 else math.nan
+        if not _block_errors(pool, fit, reweighted(rows, scratch), robust.inflation, 0):
+            classic_errors(robust.noise, model, plain, result, fit.details)
+    release(scratch)
+
+
+@kernel
+def _finish_quantile(pool: Pool, fit: _Fit) -> None:
+    rows, model, result, solution = fit.rows, fit.model, fit.result, solution_at(pool.solution)
+    scratch = resize(0, rows.size * WORD) if fit.fades else 0
+    table = open_tableau(_faded(fit.stream, rows, scratch) if fit.fades else rows, model, solution)
+    quantile.minimise(tableau_at(table), rows, model, solution)
+    report(sums_at(pool.total), fit.mass, model, solution, result, fit.details)
+    dof = quantile_errors.measure_density(tableau_at(table), model, result.n_effective)
+    if not dof > 0:  # it has no errors, but its residuals still have a correlation
+        count_blocks(pool, fit.stream, fit.found, fit.whole, model, result)
+    elif not _block_errors(pool, fit, rows, 1.0, table):
+        directions = solution_at(pool.refit).lower
+        quantile_errors.write_directions(tableau_at(table), model, directions)
+        for row in range(solution.rank):
+            add_error_direction(row_of(directions, row), 1.0, model, solution, result, fit.details)
+        result.errors, result.error_dof = CLASSIC, dof
+    release(scratch)
+    release(table)
+
+
+@kernel
+def _block_errors(pool: Pool, fit: _Fit, rows: Rows, inflation: float, table: int) -> bool:
+    """False if the fit is to have classic errors. `table` is a quantile fit's tableau, or 0."""
+    stream, found, model, result = fit.stream, fit.found, fit.model, fit.result
+    blocks, solution = blocks_at(pool.blocks), solution_at(pool.solution)
+    block_count, used = count_blocks(pool, stream, found, fit.whole, model, result), 0
+    while block_count and result.dof > 0 and used < FEWEST_BLOCKS:
+        if not _sums_in_blocks(model, result.n_effective):
+            sum_blocks(pool, stream, found, rows, block_count, fit.fades, model.trend)
+        if table:
+            used = quantile_errors.refit_without_blocks(tableau_at(table), blocks)
+        else:
+            total, refit = sums_at(pool.total), solution_at(pool.refit)
+            used = jackknife.refit_without_blocks(total, blocks, model, solution, refit, result)
+        block_count = BLOCK_COUNT if block_count < BLOCK_COUNT else 0  # smaller ones may do
+    if used >= FEWEST_BLOCKS:
+        block_errors(blocks, used, inflation, model, solution, result, fit.details)
+    elif model.errors == BLOCKS and result.errors == CLASSIC:
+        result.errors = BLOCKS  # asked for, but these data do not determine them
+    return used >= FEWEST_BLOCKS or model.errors == BLOCKS
 
 
 @kernel

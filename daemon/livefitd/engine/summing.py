@@ -25,7 +25,7 @@ from livefitd.stats.jackknife import ENOUGH_SAMPLES, block, blocks_at
 from livefitd.stats.rows import Rows, part
 from livefitd.stats.sums import Sums, sums_at
 
-_GIANT_SHARES = 1.5
+_GIANT_SHARES = 1.5  # a bucket that holds more shares of the samples gets a block to itself
 
 
 @kernel

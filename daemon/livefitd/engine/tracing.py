@@ -188,7 +188,7 @@ def _undo_strays(trace: Trace, stream: Stream, found: Selection) -> None:
 
 @kernel
 def _variance_about_line(summed: Sums, reading: int) -> float:
-    """Of a trend's bucket."""
+    """The variance of the readings in a trend's bucket, around their own line."""
     t = sums.first_column(summed.shape, sums.inputs_of(summed.shape) - 1)
     y = sums.first_column(summed.shape, reading)
     tt, ty = sums.product(summed, t, t)[0], sums.product(summed, t, y)[0]
@@ -225,7 +225,7 @@ def forecast_selections(
         projection = _projection_at(out + at * _PROJECTION_BYTES)
         if _is_empty(found) or found.refusal == PAST_KEEP:
             continue
-        trace = _trace_runs(pool, stream, found, bool(0))  # a literal False would compile it twice
+        trace = _trace_runs(pool, stream, found, False)
         project(trace, runs, cycle, _cells_at(pool.cells), _draft_at(pool.draft), z, projection)
         projection.reading = _point(stream, found, trace.place[trace.size - 1])[2]
         newest = found.stop_bucket - found.first_bucket + found.stop_row - found.first_row - 1

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from livefit.values.floats import Ints
 from livefit.values.times import EARLIEST
 from livefitd.engine import layout
-from livefitd.engine.buckets import cells_under, coarsen, history_growth, remove_buckets, set_clock
+from livefitd.engine.buckets import (
+    buckets_under,
+    coarsen,
+    history_growth,
+    remove_buckets,
+    set_clock,
+)
 from livefitd.engine.kept_rows import add_to_totals, growth_bytes, remove_rows, settle
 from livefitd.engine.layout import bucket, pool_at, reallocate, rows_between, stream_in, total_of
 from livefitd.engine.summing import add_stored
@@ -115,10 +121,10 @@ def measure_growth(
 
 
 @entry
-def count_cells(pool_address: int, slot: int, blueprint: int) -> int:
+def count_buckets(pool_address: int, slot: int, blueprint: int) -> int:
     """How many buckets these settings leave a stream, once its clock is at its newest sample."""
     stream = stream_in(pool_at(pool_address), slot)
-    return cells_under(stream, layout.stream_at(blueprint), total_of(stream).last)
+    return buckets_under(stream, layout.stream_at(blueprint), total_of(stream).last)
 
 
 @entry

@@ -229,7 +229,9 @@ def _check_settings(
         loss = f"{new.formula} is undefined for {undefined:,} of its rows, and discards them"
     elif new.keep < rows:
         loss = f"keep={new.keep} folds {rows - new.keep:,} of its rows into buckets"
-    elif has_history and engine.count_cells(slot, blueprint) < engine.count_cells(slot, present):
+    elif has_history and engine.count_buckets(slot, blueprint) < engine.count_buckets(
+        slot, present
+    ):
         loss = "that resolution and retain join some of its buckets"
     elif has_history and new.degree < old.degree:
         loss = "a lower degree discards the higher powers of its history"

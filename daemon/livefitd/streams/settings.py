@@ -164,7 +164,10 @@ class Patterns:
         return type(self)(self.from_file, configured, max(rank, self.rank))
 
     def with_adopted(self, streams: list[str], settings: dict[str, Any]) -> Self:
-        """They go with each stream, but for those that must outrank what `configure` gave it."""
+        """Give streams settings that end when they are dropped.
+
+        One that must outrank what `configure` gave the stream is configured too, and so lasts.
+        """
         lasting = {}
         for stream in streams:
             if "*" in stream:

@@ -79,7 +79,7 @@ def fill_cells(trace: Trace, first: int, length: float, cells: Cells) -> None:
 
 @kernel
 def filter_cells(cells: Cells, reading: float) -> Motion:
-    """For at least `FEWEST_CELLS`. A few may line up by chance, so give a reading's least noise."""
+    """It needs `FEWEST_CELLS`. A few may line up by chance, so `reading` is the least noise."""
     samples = 0.0
     for at in range(cells.size):
         samples += cells.count[at] / cells.size

@@ -18,7 +18,7 @@ NOISE_BENDS = 4.0
 """Noise alone seldom moves more than this many times as far as it strays from a line."""
 
 _LEAST_REACH = 2.0
-_CYCLE_BENDS = 20.0  # the same for part of a sine
+_CYCLE_BENDS = 20.0  # as NOISE_BENDS, for part of a daily cycle
 _BEYOND_A_DAY = 1.5 * DAY  # a move this long is not one side of a daily cycle
 _DAILY_SWING = DAY / 3  # at its steepest, a daily cycle would cover its whole swing in this time
 

@@ -22,11 +22,9 @@ from livefitd.trends.trace import (
 # How far noise alone can go one way: white noise in units of `noise`, and slow noise in units of
 # `wander`, up to a cap that a series' real ups and downs cannot raise.
 _WHITE_SWING, _SLOW_SWING, _LARGEST_SWING = 7.0, 15.0, 30.0
-_REFILL_STEEPNESS = 3.0
-_VOTE_LAG = (
-    256  # changes are taken over this fraction of a trace, so that noise does not drown them
-)
-_SHARE_AFTER_REFILL = 0.25  # of that swing: a refill is bound to end, so less evidence will do
+_REFILL_STEEPNESS = 3.0  # a refill is at least this many times as fast as the use after it
+_VOTE_LAG = 256  # changes are taken over one such part of a trace, or noise would drown them
+_SHARE_AFTER_REFILL = 0.25  # of noise's swing: a refill is bound to end, so less evidence will do
 
 
 class Runs:

@@ -68,7 +68,7 @@ def _partition(samples: Selected, plan: Plan, cuts: Ints, even: Ints, most: int)
 def _best_edges(
     found: Misfit, level: float, counts: Ints, groups: Ints, plan: Plan, most: int
 ) -> Ints:
-    """As positions of cells. Those with a count of 0 are set aside."""
+    """The edges of the stretches, as positions of cells. Cells with a count of 0 are set aside."""
     products = found.products * (counts > 0)[:, None, None]
     best = partitions(products, counts, 2 * len(plan.terms), most)
     if len(best.totals) < 2:

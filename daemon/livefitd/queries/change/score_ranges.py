@@ -22,7 +22,7 @@ _SPENT_ON_MEMORY = 4  # degrees of freedom
 def bias_error(
     fits: References, terms: Floats, n: Floats, weights: Floats, sums: Floats
 ) -> tuple[Floats, Floats]:
-    """Its standard error and degrees of freedom.
+    """The standard error of the mean residual, and its degrees of freedom.
 
     `terms` are the span's means, and `weights` and `sums` those of its cells and their residuals.
     """

@@ -20,7 +20,7 @@ class Fleet(NamedTuple):
     registry: Registry
     slots: Slots
     limits: list[Limits]
-    """The distinct ones."""
+    """The distinct limits of these streams."""
     which: NDArray[np.intp]
     """Each stream's place among those."""
     span: Span
@@ -29,7 +29,7 @@ class Fleet(NamedTuple):
     """Each stream's newest readings, wild ones too."""
 
     def steps(self) -> Floats:
-        """The least change between those, which for a coarse sensor is its resolution; or 0."""
+        """The least change among the newest readings, or 0: a coarse sensor's resolution."""
         changes = np.abs(np.diff(self.newest))
         least = np.min(changes, axis=1, where=changes > 0, initial=np.inf)
         return np.where(np.isfinite(least), least, 0)

@@ -30,7 +30,7 @@ class Noise:
         self._cell_n = fits.n / cells
         self._cell_memory = _memory((scaled[:, 1:] * scaled[:, :-1]).sum(axis=1) / squares, cells)
         self.widening = np.nan_to_num(self._long_run(fits.n) / fits.variance, nan=1).clip(min=1)
-        """Of the fit's classic variances."""
+        """How many times larger the fit's variances are than the classic ones."""
         self.independent = np.minimum(fits.n / self.widening, 4 * cells) - size - 1
         self.dof = np.minimum(np.maximum(self.independent, FEWEST_DOF), fits.dof)
 
