@@ -12,7 +12,7 @@ from workbooks import workbook
 
 from livefitd.feeds.formats import chunks
 from livefitd.feeds.sources import codes
-from livefitd.feeds.values.nines_glance import may_repeat_in_text
+from livefitd.feeds.values.glance import may_repeat_in_text
 
 
 def table(values):
@@ -103,6 +103,10 @@ REAL = {
     "three states": [-1, 0, 1] * 50,
     "a spike that was logged twice": [*readings(0, 5), 70, 70],
     "spikes that differ": [*readings(0, 5), 70, 70.1, 70.2],
+    "a heater that is off or on": [*readings(0.1, 0.9), *[2000] * 90],
+    "a valve that is fully open": [*readings(10, 35), *[100] * 40],
+    "a freezer's plateau": [*readings(2, 6), *[-18] * 500],
+    "gears and reverse": [-1, *range(1, 19)] * 9,
 }
 
 
@@ -124,6 +128,24 @@ def test_a_value_is_outlying_only_within_its_stream(feed):
 def large(monkeypatch):
     monkeypatch.setattr(codes, "SMALL_BYTES", 0)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
+
+
+@pytest.mark.parametrize("code", [-127, 65535, 32767, -3276.8])
+@pytest.mark.parametrize("is_large", [False, True])
+def test_the_end_of_an_integer_is_a_code_even_among_few_levels(feed, request, code, is_large):
+    if is_large:
+        request.getfixturevalue("large")
+    steady = [21, 21.0625, 21.125] * 50
+    assert f"--missing {code};" in feed.refusal(table([*steady, *[code] * 3]), *XY)
+
+
+def test_a_sensor_may_saturate_at_the_end_of_an_integer(feed):
+    lux = np.random.default_rng(0).lognormal(6, 2.5, 5000).round().clip(0, 65535)
+    assert feed(table(lux), *XY)["added"] == 5000
+
+
+def test_a_zero_does_not_hide_a_negative_code(feed):
+    assert "--missing -200;" in feed.refusal(table([0, *readings(600, 2000), *[-200] * 3]), *XY)
 
 
 def test_a_large_file_stops_before_the_batch_that_holds_a_code(feed, large):

@@ -16,9 +16,8 @@ from livefitd.feeds.raw import FeedError
 from livefitd.feeds.samples import Samples
 from livefitd.feeds.sources.disk import File
 from livefitd.feeds.values.census import Census, Suspect
-from livefitd.feeds.values.nines_glance import may_repeat_in_tables, may_repeat_in_text
+from livefitd.feeds.values.glance import Extremes, may_repeat_in_tables, may_repeat_in_text
 from livefitd.feeds.values.numbers import Numbers
-from livefitd.feeds.values.outlying import Extremes
 from livefitd.stats.rules import ColumnRule
 
 Stored = Callable[[str], dict[str, Any]]

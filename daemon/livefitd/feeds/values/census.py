@@ -9,7 +9,7 @@ import polars as pl
 from livefit.values.floats import Floats, Ints
 from livefitd.feeds.naming import Names
 from livefitd.feeds.raw import Parsed
-from livefitd.feeds.values import nines
+from livefitd.feeds.values import usual_codes
 from livefitd.feeds.values.outlying import FEWEST_LEVELS, FEWEST_REPEATS, NEAR, STRAYS, is_outlying
 
 _ROWS_AND_LINES = pl.sum("rows"), pl.min("first"), pl.max("last")
@@ -26,14 +26,14 @@ class Suspect(NamedTuple):
 
 
 class Census:
-    """How often each code of nines occurs in one column, and where its other values lie.
+    """How often each of the usual codes occurs in one column, and where its other values lie.
 
     Each stream is judged by itself, since one column may hold both humidity and temperature.
     """
 
     def __init__(self) -> None:
         self._keys: dict[tuple[Any, ...], int] = {}
-        self._nines = pl.DataFrame(schema={"stream": int, "code": float, **_COUNTS})
+        self._codes = pl.DataFrame(schema={"stream": int, "code": float, **_COUNTS})
         self._readings = pl.DataFrame(
             schema={"bin": int, "low": float, "high": float, "levels": int, **_COUNTS}
         )
@@ -44,14 +44,18 @@ class Census:
         good = slice(None) if column.faults is None else column.faults == 0
         streams = np.array(numbers, np.int64)[names.places(len(lines))[good]]
         values, lines = np.asarray(column.values[good], np.float64), lines[good]
-        at = nines.places_of_codes(values)
+        at = usual_codes.places_of_codes(values)
         codes = [streams[at], values[at], np.ones_like(at), lines[at], lines[at]]
-        self._nines = (
-            self._nines.vstack(pl.DataFrame(codes, self._nines.schema, orient="col"))
+        self._codes = (
+            self._codes.vstack(pl.DataFrame(codes, self._codes.schema, orient="col"))
             .group_by("stream", "code")
             .agg(*_ROWS_AND_LINES)
         )
-        rows = {"bin": streams * nines.BINS + nines.bins_of(values), "value": values, "line": lines}
+        rows = {
+            "bin": streams * usual_codes.BINS + usual_codes.bins_of(values),
+            "value": values,
+            "line": lines,
+        }
         value, line = pl.col("value"), pl.col("line")
         bins = (
             pl.DataFrame({name: np.delete(cells, at) for name, cells in rows.items()})
@@ -74,7 +78,7 @@ class Census:
     def round_range(self) -> tuple[float, float]:
         """Powers of ten, or 0, between which every value lies."""
         values = np.concatenate(
-            [self._readings["low"], self._readings["high"], self._nines["code"]]
+            [self._readings["low"], self._readings["high"], self._codes["code"]]
         )
         sizes = -values.min(initial=0), values.max(initial=0)
         below, above = (float(10 ** np.ceil(np.log10(size))) if size else 0.0 for size in sizes)
@@ -82,19 +86,19 @@ class Census:
 
     def suspects(self, *, is_one_quantity: bool) -> list[Suspect]:
         """The values that repeat and lie far from the readings, in the order of the file."""
-        readings = self._readings.with_columns(stream=pl.col("bin") // nines.BINS)
-        found = [*self._far_nines(readings, is_one_quantity), *self._outlying(readings)]
+        readings = self._readings.with_columns(stream=pl.col("bin") // usual_codes.BINS)
+        found = [*self._far_codes(readings, is_one_quantity), *self._outlying(readings)]
         return sorted(found, key=lambda suspect: suspect.first_line)
 
-    def _far_nines(self, readings: pl.DataFrame, is_one_quantity: bool) -> Iterator[Suspect]:
-        keys, repeated = list(self._keys), self._nines.filter(pl.col("rows") > 1)
+    def _far_codes(self, readings: pl.DataFrame, is_one_quantity: bool) -> Iterator[Suspect]:
+        keys, repeated = list(self._keys), self._codes.filter(pl.col("rows") > 1)
         by_stream = _by_stream(readings, repeated)
         for stream, value, rows, first, last in repeated.rows():
             # With no readings of its own, a stream may be a battery that stays at 99%.
             may_compare = is_one_quantity and not 0 < value < 100
             rest = by_stream.get((stream,), readings if may_compare else readings.clear())
-            if len(rest) and nines.is_far(value, rows, *_nearest_to(value, rest)):
-                yield Suspect(keys[stream], nines.CODES[value], rows, first, last)
+            if len(rest) and usual_codes.is_far(value, rows, *_nearest_to(value, rest)):
+                yield Suspect(keys[stream], usual_codes.CODES[value], rows, first, last)
 
     def _outlying(self, readings: pl.DataFrame) -> Iterator[Suspect]:
         keys, lone = list(self._keys), _lone_at_an_end(readings)

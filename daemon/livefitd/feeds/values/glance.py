@@ -1,4 +1,4 @@
-"""Rules out repeated codes such as -9999 quickly, so that most files are parsed only once."""
+"""Rules out codes for "no reading" quickly, so that most files are parsed only once."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,9 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from livefitd.feeds.values.nines import places_of_codes
+from livefit.values.floats import Floats
+from livefitd.feeds.values.outlying import FEWEST_LEVELS, is_outlying
+from livefitd.feeds.values.usual_codes import CODES, places_of_codes
 
 _SPELT = (
     r"(?:(?:99+|9(?:[.,' ]999)+)(?:[.,]9*0*)?[^\d.]"
@@ -18,10 +20,11 @@ _WINDOW = 26
 """Enough bytes to show whether a number is a code."""
 _MATCHED_BYTES = 256 << 10
 """Each call of Polars has a cost of its own, so windows are gathered."""
+_SAMPLED_PER_BATCH = 128
 
 
 def may_repeat_in_text(blocks: Iterable[bytes]) -> bool:
-    """False if no code is written twice, in any column."""
+    """False if no code of nines is written twice, in any column."""
     seen: Counter[int] = Counter()
     for windows in _gathered(blocks):
         found = pl.Series([windows.decode("latin-1")]).str.extract_all(rf"\x00{_SPELT}")
@@ -57,7 +60,7 @@ def _windows(data: bytes) -> bytes:
 
 
 def may_repeat_in_tables(tables: Iterable[pl.DataFrame]) -> bool:
-    """The same for a source that knows its types."""
+    """`may_repeat_in_text` for a source that knows its types."""
     count = 0
     for table in tables:
         for cells in table:
@@ -68,3 +71,28 @@ def may_repeat_in_tables(tables: Iterable[pl.DataFrame]) -> bool:
         if count > 1:
             return True
     return False
+
+
+class Extremes:
+    """A cheap look at a column as it goes by, for when a census of it is worth the time."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[float] = Counter()
+        """How often each batch's lowest and highest value occurred in it."""
+        self._sample = np.empty(0)
+
+    def may_hold_code(self, values: Floats) -> bool:
+        """Takes in the next batch."""
+        if not len(values):
+            return False
+        ends = {float(values.min()), float(values.max())}
+        self._counts.update({end: int(np.count_nonzero(values == end)) for end in ends})
+        self._sample = np.append(self._sample, values[:: len(values) // _SAMPLED_PER_BATCH + 1])
+        candidates = ends | {min(self._counts), max(self._counts)}
+        return any(self._is_suspect(value) for value in candidates if self._counts[value] > 1)
+
+    def _is_suspect(self, value: float) -> bool:
+        if value in CODES:
+            return True
+        others, counts = np.unique(self._sample[self._sample != value], return_counts=True)
+        return len(others) >= FEWEST_LEVELS and is_outlying(value, others, counts)

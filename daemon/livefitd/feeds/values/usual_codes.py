@@ -1,4 +1,4 @@
-"""The usual codes for "no reading", such as 99.00 or -9999, which need little proof."""
+"""The usual codes for "no reading", such as 99.00, -9999 or 65535, which need little proof."""
 
 import numpy as np
 import polars as pl
@@ -6,14 +6,20 @@ import polars as pl
 from livefit.values.floats import Floats, Ints
 from livefitd.feeds.values.outlying import NEAR, usual_range
 
-_WRITTEN = [
+_NINES = [
     f"{sign}{'9' * whole}.{'9' * decimals}"
     for sign in "+-"
     for whole in range(2, 11)
     for decimals in range(6)
 ]
-CODES = {float(np.float32(text)): float(text) for text in _WRITTEN if text.count("9") < 8} | {
-    float(text): float(text) for text in _WRITTEN
+_INTEGER_ENDS = [
+    *(end / scale for end in (-32768, -32767, 32767, 65535) for scale in (1, 10, 100)),
+    *(-127.0, -128.0, -(2.0**31), 2.0**31 - 1, 2.0**32 - 1),
+]
+"""A 16-bit register may count tenths or hundredths. 127 and 255 are too often a real "on"."""
+_IN_FLOAT32 = [*(float(text) for text in _NINES if text.count("9") < 8), *_INTEGER_ENDS]
+CODES = {float(np.float32(code)): code for code in _IN_FLOAT32} | {
+    code: code for code in (*map(float, _NINES), *_INTEGER_ENDS)
 }
 """The code that each value stands for. float32 holds 99.9 only roughly."""
 
@@ -37,7 +43,7 @@ def places_of_codes(values: Floats) -> Ints:
 
 
 def is_far(code: float, rows: int, values: Floats, counts: Ints) -> bool:
-    """Whether a code of nines, which occurs in so many rows, stands apart from these readings."""
+    """Whether a usual code, which occurs in so many rows, stands apart from these readings."""
     reach = NEAR * abs(code)
     if counts[np.abs(values - code) < reach].sum() >= _NEIGHBOURS * rows:
         return False
