@@ -1,8 +1,13 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 from feeding import TREND, skips
+
+from livefit.values.times import MISSING, to_time
+from livefitd.feeds.raw import Names
+from livefitd.feeds.values.zones import Zone
 
 MOMENT = datetime(2024, 3, 15, 14, 5, 6, tzinfo=UTC).timestamp()
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -169,6 +174,13 @@ def test_local_times_that_order_cannot_place_are_skipped(feed):
     times = ["03-31 02:30", "10-27 01:00", "10-27 02:30", "10-27 04:00"]
     summary = feed(table(*(f"2024-{time}" for time in times)), *TREND, "--tz", "Europe/Berlin")
     assert skips(summary) == {"clock_change": [2, 4]}
+
+
+def test_a_live_row_is_not_lone_just_because_it_arrives_by_itself():
+    zone, names = Zone("Europe/Berlin"), Names([()], None)
+    clocks = [to_time(f"2024-10-27T02:{minute}") for minute in (10, 30, 50, 10, 30, 29)]
+    *placed, second_step_back = (zone.to_utc(np.array([each]), names)[0] for each in clocks)
+    assert (np.diff(placed) == 20 * 60 * 10**9).all() and second_step_back == MISSING
 
 
 @pytest.mark.parametrize("newest_first", [False, True])

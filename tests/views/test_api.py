@@ -4,15 +4,19 @@ import json
 import re
 import shlex
 import subprocess
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import parse_qs
 
 import numpy as np
 import pytest
+from starlette.datastructures import QueryParams
 
 import livefitd
+from livefit.terms.zones import zone_named
 from livefitd.views.serving import serving
 from livefitd.web.app import make_app
+from livefitd.web.query import fields_of, span_of
 from viewing import command, get, program
 
 T = 1_700_000_000
@@ -115,3 +119,10 @@ def test_the_manuals_requests_work_with_curl(site):
     for address in addresses:
         arguments = program("curl"), "--fail", "--silent", "--noproxy", "*", site[1] + address
         assert json.loads(subprocess.run(arguments, capture_output=True, check=True).stdout)
+
+
+@pytest.mark.parametrize("zone", ["+01:00", "+1", "UTC+1", "%2B01:00"])
+def test_the_plus_of_a_zone_needs_no_escape(zone):
+    query = QueryParams(f"tz={zone}")
+    for fields in (fields_of(query, ["tz"]), span_of(query)):
+        assert zone_named(fields["tz"]).utcoffset(None) == timedelta(hours=1)

@@ -1,6 +1,7 @@
 """The parameters of an address. They mean what the fields of the same names mean on the wire."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -37,7 +38,7 @@ def fields_of(query: QueryParams, known: Collection[str]) -> dict[str, Any]:
 
 def span_of(query: Query) -> dict[str, Any]:
     given = (name for name in SpanOptions.__annotations__ if query.get(name))
-    return {name: _moment(query[name], name) for name in given}
+    return {name: _READERS.get(name, _number_or_text)(query[name], name) for name in given}
 
 
 def flag_of(query: Query, name: str) -> bool:
@@ -80,6 +81,11 @@ def _moment(text: str, name: str) -> float | str:
     return _number_or_text(f"{head}+{tail}" if is_sign else text, name)
 
 
+def _zone(text: str, name: str) -> str:
+    """As in `_moment`, the space before an offset's digits was a "+"."""
+    return re.sub(r" (?=\d)", "+", text)
+
+
 def _flag(text: str, name: str) -> bool:
     if text.lower() not in _FLAGS:
         raise BadRequest(f"{name} must be true or false, not {shown(text)}")
@@ -96,7 +102,8 @@ def _pair(texts: list[str], name: str) -> list[Any]:
 
 _PAIRS = {"baseline": "START..END", "warn_slope": "LOW..HIGH", "crit_slope": "LOW..HIGH"}
 _READERS: dict[str, Callable[[str, str], Any]] = {
-    **dict.fromkeys(("stream", "pattern", "sort", "target", "tz", "per"), _text),
+    **dict.fromkeys(("stream", "pattern", "sort", "target", "per"), _text),
+    "tz": _zone,
     **dict.fromkeys(("intercept", "robust", "limited", "sketch"), _flag),
     **dict.fromkeys(("start", "end", "at"), _moment),
 }

@@ -14,8 +14,8 @@ from livefit.values.times import DAY, MISSING, SECOND
 from livefitd.feeds.naming import Names
 
 _RECENT_ROWS = 64
-_ALONE = 3
-"""In lengths of the repeated hour. With no row that near, either reading suits the series."""
+_ALONE_HOURS = 3
+"""With no other row within so many repeated hours, either reading of a time suits the series."""
 _WINTER_AND_SUMMER = (datetime(2024, 1, 15, tzinfo=UTC), datetime(2024, 7, 15, tzinfo=UTC))
 
 
@@ -81,7 +81,8 @@ class Zone:
             repeated = late[rows[0]] - early[rows[0]]
             sparse, ended = bool(spacing >= repeated), bool(last_row[key] > rows[-1])
             turned = self._turned(names.keys[key], direction * early[rows], sparse, ended)
-            if turned is None and len(rows) == 1 and gaps[rows[0]] >= _ALONE * repeated:
+            is_alone = ended and len(rows) == 1 and gaps[rows[0]] >= _ALONE_HOURS * repeated
+            if turned is None and is_alone:
                 continue
             if turned is None:
                 early[rows] = MISSING
