@@ -162,14 +162,8 @@ class Calls:
         **options: Unpack[FitOptions],
     ) -> Steps[Table]:
         """One row for each matching stream. `sort` names a column; "-slope" descends."""
-        fields = {
-            "pattern": pattern,
-            "crossing": crossing,
-            "side": side,
-            "sort": sort,
-            "limit": limit,
-        }
-        return self._table(_checked("fits", FitOptions, options, **fields))
+        fields = {"crossing": crossing, "side": side, "sort": sort, "limit": limit}
+        return self._table(_checked("fits", FitOptions, options, pattern=pattern, **fields))
 
     def _changes(
         self, pattern: str = "*", *, since: Any = None, **options: Unpack[FitOptions]
@@ -199,14 +193,8 @@ class Calls:
         `shift` is added to the times of `y`, or of each stream that it names. `increase` takes a
         meter's increase in place of its mean, for `y` or for the streams that it names.
         """
-        fields: Message = {
-            "y": y,
-            "x": x,
-            "every": every,
-            "shift": shift,
-            "min_samples": min_samples,
-        }
-        fields["increase"] = increase or None
+        fields: Message = {"y": y, "x": x, "every": every, "shift": shift}
+        fields |= {"min_samples": min_samples, "increase": increase or None}
         reply = yield from self._outbox.query(_checked("relate", FitOptions, options, **fields))
         return Fit.from_dict(reply["fit"])
 

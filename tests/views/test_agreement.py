@@ -13,7 +13,7 @@ from daemons import eventually
 from livefit.results.display import printable
 from livefitd.views.serving import serving
 from livefitd.web.app import make_app
-from livefitd.web.metrics import Export
+from livefitd.web.stream_metrics import Export
 from viewing import ODD_NAME, add_ramps, command, get_json, scrape
 
 STATES = ("ok", "warning", "critical", "unknown")

@@ -12,7 +12,7 @@ from livefitd.views.board import Board
 from livefitd.views.serving import serving
 from livefitd.views.threshold import Threshold
 from livefitd.web.app import make_app
-from livefitd.web.metrics import Export
+from livefitd.web.stream_metrics import Export
 from viewing import command, get_json, scrape
 
 HOUR, DAY = 3600, 86_400

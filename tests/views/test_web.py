@@ -14,7 +14,7 @@ from daemons import LIVEFIT
 from livefitd.views.serving import serving
 from livefitd.views.threshold import Threshold
 from livefitd.web.app import make_app
-from livefitd.web.metrics import Export
+from livefitd.web.stream_metrics import Export
 from viewing import ALERTS, ODD_NAME, add_hourly, add_ramps, command, get, get_json, program, scrape
 
 EXPORTS = [

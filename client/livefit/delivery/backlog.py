@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from livefit.delivery.change import Change, Shipment, adds, partial_pieces
 from livefit.delivery.groups import Groups, copied
 from livefit.terms.zones import to_time_in
 from livefit.values.batch import Batch
+from livefit.values.names import matcher
 from livefit.values.options import Message
 from livefit.values.times import EARLIEST, LATEST
 
@@ -53,7 +53,7 @@ class Backlog(NamedTuple):
             return Backlog((*self.parts, part), size_bytes, reply["no_room"]["message"])
         request = change.request
         if self.parts and "dropped" in reply:
-            return self._without(_matcher(request["pattern"]), EARLIEST, LATEST + 1)
+            return self._without(matcher(request["pattern"]), EARLIEST, LATEST + 1)
         if self.parts and "deleted" in reply:
             zone, start, end = reply.get("tz", "UTC"), request.get("start"), request.get("end")
             first = EARLIEST if start is None else to_time_in(zone, start)
@@ -68,7 +68,7 @@ class Backlog(NamedTuple):
         named = (query.get(field) for field in ("stream", "pattern", "x", "y"))
         patterns = [each for some in named for each in (some if type(some) is list else [some])]
         return any(
-            any(map(_matcher(pattern), set(part.batch.streams)))
+            any(map(matcher(pattern), set(part.batch.streams)))
             for pattern in patterns
             if isinstance(pattern, str)
             for part in self.parts
@@ -86,18 +86,13 @@ class Backlog(NamedTuple):
         shipment = Shipment(owners, waiting_since=parts[0].since)
         return adds(partial_pieces(groups.batches()), shipment, ids)
 
-    def _without(self, matches: Callable[[str], bool], first: int, stop: int) -> "Backlog":
+    def _without(self, matches: Callable[[str], object], first: int, stop: int) -> "Backlog":
         parts = []
         for part in self.parts:
             batch = part.batch
-            gone = np.array([matches(name) for name in batch.streams])
+            gone = np.array([bool(matches(name)) for name in batch.streams])
             gone = gone if batch.name_index is None else gone[batch.name_index]
             times = batch.flat_times().clip(EARLIEST)  # a missing time goes with its stream
             if (kept := ~(gone & (first <= times) & (times < stop))).any():
                 parts.append(part._replace(batch=batch.take(kept)))
         return Backlog(tuple(parts), sum(part.batch.size_bytes for part in parts), self.cause)
-
-
-def _matcher(pattern: str) -> Callable[[str], bool]:
-    only_stars = pattern.replace("[", "[[]").replace("?", "[?]")
-    return lambda name: fnmatchcase(name, only_stars)

@@ -13,6 +13,7 @@ from livefit.values.times import DAY, EARLIEST, LATEST, SECOND, to_time
 
 OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?")
 _STRETCH = 512 * DAY
+"""A zone's changes of offset are searched for, and remembered, for this much time at once."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -31,6 +32,11 @@ def zone_named(name: object) -> tzinfo:
         raise BadRequest(f"tz must be {wanted}, not {shown(name)}") from None
 
 
+def utc_offset(moment: datetime) -> int:
+    """In nanoseconds."""
+    return (moment.utcoffset() or timedelta()) // timedelta(seconds=1) * SECOND
+
+
 def is_local(value: object) -> bool:
     """Whether this is a date, or ISO 8601 text with no zone, whose moment depends on a zone."""
     try:
@@ -46,8 +52,7 @@ def from_local(shown_time: int, zone: str) -> int:
     if zone == "UTC":
         return shown_time
     clock = (_EPOCH + timedelta(seconds=shown_time // SECOND)).replace(tzinfo=zone_named(zone))
-    offset = (clock.utcoffset() or timedelta()) // timedelta(seconds=1) * SECOND
-    return min(max(shown_time - offset, EARLIEST), LATEST)
+    return min(max(shown_time - utc_offset(clock), EARLIEST), LATEST)
 
 
 def to_time_in(zone: str, value: object, what: str = "time") -> int:
@@ -78,8 +83,7 @@ def _changes(name: str, stretch: int) -> list[tuple[int, int]]:
     zone = zone_named(name)
 
     def offset(seconds: int) -> int:
-        moment = (_EPOCH + timedelta(seconds=seconds)).astimezone(zone)
-        return (moment.utcoffset() or timedelta()) // timedelta(seconds=1) * SECOND
+        return utc_offset((_EPOCH + timedelta(seconds=seconds)).astimezone(zone))
 
     start = stretch * _STRETCH // SECOND
     days = [(at, offset(at)) for at in range(start, start + _STRETCH // SECOND + 1, DAY // SECOND)]

@@ -57,7 +57,7 @@ def demo(seconds: float | None, port: int, as_json: bool) -> None:
 
         from livefitd.views.serving import serving
         from livefitd.web.app import make_app
-        from livefitd.web.metrics import Export
+        from livefitd.web.stream_metrics import Export
 
     animated = get_console().is_interactive and not as_json
     stops: list[object] = []  # a flag: an exception could leave the client with half a batch

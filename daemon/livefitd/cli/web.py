@@ -59,7 +59,7 @@ def web(
     """
     from livefitd.views.serving import serving
     from livefitd.web.app import make_app
-    from livefitd.web.metrics import Export, limited_streams
+    from livefitd.web.stream_metrics import Export, limited_streams
 
     if any("*" in name for name in allow_host):
         raise click.UsageError("--allow-host takes whole names, not patterns")

@@ -6,8 +6,7 @@ import polars as pl
 
 from livefit.errors import Refused
 from livefitd.feeds.mapping import TOPIC, TOPIC_LEVEL, Mapping
-from livefitd.feeds.raw import Names as Names
-from livefitd.feeds.raw import trimmed
+from livefitd.feeds.raw import Names, trimmed
 
 UNDECODED = "\ufffd"
 _REMEMBERED_NAMES = 1 << 18

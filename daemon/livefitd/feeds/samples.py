@@ -6,7 +6,7 @@ import numpy as np
 
 from livefitd.feeds import naming
 from livefitd.feeds.mapping import Mapping
-from livefitd.feeds.raw import Fault, Faults, Parsed, RawRows
+from livefitd.feeds.raw import Fault, Faults, Names, Parsed, RawRows
 from livefitd.feeds.timing import Timing
 from livefitd.feeds.values.numbers import Numbers
 from livefitd.stats.rules import ColumnRule
@@ -25,7 +25,7 @@ class Samples(NamedTuple):
     rows: RawRows
     numbers: dict[str, Parsed]
     time: Parsed | None
-    names: naming.Names
+    names: Names
     outputs: list[Output]
     doubt: str
     """The first ambiguous value, with its line."""

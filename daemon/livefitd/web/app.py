@@ -18,11 +18,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 import livefit
 from livefitd.views.serving import ADDRESS
 from livefitd.web.api import answer
-from livefitd.web.metrics import Export, limited_streams, metrics_text
+from livefitd.web.metrics import metrics_text
 from livefitd.web.page.detail import stream_detail
 from livefitd.web.page.overview import stream_list
 from livefitd.web.page.samples_csv import csv_pieces
 from livefitd.web.query import span_of
+from livefitd.web.stream_metrics import Export, limited_streams
 
 _HEADERS = {
     "Content-Security-Policy": (

@@ -9,9 +9,7 @@ from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
 
 from livefit import Client, Error
-from livefitd.web.stream_metrics import Export, limited_streams, streams_text
-
-__all__ = ["Export", "limited_streams", "metrics_text"]
+from livefitd.web.stream_metrics import Export, streams_text
 
 _GAUGES = {
     "healthy": "1 unless the daemon has a problem, which `livefit status` names.",

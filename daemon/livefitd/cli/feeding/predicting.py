@@ -98,8 +98,7 @@ def _pass_on(
 
     converter = predictor.converter
     file = source.file(converter.mapping)
-    unit = "message" if source.has_messages else file.unit if file else "line"
-    tally = Tally(unit, live=file is None, verb="cannot predict")
+    tally = Tally(source.unit(file), live=file is None, verb="cannot predict")
     pace = Pace(poll, outlet.settle, outlet.settle)
     for samples in (
         file_samples(file, converter) if file else source.live(converter, stop, goal, pace)

@@ -46,8 +46,7 @@ def run(dry_run: bool, again: bool, as_json: bool, **options: Any) -> None:
 
     @with_client
     def feed(client: Client) -> None:
-        unit = "message" if source.has_messages else file.unit if file else "line"
-        tally = Tally("line" if listening else unit, live=file is None)
+        tally = Tally(source.unit(file), live=file is None)
         feeder = SettingFeeder(client, setup, tally, stop)
         if listening:
             with listening as intake:

@@ -88,6 +88,10 @@ class Source:
             raise click.UsageError(f"a URL must be {schemes}; pipe others in")
         return File(path, mapping)
 
+    def unit(self, file: File | None) -> str:
+        """What reports count to say where a row was."""
+        return file.unit if file else "message" if self.has_messages and not self.listen else "line"
+
     def live(
         self, converter: Converter, stop: threading.Event, goal: str | None, pace: Pace = UNPACED
     ) -> Iterator[Samples]:

@@ -139,11 +139,8 @@ class _Account:
         return self
 
     def outcome(self) -> Outcome:
-        skips, dropped, has_lines = (
-            self.tally.skips,
-            self.tally.skipped,
-            self._packet.record is LINES,
-        )
+        skips, dropped = self.tally.skips, self.tally.skipped
+        has_lines = self._packet.record is LINES
         # A sensor with no reading is no mistake. JSON with no reading at all probably is one.
         if has_lines or dropped < self.samples:
             skips = {reason: lines for reason, lines in skips.items() if reason not in _NO_READING}

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livefit import Fit
-from livefit.results.coefficients import codes_of, is_wave
+from livefit.results.coefficients import codes_of
 from livefit.results.display import date_text, span_text
 from livefit.terms.grammar import TIME
 from livefit.values.times import to_seconds
@@ -14,7 +14,7 @@ from livefit.values.times import to_seconds
 
 def drift_warning(fit: Fit, times: NDArray[Any]) -> str | None:
     """If a time lies further outside the fitted span than that span is long."""
-    drifts = any(TIME[0] in code and not is_wave(code) for code in codes_of(vars(fit)))
+    drifts = any(TIME[0] in code for code in codes_of(vars(fit)))
     if not drifts or fit.start is None or fit.end is None:
         return None
     seconds, length = to_seconds(times.view(np.int64)), fit.end - fit.start

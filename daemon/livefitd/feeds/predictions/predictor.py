@@ -109,10 +109,8 @@ class Predictor:
         }
 
     def _times(self, samples: Samples) -> tuple[Any, Faults]:
-        size, parsed = (
-            len(samples.rows.lines),
-            None if self._flags["time"] == (NOW,) else samples.time,
-        )
+        size = len(samples.rows.lines)
+        parsed = None if self._flags["time"] == (NOW,) else samples.time
         times, faults = np.full(size, time.time_ns()), np.zeros(size, np.uint8)
         arrived = np.full(size, parsed is None and self._flags["time"] in ((), (NOW,)))
         if parsed:

@@ -116,10 +116,8 @@ class _LineRows:
             self._lines = Lines(mapping)
         # A NUL ends a string that a message leaves open, before it can swallow the next message.
         texts = [each.payload.removeprefix(codecs.BOM_UTF8).rstrip() + b"\0\n" for each in packets]
-        rows, last_lines = (
-            self._lines.rows(b"".join(texts)),
-            np.cumsum([t.count(b"\n") for t in texts]),
-        )
+        rows = self._lines.rows(b"".join(texts))
+        last_lines = np.cumsum([text.count(b"\n") for text in texts])
         of_row = last_lines.searchsorted(rows.lines)
         ignored = [(kind, int(last_lines.searchsorted(line)) + 1) for kind, line in rows.ignored]
         rows = rows._replace(lines=of_row + 1, ignored=ignored)

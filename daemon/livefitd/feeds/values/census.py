@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 
 from livefit.values.floats import Floats, Ints
-from livefitd.feeds.naming import Names
-from livefitd.feeds.raw import Parsed
+from livefitd.feeds.raw import Names, Parsed
 from livefitd.feeds.values import usual_codes
 from livefitd.feeds.values.outlying import FEWEST_LEVELS, FEWEST_REPEATS, NEAR, STRAYS, is_outlying
 

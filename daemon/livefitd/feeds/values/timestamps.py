@@ -10,8 +10,7 @@ from livefit.results.display import counted
 from livefit.values.floats import Floats, Ints
 from livefit.values.times import DAY, EARLIEST, LATEST, MISSING, SECOND
 from livefitd.feeds.mapping import TIME_UNITS, Mapping
-from livefitd.feeds.naming import Names
-from livefitd.feeds.raw import Fault, Parsed, RawRows, mask, trimmed
+from livefitd.feeds.raw import Fault, Names, Parsed, RawRows, mask, trimmed
 from livefitd.feeds.values.abbreviations import Abbreviations
 from livefitd.feeds.values.dates import COMPACT, Dates, Stamps, nanoseconds, with_format
 from livefitd.feeds.values.numbers import NO_READING

@@ -1,6 +1,6 @@
 """Turns the readings of a wall clock into UTC."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from livefit.errors import BadRequest
-from livefit.terms.zones import OFFSET, offsets_between, zone_named
+from livefit.terms.zones import OFFSET, offsets_between, utc_offset, zone_named
 from livefit.values.floats import Ints
-from livefit.values.times import DAY, MISSING, SECOND
-from livefitd.feeds.naming import Names
+from livefit.values.times import DAY, MISSING
+from livefitd.feeds.raw import Names
 
 _RECENT_ROWS = 64
 _ALONE_HOURS = 3
@@ -42,7 +42,7 @@ class Zone:
         except BadRequest as error:
             raise BadRequest(f"--{error}") from None
         if OFFSET.fullmatch(name):
-            self._offset = (zone.utcoffset(None) or timedelta()) // timedelta(seconds=1) * SECOND
+            self._offset = utc_offset(datetime.now(zone))
 
     @property
     def is_fixed(self) -> bool:
@@ -53,10 +53,7 @@ class Zone:
         if self.is_fixed:
             return {}
         moments = (each.astimezone(zone_named(self._name)) for each in _WINTER_AND_SUMMER)
-        found = {
-            str(moment.tzname()): int((moment.utcoffset() or timedelta()).total_seconds()) * SECOND
-            for moment in moments
-        }
+        found = {str(moment.tzname()): utc_offset(moment) for moment in moments}
         return found if len(found) > 1 else {}
 
     def to_utc(self, local: Ints, names: Names) -> Ints:
