@@ -4,7 +4,7 @@ import math
 import random
 import re
 
-from livefitd.feeds.influx.points import Lines
+from livefitd.feeds.influx.points import LineProtocol
 from livefitd.feeds.mapping import Mapping
 
 _NAME = r"(?:\\[^\n]|\\(?=\n)|[^\\, =\n])+"
@@ -104,7 +104,7 @@ def slow_points(text):
 
 def fuzz_lines(count, seed=0):
     """Returns how many points were sound and how many malformed."""
-    rng, reader, counts = random.Random(seed), Lines(Mapping(is_automatic=True)), [0, 0]
+    rng, reader, counts = random.Random(seed), LineProtocol(Mapping(is_automatic=True)), [0, 0]
     for _ in range(count // 10):
         text = "".join(_line(rng) + "\n" for _ in range(10))
         expected, lines = [], dict(slow_points(text))

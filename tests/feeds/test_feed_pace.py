@@ -10,7 +10,7 @@ from filling import fill
 from livefitd.feeds.feeder import Feeder
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter
-from livefitd.feeds.sources.mqtt_flow import Acknowledger, Backlog, Copies, filters_for
+from livefitd.feeds.sources.mqtt_flow import Acknowledger, Copies, Lateness, filters_for
 from livefitd.feeds.sources.pace import UNPACED, Pace
 from livefitd.feeds.sources.pipes import pipe_samples
 from livefitd.feeds.tally import Tally
@@ -40,20 +40,20 @@ def test_a_broker_with_a_queue_waits_for_the_disk_at_most_once(monkeypatch, allo
 def test_a_backlog_is_late_to_its_last_message_and_then_ends(window, queued, fresh_per_round):
     waiting, unacknowledged, late, fences = ["old"] * queued, [], [], []
     acks = Acknowledger(lambda *_: unacknowledged.pop(), UNPACED)
-    backlog = Backlog(lambda: fences.append(None))
-    backlog.restart(True)
+    lateness = Lateness(lambda: fences.append(None))
+    lateness.restart(True)
     for turn in range(200):
         sent = [waiting.pop(0) for _ in range(min(window - len(unacknowledged), len(waiting)))]
         unacknowledged += sent
-        late += [(each, backlog.note_message()) for each in sent]
+        late += [(each, lateness.note_message()) for each in sent]
         if fences:
-            backlog.note_fence()
+            lateness.note_fence()
             fences.clear()
         acks.add([(0, 1)] * len(sent))
-        backlog.turn(acks)
+        lateness.turn(acks)
         waiting += ["new"] * (fresh_per_round - turn % 2 if window > fresh_per_round > 0 else 0)
     assert [is_late for kind, is_late in late if kind == "old"] == [True] * queued
-    assert not backlog.note_message() and late.count(("new", True)) <= 20
+    assert not lateness.note_message() and late.count(("new", True)) <= 20
 
 
 def test_only_another_subscriptions_copy_is_a_twin():

@@ -10,7 +10,7 @@ from feeding import TREND
 
 from livefit.terms import zones
 from livefit.values.times import MISSING, SECOND
-from livefitd.feeds.naming import Names
+from livefitd.feeds.raw import Names
 from livefitd.feeds.values.zones import Zone
 
 

@@ -12,9 +12,10 @@ from test_scene import scene_of
 import livefitd
 from livefitd.views.board import Board
 from livefitd.views.terminal import terminal_table
-from livefitd.web.metrics import Export, metrics_text
+from livefitd.web.metrics import metrics_text
 from livefitd.web.page.detail import stream_detail
 from livefitd.web.page.overview import stream_list
+from livefitd.web.stream_metrics import Export
 from viewing import command
 
 HOURS = np.arange(24 * 21)

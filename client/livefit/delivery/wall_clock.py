@@ -64,7 +64,7 @@ class WallClock:
 
 
 def check_span(options: Mapping[str, Any]) -> None:
-    """The same for `start` and `end`. The daemon says what else is wrong with them."""
+    """`WallClock.check` for `start` and `end`. The daemon says what else is wrong with them."""
     edges = {}
     for name in ("start", "end"):
         if options.get("tz") and is_local(options.get(name)):

@@ -16,14 +16,14 @@ Fields = Mapping[str, Any]
 
 
 def codes_of(fit: Fields) -> list[Code]:
-    """Of each term. A fit with other terms than its inputs has them only if it has a model."""
+    """Each term's code. A fit of other terms than its inputs has codes only with a model."""
     if fit.get("terms") is None:
         return [TIME] if fit["trend"] else list(map(input_code, fit["inputs"]))
     return list(map(tuple, fit["model"]["codes"])) if fit["model"] else []
 
 
 def names_of(fit: Fields) -> list[str]:
-    """Of the coefficients but the intercept: each term's powers in turn."""
+    """The names of the coefficients but the intercept: each term's powers in turn."""
     return [name for name in fit["coef"] if name != "intercept"]
 
 
@@ -38,7 +38,7 @@ def is_wave(code: Code) -> bool:
 
 
 def periods_of(fit: Fields) -> list[float]:
-    """Of the waves of its cycles, in seconds."""
+    """The period of each wave of its cycles, in seconds."""
     return [int(code[0]) / int(code[1]) / 1e9 for code in codes_of(fit) if is_wave(code)]
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 _ABSENT = "-"
 _LARGEST_LOG = 700  # beyond which exp overflows
 _LENGTHS = (("years", 31_557_600, 2), ("days", 86_400, 2), ("h", 3600, 1.5), ("min", 60, 1.5))
-"""Each unit of time, its seconds, and from how many of it on it is used."""
+"""Each unit of time, its seconds, and the least count for which that unit is used."""
 
 
 def printable(text: str) -> str:
@@ -40,7 +40,7 @@ def quantity_text(y: float | None, unit: str | None, digits: int = 6) -> str:
 
 
 def labelled(name: str, unit: str | None) -> str:
-    """For an axis or a column."""
+    """A name with its unit, for an axis or a column."""
     return f"{name} ({unit})" if unit else name
 
 
@@ -63,12 +63,12 @@ def omitted_text(count: int) -> str:
 
 
 def date_text(seconds: float | None) -> str:
-    """To the second."""
+    """A time in UTC, to the second."""
     return _ABSENT if seconds is None else moment_text((seconds + 1e-3) // 1)
 
 
 def moment_text(seconds: float) -> str:
-    """To the microsecond, which is about what a float holds of a time."""
+    """A time in UTC, to the microsecond, which is about what a float holds of a time."""
     try:
         moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
     except (OverflowError, ValueError):

@@ -61,7 +61,7 @@ def unit_for(fits: Iterable[Fields], per: str | None = None) -> Unit:
 
 
 def row_unit_for(rows: Iterable[Fields], per: str | None = None) -> Unit:
-    """The same for rows of `fits`."""
+    """`unit_for`, for rows of `fits`."""
     timed = (row for row in rows if is_timed(row) and row["start"] != row["end"])
     slopes = (
         (row["end"] - row["start"], row.get("slope") or row.get("coef.time")) for row in timed

@@ -30,7 +30,7 @@ class Destination(Protocol):
     def send(self, changes: list[Change]) -> None: ...
 
 
-class Lines:
+class StandardOutput:
     name = "standard output"
 
     def send(self, changes: list[Change]) -> None:

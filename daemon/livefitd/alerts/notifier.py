@@ -9,7 +9,7 @@ from typing import NoReturn
 from livefit import Client, Error, Table, Timeout
 from livefit.errors import shown
 from livefit.results.display import printable
-from livefitd.alerts.delivery import POLICY, Couriers, Destination, Lines
+from livefitd.alerts.delivery import POLICY, Couriers, Destination, StandardOutput
 from livefitd.alerts.policy import STATES, Change, Policy
 from livefitd.alerts.store import Store, state_path
 
@@ -31,7 +31,7 @@ def notify(
     policy = Policy(hold_seconds, store.saved.get(POLICY, {}))
     destinations = {f"url {at}": services[url] for at, url in enumerate(sorted(services))}
     lookout = _Lookout(client, pattern, policy)
-    with Couriers(store, {"lines": Lines(), **destinations}) as couriers:
+    with Couriers(store, {"lines": StandardOutput(), **destinations}) as couriers:
         check_at = time.monotonic()
         while True:
             began = time.monotonic()

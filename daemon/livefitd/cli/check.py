@@ -60,7 +60,7 @@ def _range(text: str) -> list[Any]:
     return [*bounds, text.startswith("@")]
 
 
-def _limit_options(
+def _warn_and_crit_options(
     name: str, parse: Any, metavar: str, condition: str
 ) -> Callable[[Command], Command]:
     return stacked(
@@ -74,8 +74,10 @@ def _limit_options(
 @click.argument("pattern")
 @limit_options
 @with_threshold
-@_limit_options("age", str, "DURATION", "the newest sample is older than this")
-@_limit_options("slope", _range, "LOW:HIGH", "the slope, or that of --input, is outside this range")
+@_warn_and_crit_options("age", str, "DURATION", "the newest sample is older than this")
+@_warn_and_crit_options(
+    "slope", _range, "LOW:HIGH", "the slope, or that of --input, is outside this range"
+)
 @per_option
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing if all is well, for cron.")
 @fit_options

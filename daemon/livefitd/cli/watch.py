@@ -59,14 +59,14 @@ def watch(
     **options: Any,
 ) -> None:
     """Follow the fits that match PATTERN: a live table, or JSON Lines when piped."""
-    seconds = to_duration(
+    nanoseconds = to_duration(
         float(every) if every.replace(".", "", 1).isdecimal() else every, "--every"
     )
     if threshold:
         options = default_to_run(options)
     elif sort.endswith("crossing"):
         raise click.UsageError("--sort crossing needs --crossing")
-    ticks = itertools.islice(_ticks(seconds / SECOND), count)
+    ticks = itertools.islice(_ticks(nanoseconds / SECOND), count)
     with until_stopped():
         if as_json or not sys.stdout.isatty():
             _print_changes(Changes(client, pattern, options, per, threshold), ticks)

@@ -36,7 +36,7 @@ class _Sent(NamedTuple):
     change: Change
     lines: Ints
     blanks: Ints
-    """The rows that went only so that their stream counts a skip."""
+    """Rows that the feed skipped, sent with no y so that their stream counts them, as missing."""
     at: float
     witness: Tally | None
 

@@ -16,7 +16,7 @@ _MOST_LIVE_NOTES = 100
 
 
 @dataclass
-class Lines:
+class LineCount:
     count: int = 0
     lines: list[int] = field(default_factory=list)
     """The numbers of the first few lines."""
@@ -36,8 +36,8 @@ class Tally:
     read: int = 0
     added: int = 0
     """`added` and `skips` count samples: a row gives one for each --y."""
-    skips: dict[str, Lines] = field(default_factory=dict)
-    ignored: dict[str, Lines] = field(default_factory=dict)
+    skips: dict[str, LineCount] = field(default_factory=dict)
+    ignored: dict[str, LineCount] = field(default_factory=dict)
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     times: tuple[int, int] | None = None
     streams: set[str] = field(default_factory=set)
@@ -54,7 +54,7 @@ class Tally:
         if reason not in self.skips and self.live:
             place = f"{self.unit} {lines[0]}" if lines else "a sample"
             log.warning("%s %s (%s): %s", self.verb, place, reason, printable(message))
-        self.skips.setdefault(reason, Lines(message=message)).add(count, lines)
+        self.skips.setdefault(reason, LineCount(message=message)).add(count, lines)
 
     def note(self, texts: Sequence[str]) -> None:
         for text in texts:
@@ -65,7 +65,7 @@ class Tally:
             self.notes[text] = None
 
     def ignore(self, kind: str, line: int) -> None:
-        self.ignored.setdefault(kind, Lines()).add(1, [line])
+        self.ignored.setdefault(kind, LineCount()).add(1, [line])
 
     def widen(self, column: str, values: Floats | Ints) -> None:
         low, high = self.ranges.get(column, (np.inf, -np.inf))

@@ -111,7 +111,7 @@ def _slope_columns(rows: list[dict[str, Any]], per: str | None) -> Columns:
 
 
 def coefficients_in(row: dict[str, Any]) -> dict[str, float]:
-    """Those of a row of `fits` that has several."""
+    """The coefficients in a row of `fits` that has several."""
     return {
         name.removeprefix("coef."): value
         for name, value in row.items()

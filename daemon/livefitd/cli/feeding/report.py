@@ -17,7 +17,7 @@ from livefitd.feeds.feeder import explain
 from livefitd.feeds.mapping import Mapping
 from livefitd.feeds.samples import Converter, Samples
 from livefitd.feeds.setup import Setup, settings_text
-from livefitd.feeds.tally import Lines, Tally
+from livefitd.feeds.tally import LineCount, Tally
 from livefitd.views.listing import as_rows, fit_columns
 
 _PREVIEW_ROWS = 10
@@ -93,7 +93,7 @@ def _spans_runs(client: Client, fit: Fit) -> bool:
 
 
 def reason_lines(tally: Tally) -> Iterator[str]:
-    def where(found: Lines) -> str:
+    def where(found: LineCount) -> str:
         more = ", …" if found.count > len(found.lines) else ""
         numbers = ", ".join(map(str, found.lines)) + more
         return f" ({tally.unit}{'s' * (found.count > 1)} {numbers})" if found.lines else ""

@@ -119,6 +119,6 @@ def _choose(chunk: Chunk, mapping: Mapping, final: bool) -> Reader:
 
 
 def _line_protocol(mapping: Mapping) -> Reader:
-    from livefitd.feeds.influx.points import Lines  # numba is slow to import
+    from livefitd.feeds.influx.points import LineProtocol  # numba is slow to import
 
-    return Lines(mapping)
+    return LineProtocol(mapping)

@@ -91,7 +91,7 @@ def _check_archive(path: Path) -> None:
 
 
 def _blocks(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[pl.Series]:
-    """They overlap by more than a tag."""
+    """A part's text, in blocks that overlap by more than a tag."""
     with archive.open(part) as stream:
         data = b""
         while more := stream.read(_BLOCK_BYTES):

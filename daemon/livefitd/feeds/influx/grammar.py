@@ -23,7 +23,7 @@ class Series(NamedTuple):
     measurement: str
     tags: dict[str, str]
     prefix: str
-    """Of its fields' streams: the measurement, then the tags' values in the order of their keys."""
+    """What starts its streams' names: the measurement, then the tags' values by their keys."""
 
 
 def read_series(raw: bytes) -> Series | None:

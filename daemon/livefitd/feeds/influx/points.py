@@ -34,7 +34,7 @@ _KEY_BITS = 32
 _REMEMBERED_STREAMS = 1 << 20
 
 
-class Lines:
+class LineProtocol:
     """The reader of one source. What it learns of a name serves for all later lines."""
 
     def __init__(self, mapping: Mapping) -> None:
@@ -209,7 +209,7 @@ class _Points:
 
 
 def _distinct(numbers: Ints) -> list[int]:
-    """Those that are not negative."""
+    """The distinct numbers that are not negative."""
     return list((np.flatnonzero(np.bincount(numbers - BLANK)[-BLANK:])).tolist())
 
 

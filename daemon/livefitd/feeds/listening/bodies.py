@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from livefitd.feeds.formats.objects import UNDECODABLE, from_json, pick
-from livefitd.feeds.influx.points import Lines
+from livefitd.feeds.influx.points import LineProtocol
 from livefitd.feeds.listening.posts import MOST_BYTES, Post
 from livefitd.feeds.mapping import BARE, SERIES, STAMP, TIME_UNITS, Mapping
 from livefitd.feeds.raw import PLAIN_NUMBER, Fault, RawRows, numbered, text_cells
@@ -38,8 +38,8 @@ def packet_of(post: Post, mapping: Mapping) -> Packet:
     return Packet(post.topic, record, body, arrived=post.arrived)
 
 
-def rows_of(packet: Packet, precision: int, lines: Lines) -> RawRows:
-    """They are numbered by their line in the body, or by their record."""
+def rows_of(packet: Packet, precision: int, lines: LineProtocol) -> RawRows:
+    """Rows are numbered by their line in the body, or by their record."""
     mapping, body = lines.mapping, packet.payload
     if packet.record is LINES:
         rows = lines.rows(body if body.endswith(b"\n") else body + b"\n")

@@ -15,7 +15,7 @@ import polars as pl
 
 from livefit.errors import BadRequest, shown
 from livefitd.feeds.feeder import Feeder
-from livefitd.feeds.influx.points import Lines
+from livefitd.feeds.influx.points import LineProtocol
 from livefitd.feeds.listening.app import WriteApi
 from livefitd.feeds.listening.bodies import packet_of, rows_of
 from livefitd.feeds.listening.gate import Gate
@@ -42,7 +42,7 @@ class Intake:
         self._converter, self._retries = converter, _Retries()
         self._waiting: queue.Queue[Post] = queue.Queue()  # a SimpleQueue can miss its timeout
         self._unanswered: set[Future[Outcome]] = set()
-        self._lines, self._is_closed = Lines(converter.mapping), False
+        self._lines, self._is_closed = LineProtocol(converter.mapping), False
 
     @contextmanager
     def listening(self, gate: Gate, patience: float) -> Iterator["Intake"]:
@@ -59,7 +59,7 @@ class Intake:
                     outcome.set_result(_STOPPED)
 
     def _accept(self, post: Post) -> None:
-        """In the server's thread."""
+        """Queues a post. It runs in the HTTP server's thread."""
         if self._is_closed:
             post.outcome.set_result(_STOPPED)
         else:
@@ -94,7 +94,7 @@ class Intake:
                 )
 
     def _take(self, seconds: float) -> Post | None:
-        """The next that is still wanted."""
+        """The next post whose sender still waits."""
         with suppress(queue.Empty):
             while not (
                 post := self._waiting.get(timeout=seconds)
@@ -127,7 +127,7 @@ class Intake:
 
 
 class _Account:
-    """Of one post."""
+    """What became of the samples of one post."""
 
     def __init__(self, packet: Packet) -> None:
         self._packet, self.tally = packet, Tally()

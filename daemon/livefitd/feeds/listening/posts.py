@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 MOST_BYTES = 25_000_000
-"""Of a body, also once unpacked. It is InfluxDB's own default."""
+"""The largest body, also once unpacked. It is InfluxDB's own default."""
 
 
 class Result(Enum):

@@ -33,7 +33,7 @@ class Outlet(ExitStack):
         return True
 
     def settle(self) -> None:
-        """Wait until it has."""
+        """Wait until all that was sent has been handed over."""
 
 
 class Text(Outlet):

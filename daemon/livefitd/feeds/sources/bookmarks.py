@@ -17,7 +17,7 @@ from livefitd.feeds.raw import FeedError
 from livefitd.feeds.sources.disk import File, Prefix
 
 
-class Place(NamedTuple):
+class Bookmark(NamedTuple):
     options: bytes
     size: int
     checksum: int
@@ -38,35 +38,35 @@ class Bookmarks:
         self._options = {y: _digest(mapping, y) for y in mapping.y}
         self.done = dict.fromkeys(mapping.y, 0)
         """The last line that each output had when this feed began."""
-        places = {}
+        bookmarks = {}
         for y in mapping.y:
             self._values[y], dropped = client.cursor(self._key(y))
             if (value := self._values[y]) and not again:
-                places[y] = place = Place(*msgpack.unpackb(value))
+                bookmarks[y] = bookmark = Bookmark(*msgpack.unpackb(value))
                 if dropped:
                     raise self._refusal(y, f"{dropped:,} of the streams were dropped")
-                if place.options != self._options[y]:
+                if bookmark.options != self._options[y]:
                     raise self._refusal(y, "the options have changed")
-                self.done[y] = place.line
+                self.done[y] = bookmark.line
         self._furthest = Prefix(0, 0)
-        self.nothing_new = len(places) == len(mapping.y)
-        for place, y in {place: y for y, place in places.items()}.items():
-            self._check(y, place)
+        self.nothing_new = len(bookmarks) == len(mapping.y)
+        for bookmark, y in {bookmark: y for y, bookmark in bookmarks.items()}.items():
+            self._check(y, bookmark)
 
-    def _check(self, y: str, place: Place) -> None:
-        prefix = Prefix(place.size, place.checksum)
+    def _check(self, y: str, bookmark: Bookmark) -> None:
+        prefix = Prefix(bookmark.size, bookmark.checksum)
         following = self._file.after(prefix)
         if following is None:
             raise self._refusal(y, "the file has changed")
-        if place.unterminated and following.lstrip(b"\0")[:1] not in b"\r\n":
-            raise self._refusal(y, f"line {place.line}, then the last, has grown")
-        self.nothing_new &= place.finished and not following
+        if bookmark.unterminated and following.lstrip(b"\0")[:1] not in b"\r\n":
+            raise self._refusal(y, f"line {bookmark.line}, then the last, has grown")
+        self.nothing_new &= bookmark.finished and not following
         self._furthest = max(self._furthest, prefix)
 
     def move(self, y: str, line: int, *, finished: bool = False) -> Cursor:
         prefix = max(self._file.read, self._furthest)
         unterminated = line == self._file.unterminated_line
-        value = msgpack.packb(Place(self._options[y], *prefix, line, finished, unterminated))
+        value = msgpack.packb(Bookmark(self._options[y], *prefix, line, finished, unterminated))
         expected, self._values[y] = self._values[y], value
         return Cursor(self._key(y), expected, value)
 

@@ -19,7 +19,7 @@ from livefit.errors import shown
 from livefit.values.times import MISSING
 from livefitd.feeds.broker import ANSWER_SECONDS, Broker, properties
 from livefitd.feeds.raw import FeedError
-from livefitd.feeds.sources.mqtt_flow import Acknowledger, Backlog, Copies, filters_for
+from livefitd.feeds.sources.mqtt_flow import Acknowledger, Copies, Lateness, filters_for
 from livefitd.feeds.sources.pace import UNPACED, Pace
 from livefitd.feeds.sources.packets import AT_ONCE, POLL_SECONDS, Packet, from_text
 
@@ -56,7 +56,7 @@ class Subscription:
         self._ids: list[tuple[int, int]] = []
         self._bytes = self._fence = 0
         self._copies, self._foreign = Copies(), set[str]()
-        self._backlog = Backlog(self._ask_for_fence)
+        self._lateness = Lateness(self._ask_for_fence)
 
     def receive(self, stop: Event, pace: Pace = UNPACED) -> Generator[list[Packet], None, None]:
         self._acks = acks = Acknowledger(lambda mid, qos: self._client.ack(mid, qos), pace)
@@ -71,7 +71,7 @@ class Subscription:
                 if packets:
                     yield packets
                 acks.add(ids)
-                self._backlog.turn(acks)
+                self._lateness.turn(acks)
             acks.settle()
             self._await_fence()  # closing with unread messages would discard the acknowledgements
         finally:
@@ -79,7 +79,7 @@ class Subscription:
             self._client.disconnect()
 
     def _open(self) -> None:
-        """With MQTT 5 if the broker has it."""
+        """Connects, with MQTT 5 if the broker has it."""
         for is_5 in (True, False):
             self._is_5 = is_5
             self._client = client = self._broker.client(self._session, is_5=is_5)
@@ -111,7 +111,7 @@ class Subscription:
     def _gather(self) -> None:
         """Reads until the broker falls quiet, as it does when it waits for acknowledgements."""
         client, wait, due = self._client, POLL_SECONDS, None
-        self._backlog.note_reading()
+        self._lateness.note_reading()
         while len(self._packets) < AT_ONCE and self._bytes < _BATCH_BYTES and not self._failure:
             if client.want_write():
                 client.loop_write()
@@ -120,7 +120,7 @@ class Subscription:
             is_buffered = hasattr(connection, "pending") and connection.pending()  # by TLS
             if not is_buffered and not select.select([connection], [], [], wait)[0]:
                 break
-            self._backlog.note_reading()
+            self._lateness.note_reading()
             client.loop_read()
             wait, due = _QUIET_SECONDS, due or time.monotonic() + _GATHER_SECONDS
             if time.monotonic() > due:
@@ -146,7 +146,7 @@ class Subscription:
                 self._failure = self._broker.refusal(reason)
             return
         self._resumed, self._was_accepted = flags.session_present or self._subscribed, True
-        self._backlog.restart(flags.session_present)
+        self._lateness.restart(flags.session_present)
         # The identifier tells this subscription's copy of a message from another's.
         has_id = self._is_5 and getattr(granted, "SubscriptionIdentifierAvailable", True)
         self._id = _identifier(self._broker.topic) if has_id and self._is_named else None
@@ -166,10 +166,10 @@ class Subscription:
     def _on_unsubscribe(self, _: Any, __: Any, mid: int, *___: Any) -> None:
         if mid == self._fence:
             self._fence = 0
-            self._backlog.note_fence()
+            self._lateness.note_fence()
 
     def _on_message(self, _: Any, __: Any, message: Any) -> None:
-        topic, payload, is_late = message.topic, message.payload, self._backlog.note_message()
+        topic, payload, is_late = message.topic, message.payload, self._lateness.note_message()
         if message.qos:
             self._ids.append((message.mid, message.qos))
         if self._copies.is_repeat(message.mid, message.dup, topic, payload, self._acks.most):

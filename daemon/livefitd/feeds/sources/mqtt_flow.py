@@ -15,6 +15,9 @@ _PROMPT_SECONDS = 0.05
 _LATE_SECONDS = 2.0
 """A message that may have waited so long has no known time. A commit takes at most half."""
 _MOST_LEVELS = 8
+"""Each level of a topic that may be a wildcard doubles the number of its filters."""
+_SPARE_REMEMBERED = 5000
+"""Room for a batch of messages that has been read, but is not yet pending."""
 
 
 class Acknowledger:
@@ -68,11 +71,11 @@ class Acknowledger:
             self._acknowledged_at = time.monotonic()
 
 
-class Backlog:
+class Lateness:
     """Whether arriving messages may have waited at the broker, which does not date them.
 
     They may have if the session was resumed, if this process stood still, or if the broker was
-    left waiting for acknowledgements. The backlog then comes in rounds: everything is acknowledged,
+    left waiting for acknowledgements. What waited then comes in rounds: everything is acknowledged,
     and the broker answers a fence after it has sent a window's worth. The first round that is
     empty, or smaller than an earlier one, is the last.
     """
@@ -126,15 +129,15 @@ class Copies:
         self._brought_by: set[int | None] = set()
 
     def is_repeat(self, mid: int, is_marked: bool, topic: str, payload: bytes, most: int) -> bool:
-        """After a reconnection, of one that was waiting for its commit. `most` ever were."""
+        """Whether a reconnection brought this message again. `most` is `Acknowledger.most`."""
         content, known = hash((topic, payload)), self._recent.pop(mid, None)
         self._recent[mid] = content
-        if len(self._recent) > 2 * max(most, _USUAL_WINDOW) + 5000:
+        if len(self._recent) > 2 * max(most, _USUAL_WINDOW) + _SPARE_REMEMBERED:
             self._recent.popitem(last=False)
         return is_marked and known == content
 
     def is_twin(self, topic: str, payload: bytes, subscriptions: Sequence[int | None]) -> bool:
-        """Of the message just before, which another subscription brought."""
+        """Whether this is the message just before, brought again by another subscription."""
         if self._last == (topic, payload) and self._brought_by.isdisjoint(subscriptions):
             self._brought_by.update(subscriptions)
             return True

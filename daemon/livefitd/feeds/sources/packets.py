@@ -111,9 +111,9 @@ class _LineRows:
 
     def __call__(self, packets: Sequence[Packet], mapping: Mapping) -> RawRows:
         if self._lines is None or self._lines.mapping is not mapping:
-            from livefitd.feeds.influx.points import Lines  # numba is slow to import
+            from livefitd.feeds.influx.points import LineProtocol  # numba is slow to import
 
-            self._lines = Lines(mapping)
+            self._lines = LineProtocol(mapping)
         # A NUL ends a string that a message leaves open, before it can swallow the next message.
         texts = [each.payload.removeprefix(codecs.BOM_UTF8).rstrip() + b"\0\n" for each in packets]
         rows = self._lines.rows(b"".join(texts))
