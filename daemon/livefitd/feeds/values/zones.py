@@ -1,6 +1,6 @@
 """Turns the readings of a wall clock into UTC."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +8,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from livefit.errors import BadRequest
-from livefit.terms.zones import OFFSET, offsets_between, zone_named
+from livefit.terms.zones import OFFSET, offsets_between, utc_offset, zone_named
 from livefit.values.floats import Ints
-from livefit.values.times import DAY, MISSING, SECOND
-from livefitd.feeds.naming import Names
+from livefit.values.times import DAY, MISSING
+from livefitd.feeds.raw import Names
 
 _RECENT_ROWS = 64
-_ALONE = 3
-"""In lengths of the repeated hour. With no row that near, either reading suits the series."""
+_ALONE_HOURS = 3
+"""With no other row within so many repeated hours, either reading of a time suits the series."""
 _WINTER_AND_SUMMER = (datetime(2024, 1, 15, tzinfo=UTC), datetime(2024, 7, 15, tzinfo=UTC))
 
 
@@ -42,7 +42,7 @@ class Zone:
         except BadRequest as error:
             raise BadRequest(f"--{error}") from None
         if OFFSET.fullmatch(name):
-            self._offset = (zone.utcoffset(None) or timedelta()) // timedelta(seconds=1) * SECOND
+            self._offset = utc_offset(datetime.now(zone))
 
     @property
     def is_fixed(self) -> bool:
@@ -53,10 +53,7 @@ class Zone:
         if self.is_fixed:
             return {}
         moments = (each.astimezone(zone_named(self._name)) for each in _WINTER_AND_SUMMER)
-        found = {
-            str(moment.tzname()): int((moment.utcoffset() or timedelta()).total_seconds()) * SECOND
-            for moment in moments
-        }
+        found = {str(moment.tzname()): utc_offset(moment) for moment in moments}
         return found if len(found) > 1 else {}
 
     def to_utc(self, local: Ints, names: Names) -> Ints:
@@ -81,7 +78,8 @@ class Zone:
             repeated = late[rows[0]] - early[rows[0]]
             sparse, ended = bool(spacing >= repeated), bool(last_row[key] > rows[-1])
             turned = self._turned(names.keys[key], direction * early[rows], sparse, ended)
-            if turned is None and len(rows) == 1 and gaps[rows[0]] >= _ALONE * repeated:
+            is_alone = ended and len(rows) == 1 and gaps[rows[0]] >= _ALONE_HOURS * repeated
+            if turned is None and is_alone:
                 continue
             if turned is None:
                 early[rows] = MISSING
