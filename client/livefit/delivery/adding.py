@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from time import time_ns
 from typing import Any
 
@@ -35,7 +35,6 @@ _USUAL_SECONDS = 8e9
 """From 1970 up to this, a time in any form is within range."""
 _USUAL_NANOSECONDS = int(_USUAL_SECONDS) * SECOND
 _EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
-_MICROSECOND = timedelta(microseconds=1)
 _NANOSECONDS = np.dtype("datetime64[ns]")
 _ARRAY = np.ndarray
 
@@ -128,7 +127,7 @@ def _single_time(outbox: Outbox, stream: str, time: Any) -> int | float:
             moment = value
     if type(value) is datetime:
         since = value - (_NAIVE_EPOCH if value.tzinfo is None else _EPOCH)
-        moment = since // _MICROSECOND * 1000
+        moment = (since.days * 86_400 + since.seconds) * SECOND + since.microseconds * 1000
     elif type(time) is int and 0 <= time <= _USUAL_SECONDS:
         return time * SECOND
     elif value is time and _is_exact(time):

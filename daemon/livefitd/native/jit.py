@@ -4,7 +4,6 @@ Kernels allocate nothing through numba and never use `fastmath`, which would und
 sums that double-double arithmetic rests on.
 """
 
-import gc
 import hashlib
 import inspect
 import logging
@@ -92,7 +91,7 @@ def compile_entries(*only: Any, aside: Sequence[Any] = ()) -> None:
     Left alone, numba would compile again for each read-only or unaligned variant of an array.
     With a cold cache, a second process compiles those that are set `aside` into it meanwhile.
     """
-    with _compiling, _uncollected(), ExitStack() as helping:
+    with _compiling, ExitStack() as helping:
         wanted = [each for each in _entries if each[0] in only or not only]
         # A small one comes first, to show quickly whether the cache is cold.
         wanted.sort(key=lambda each: (each[0] in aside, len(each[0].py_func.__code__.co_code)))
@@ -113,18 +112,6 @@ def compile_entries(*only: Any, aside: Sequence[Any] = ()) -> None:
             if reported_at is None or time.monotonic() > reported_at + _PROGRESS_SECONDS:
                 log.info("compiling the kernels, which is needed once: %d of %d", done, len(wanted))
                 reported_at = time.monotonic()
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Compiling makes millions of objects, and looking for cycles among them took an eighth."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @contextmanager

@@ -77,7 +77,11 @@ class ChangeHandlers:
     def _tally(self, rows: int, skips: dict[str, Any]) -> Message:
         for reason, found in skips.items():
             if not self.skipped[reason]:
-                log.warning("skipped a sample of %r: %s", found["stream"], found["message"])
+                # A feed sends each row that it skips with no y, whatever its own reason.
+                other = ", or a feed skipped its row and says why" * (reason == "missing")
+                log.warning(
+                    "skipped a sample of %r: %s%s", found["stream"], found["message"], other
+                )
             self.skipped[reason] += found["count"]
             rows -= found["count"]
         self.added += rows

@@ -1,4 +1,4 @@
-// Times in the browser's zone, or in UTC. The server and the address always use UTC.
+// Times in the browser's zone, or in UTC. The server, and any address that the page writes, use UTC.
 
 import { current } from "./address.js";
 
@@ -37,9 +37,9 @@ export function momentText(seconds) {
 export const localised = (text) =>
   text.replace(SERVER_TIME, (time) => edgeText(time.replace(" ", "T")));
 
-/** A span's edge, which an address gives as Unix seconds or ISO 8601. NaN if it is neither. */
+/** A span's edge as Unix seconds. NaN if it has no zone, since only the daemon knows the stream's. */
 export function secondsOf(edge) {
-  const zoned = /T[\d:.]+$/.test(edge) ? `${edge}Z` : edge; // for the server, no zone means UTC
+  const zoned = /T.*(Z|[+-]\d\d:?\d\d)$/.test(edge) && edge;
   return new Date(Number(edge || NaN) * 1000 || zoned || NaN) / 1000;
 }
 
