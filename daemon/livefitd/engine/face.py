@@ -19,7 +19,7 @@ from livefitd.engine.pool import StreamPool
 from livefitd.engine.pool import slot_array as slot_array
 from livefitd.engine.spans import OPEN_END, WHOLE, Selection, Span
 from livefitd.engine.upkeep import Inventory
-from livefitd.native.memory import WORD, Allocation, allocate, dtype_of, packed
+from livefitd.native.memory import WORD, allocate, dtype_of, packed
 from livefitd.stats import sums
 from livefitd.stats.choices import Plan
 from livefitd.stats.estimate import Result
@@ -144,12 +144,9 @@ class Engine(StreamPool):
         edges = found.first_bucket, found.stop_bucket, found.first_row, found.stop_row
         upkeep.remove_samples(self._address, slot, *edges)
 
-    def settle(self, slots: Slots, with_buckets: bool = True) -> None:
+    def settle(self, slots: Slots) -> None:
         """Do the work that adds put off. A query changes a stream in no other way."""
-        try:
-            upkeep.settle_streams(self._address, slots, with_buckets)
-        except Exception as error:
-            raise HalfApplied(error) from error
+        _settle(self._address, slots, True)
 
     def inventories(self, slots: Slots) -> NDArray[Any]:
         self.settle(slots)
@@ -180,7 +177,7 @@ class Engine(StreamPool):
 
     def selections(self, slots: Slots, span: Span) -> NDArray[Any]:
         selections = allocate(_SELECTION, len(slots))
-        self._select(slots, span, selections, True)
+        _select(self._address, slots, span, selections.address, True)
         return selections.array
 
     def select(self, slot: int, span: Span) -> Selection:
@@ -233,7 +230,7 @@ class Engine(StreamPool):
     ) -> tuple[Selection, Result, list[float], Floats | None]:
         """Fit one stream. The list is its details, and the array a robust fit's weights."""
         self._slot[0] = slot
-        self._select(self._slot, span, self._selection, plan.timed)
+        _select(self._address, self._slot, span, self._selection.address, plan.timed)
         weights = None
         if plan.choices.robust:
             rows = Selection(*self._selection.array.item())
@@ -246,28 +243,35 @@ class Engine(StreamPool):
         return found, result, details, weights.array if weights else None
 
     def fit_many(self, slots: Slots, span: Span, plan: Plan) -> Fitted:
-        """Fit streams that all have the shape for which `plan` was made."""
-        selections = allocate(_SELECTION, len(slots))
-        self._select(slots, span, selections, plan.timed)
-        return self.fit_selections(slots, selections.array, plan, span.whole)
+        """Fit distinct streams that all have the shape for which `plan` was made."""
+        fitted = _blank_fits(allocate(_SELECTION, len(slots)).array, plan)
 
-    def fit_selections(
-        self, slots: Slots, selections: NDArray[Any], plan: Plan, whole: bool = False
-    ) -> Fitted:
+        def fit_share(pool: int, share: slice) -> None:
+            _select(pool, slots[share], span, fitted.selections[share].ctypes.data, plan.timed)
+            _fit(pool, slots, fitted, share, plan, span.whole)
+
+        self._workspace.share(len(slots), fit_share)
+        return fitted
+
+    def fit_selections(self, slots: Slots, selections: NDArray[Any], plan: Plan) -> Fitted:
         """No stream may have changed since the selections were made."""
-        results = allocate(_RESULT, len(slots))
-        details = allocate(np.float64, (len(slots), plan.detail_rows, len(plan.terms)))
-        out = selections.ctypes.data, results.address, details.address
-        arguments = self._address, slots, whole, plan.model.address, *out
-        solving.fit_selections(*arguments, plan.detail_rows * len(plan.terms) * WORD, 0)
-        return Fitted(selections, results.array, details.array)
+        fitted = _blank_fits(selections, plan)
+        self._workspace.share(
+            len(slots), lambda pool, share: _fit(pool, slots, fitted, share, plan, False)
+        )
+        return fitted
 
     def forecast(self, slots: Slots, span: Span, z: float) -> tuple[NDArray[Any], NDArray[Any]]:
         """A `Selection` and a `Projection` for each, with paths `z` standard deviations apart."""
-        selections, out = allocate(_SELECTION, len(slots)), allocate(PROJECTION, len(slots))
-        self._select(slots, span._replace(run=False), selections, True)
-        tracing.forecast_selections(self._address, slots, selections.address, z, out.address)
-        return selections.array, out.array
+        selections, out = (allocate(each, len(slots)).array for each in (_SELECTION, PROJECTION))
+
+        def forecast_share(pool: int, share: slice) -> None:
+            found, made = selections[share].ctypes.data, out[share].ctypes.data
+            _select(pool, slots[share], span._replace(run=False), found, True)
+            tracing.forecast_selections(pool, slots[share], found, z, made)
+
+        self._workspace.share(len(slots), forecast_share)
+        return selections, out
 
     def sketches(self, slots: Slots, selections: NDArray[Any]) -> Floats:
         """For each stream, the means of y that picture the end of its selection."""
@@ -275,10 +279,29 @@ class Engine(StreamPool):
         tracing.sketch_selections(self._address, slots, selections.ctypes.data, out.address)
         return out.array
 
-    def _select(self, slots: Slots, span: Span, out: Allocation, with_buckets: bool) -> None:
-        self.settle(slots, with_buckets or not span.whole)
-        in_memory = _WHOLE_SPAN if span is WHOLE else packed(span)
-        solving.select_spans(self._address, slots, in_memory.address, out.address)
+
+def _settle(pool: int, slots: Slots, with_buckets: bool) -> None:
+    try:
+        upkeep.settle_streams(pool, slots, with_buckets)
+    except Exception as error:
+        raise HalfApplied(error) from error
+
+
+def _select(pool: int, slots: Slots, span: Span, out: int, with_buckets: bool) -> None:
+    _settle(pool, slots, with_buckets or not span.whole)
+    in_memory = _WHOLE_SPAN if span is WHOLE else packed(span)
+    solving.select_spans(pool, slots, in_memory.address, out)
+
+
+def _blank_fits(selections: NDArray[Any], plan: Plan) -> Fitted:
+    details = allocate(np.float64, (len(selections), plan.detail_rows, len(plan.terms)))
+    return Fitted(selections, allocate(_RESULT, len(selections)).array, details.array)
+
+
+def _fit(pool: int, slots: Slots, fitted: Fitted, share: slice, plan: Plan, whole: bool) -> None:
+    selections, results, details = (each[share].ctypes.data for each in fitted)
+    out = selections, results, details, plan.detail_rows * len(plan.terms) * WORD
+    solving.fit_selections(pool, slots[share], whole, plan.model.address, *out, 0)
 
 
 def _kept_rows(blueprint: Blueprint, stored: Floats) -> KeptRows:

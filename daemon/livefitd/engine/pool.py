@@ -1,4 +1,4 @@
-"""The memory that kernels work in, and the slots in it that streams take and give back."""
+"""The array of streams' headers, and the slots in it that streams take and give back."""
 
 import weakref
 from collections.abc import Iterator, Sequence
@@ -12,34 +12,12 @@ from livefit.values.floats import Ints
 from livefitd.engine import upkeep
 from livefitd.engine.additions import Slots
 from livefitd.engine.blueprint import STREAM, Blueprint
-from livefitd.engine.layout import Pool
+from livefitd.engine.workspace import Workspace
 from livefitd.native.jit import compile_entries
-from livefitd.native.memory import Allocation, allocate, dtype_of
-from livefitd.stats import fading, sums
-from livefitd.stats.accumulate import Tiles
-from livefitd.stats.jackknife import Blocks
-from livefitd.stats.solve import Solution
-from livefitd.trends.cycles import Cycle
-from livefitd.trends.jumps import Steps
-from livefitd.trends.motion import Cells
-from livefitd.trends.paths import Draft
-from livefitd.trends.runs import Runs
-from livefitd.trends.trace import Trace
+from livefitd.native.memory import allocate
+from livefitd.stats import sums
 
 _IDENTITY = ["twin", "source", "revision", "received", "ahead", "changed", "saved"]
-_SCRATCH = {
-    "tiles": dtype_of(Tiles),
-    **dict.fromkeys(("solution", "refit", "plain"), dtype_of(Solution)),
-    "blocks": dtype_of(Blocks),
-    "total": dtype_of(sums.Sums),
-    "spare": np.dtype(f"V{fading.HEADER_BYTES + sums.MAX_BYTES}"),
-    "trace": dtype_of(Trace),
-    "steps": dtype_of(Steps),
-    "cycle": dtype_of(Cycle),
-    "runs": dtype_of(Runs),
-    "cells": dtype_of(Cells),
-    "draft": dtype_of(Draft),
-}
 
 
 def slot_array(slots: Sequence[int]) -> Slots:
@@ -64,11 +42,8 @@ class StreamPool:
 
     def __init__(self) -> None:
         compile_entries()
-        self._memory = {name: allocate(dtype, aligned=True) for name, dtype in _SCRATCH.items()}
-        self._memory["pool"] = allocate(dtype_of(Pool))
-        self._pool, self._address = self._memory["pool"].array[0], self._memory["pool"].address
-        for name in _SCRATCH:
-            self._pool[name] = self._memory[name].address
+        self._workspace = Workspace()
+        self._pool, self._address = self._workspace.fields, self._workspace.address
         self.blueprints: dict[int, Blueprint] = {}
         """The blueprint of each slot that is in use."""
         self.running = 0
@@ -80,7 +55,7 @@ class StreamPool:
         self._deriving = 0
         """How many streams have variables that are not inputs."""
         self._grow(64)
-        weakref.finalize(self, _free_all, self._memory, self.blueprints).atexit = False
+        weakref.finalize(self, _free_all, self._workspace, self.blueprints).atexit = False
 
     @property
     def memory_bytes(self) -> int:
@@ -148,12 +123,12 @@ class StreamPool:
     def _grow(self, capacity: int) -> None:
         grown, used = allocate(STREAM, capacity, aligned=True), len(self._headers)
         grown.array[:used] = self._headers
-        self._memory["streams"], self._headers = grown, grown.array
-        self._pool["streams"], self._pool["capacity"] = grown.address, capacity
+        self._headers = grown.array
+        self._workspace.hold_streams(grown)
         for name in StreamPool.__annotations__:
             setattr(self, name, grown.array[name])
         self._free += range(capacity - 1, used - 1, -1)
 
 
-def _free_all(memory: dict[str, Allocation], blueprints: dict[int, Blueprint]) -> None:
-    upkeep.close_streams(memory["pool"].address, slot_array(list(blueprints)))
+def _free_all(workspace: Workspace, blueprints: dict[int, Blueprint]) -> None:
+    upkeep.close_streams(workspace.address, slot_array(list(blueprints)))

@@ -13,6 +13,7 @@ from livefitd.engine.layout import (
     bucket,
     faded_total,
     pool_at,
+    row_columns,
     row_time,
     rows_between,
     stream_in,
@@ -31,7 +32,7 @@ from livefitd.engine.spans import (
 from livefitd.engine.summing import add_stored, selected_count, sum_blocks
 from livefitd.engine.tracing import narrow_to_run
 from livefitd.native.jit import entry, kernel, long
-from livefitd.native.memory import WORD, copy_bytes, dtype_of, floats_at, release, resize
+from livefitd.native.memory import WORD, copy_bytes, dtype_of, floats_at, prefetch, release, resize
 from livefitd.stats import fading, jackknife, sums
 from livefitd.stats.accumulate import tiles_at
 from livefitd.stats.estimate import (
@@ -64,6 +65,8 @@ from livefitd.stats.solvers.tableau import open_tableau, tableau_at
 from livefitd.stats.sums import sums_at
 
 _RESULT_BYTES = dtype_of(Result).itemsize
+_LINE_BYTES = 64
+_PREFETCHED_ROWS, _PREFETCHED_COLUMNS = 128, 4  # beyond these, the processor sees the pattern
 _TRACELESS_HALF_LIVES = 200  # 1e-60, which even a lever of decades cannot lift into a digit
 
 
@@ -82,6 +85,7 @@ class _Fit(NamedTuple):
 
 
 @entry
+@long
 def select_spans(
     pool_address: int, slots: NDArray[np.int32], span_address: int, selections: int
 ) -> None:
@@ -112,6 +116,8 @@ def fit_selections(
     for at in range(len(slots)):
         stream, found = stream_in(pool, slots[at]), selection_at(selections + at * SELECTION_BYTES)
         result, out = result_at(results + at * _RESULT_BYTES), details + at * detail_bytes
+        if at + 1 < len(slots):
+            _prefetch(stream_in(pool, slots[at + 1]))
         if on_rows(model) and (found.stop_bucket > found.first_bucket or found.omitted):
             found.refusal = NEEDS_ROWS
         if found.refusal != ANSWERED:
@@ -131,6 +137,18 @@ def fit_selections(
             _finish_quantile(pool, fit)
         elif not _block_errors(pool, fit, rows, 1.0, 0):
             classic_errors(math.sqrt(result.sse / result.dof), model, solution, result, out)
+
+
+@kernel
+def _prefetch(stream: Stream) -> None:
+    """In a fleet of small streams, waiting for each one's memory took a quarter of the time."""
+    for at in range(0, sums.size_bytes(sums.shape_of(1, 1)), _LINE_BYTES):
+        prefetch(stream.totals + at)
+    size = min(stream.end - stream.head, _PREFETCHED_ROWS) * WORD
+    for column in range(1 - stream.timed, min(row_columns(stream), _PREFETCHED_COLUMNS)):
+        start = stream.rows + (column * stream.capacity + stream.head) * WORD
+        for at in range(0, size, _LINE_BYTES):
+            prefetch(start + at)
 
 
 @kernel

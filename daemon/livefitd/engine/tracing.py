@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from livefitd.engine.layout import Pool, Stream, bucket, pool_at, row_time, rows_between, stream_in
 from livefitd.engine.spans import PAST_KEEP, SELECTION_BYTES, Selection, selection_at
 from livefitd.engine.summing import selected_count
-from livefitd.native.jit import entry, kernel
+from livefitd.native.jit import entry, kernel, long
 from livefitd.native.memory import WORD, dtype_of, floats_at, struct_at
 from livefitd.stats import sums
 from livefitd.stats.order import median
@@ -214,6 +214,7 @@ def _relate_to_x(trace: Trace, stream: Stream, found: Selection) -> None:
 
 
 @entry
+@long
 def forecast_selections(
     pool_address: int, slots: NDArray[np.int32], selections: int, z: float, out: int
 ) -> None:
