@@ -14,6 +14,7 @@ USUAL = [
     "accuracy",
     "peers",
     "paths",
+    "interfaces",
     "scale",
     "wear",
     "ranges",

@@ -79,6 +79,7 @@ _REQUESTS = [
     {"op": "relate", "y": "t", "x": "f", "every": "1d", "tz": "Europe/Berlin", "increase": True},
     {"op": "configure", "pattern": "ne*", "settings": {"terms": ["time"], "target": "log(y)"}},
     {"op": "forecast", "stream": "t", "level": 0.9, "end": "latest"},
+    {"op": "forecasts", "pattern": ["t", "s*"], "level": 0.9, "last": 5},
     {
         "op": "fits",
         "pattern": "*",

@@ -164,6 +164,7 @@ class AsyncClient(Calls):
     fits = _awaited(Calls._fits)
     flush = _awaited(Calls._flush)
     forecast = _awaited(Calls._forecast)
+    forecasts = _awaited(Calls._forecasts)
     history = _awaited(Calls._history)
     merge = _awaited(Calls._merge)
     relate = _awaited(Calls._relate)

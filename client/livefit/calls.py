@@ -151,6 +151,17 @@ class Calls:
         request = _checked("forecast", SpanOptions, span, stream=stream, level=level)
         return Forecast.from_dict((yield from self._outbox.query(request))["forecast"])
 
+    def _forecasts(
+        self,
+        pattern: str | Sequence[str] = "*",
+        *,
+        level: float | None = None,
+        **span: Unpack[SpanOptions],
+    ) -> Steps[list[Forecast]]:
+        """The forecast of each matching stream, in order of name."""
+        request = _checked("forecasts", SpanOptions, span, pattern=pattern, level=level)
+        return Forecast.adopting((yield from self._outbox.query(request))["forecasts"])
+
     def _fits(
         self,
         pattern: str | Sequence[str] = "*",

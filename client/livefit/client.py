@@ -105,6 +105,7 @@ class Client(Calls):
     fits = _blocking(Calls._fits)
     flush = _blocking(Calls._flush)
     forecast = _blocking(Calls._forecast)
+    forecasts = _blocking(Calls._forecasts)
     history = _blocking(Calls._history)
     merge = _blocking(Calls._merge)
     relate = _blocking(Calls._relate)

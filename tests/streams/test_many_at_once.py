@@ -6,8 +6,11 @@ import json
 import numpy as np
 import pytest
 
+import livefit
 from daemons import Daemon, Wire, run
 from exact import T
+from livefit.results.forecast import crossings_of
+from livefit.values import limits
 from livefitd.streams import editing
 
 
@@ -102,3 +105,28 @@ def test_new_settings_survive_a_crash_with_rows_in_the_log(tmp_path, settings):
             assert [
                 (len(client.samples(name, partial=True)), client.fit(name).n) for name in names[:2]
             ] == before
+
+
+@pytest.mark.parametrize("span", [{}, {"last": 3}, {"end": "2023-11-14T23:20", "level": 0.8}])
+def test_forecasts_and_their_crossings(client, fleet, span):
+    hours = np.arange(24 * 9)
+    client.configure("daily", tz="Europe/Berlin")
+    client.add(
+        "daily", y=50 - hours / 9 + np.sin(hours * np.pi / 12), time=T + 3600 * (hours - 200)
+    )
+    span = {"end": "latest"} | span
+    found = client.forecasts(**span)
+    singles = [client.forecast(name, **span) for name in client.streams()["stream"]]
+    assert [timeless(vars(each)) for each in found] == [timeless(vars(each)) for each in singles]
+    assert crossings_of(found, -1, "floor") == [each.crossing(-1, "floor") for each in singles]
+    assert "last" in span or {each.period for each in found} == {None, 86_400}
+    assert client.forecasts("none/*") == []
+
+
+def test_forecasts_refuse_as_one_does_and_beyond_their_limit(client, fleet, monkeypatch):
+    client.configure("trend/13", keep=5, force=True)
+    with pytest.raises(livefit.Refused, match="'trend/13' holds only 5"):
+        client.forecasts("trend/*", last=9)
+    monkeypatch.setattr(limits, "FORECASTS", 39)
+    with pytest.raises(livefit.Refused, match="limit of 39"):
+        client.forecasts("trend/*")

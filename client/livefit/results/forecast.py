@@ -1,6 +1,7 @@
 """What a trend will do. It holds plain values only, so it works without a daemon."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -64,17 +65,7 @@ class Forecast(Frozen):
 
     def crossing(self, y: float, side: Side | None = None) -> Crossing:
         """Whether and when the trend gets to `y`, which `side` may call a floor or a ceiling."""
-        level = to_level(y)
-        if side not in ("floor", "ceiling", None):
-            raise BadRequest(f'side must be "floor", "ceiling" or None, not {shown(side)}')
-        if self.model is None:
-            return Crossing(None, None, None, "unknown")
-        states, *times = judge(self._outlook(self.model), level, side, self.queried)
-        at, low, high, remaining = (
-            float(each[0]) if math.isfinite(each[0]) else None for each in times
-        )
-        state: Any = STATES[states[0]]
-        return Crossing(at, low, high, state, remaining)
+        return crossings_of([self], y, side)[0]
 
     def __repr__(self) -> str:
         return printouts.forecast_text(self.to_dict())
@@ -82,13 +73,37 @@ class Forecast(Frozen):
     def _repr_html_(self) -> str:
         return printouts.forecast_html(self.to_dict())
 
-    def _outlook(self, model: dict[str, Any]) -> Outlook:
-        values = {**vars(self), **model, "period": self.period or 0, "cycle": model["cycle"] or [0]}
-        return Outlook(*(np.array([values[name]], float) for name in Outlook._fields))
-
     def _paths_at(self, times: Any, model: dict[str, Any]) -> list[Floats]:
         ahead = seconds_after(times, self.end or 0)
         past = np.minimum(ahead, 0) * (self.rate or 0)
         paths = [np.interp(ahead, model["ahead"], path) for path in model["paths"]]
-        added = cycle_at(self._outlook(model), ahead[None])[0] if self.period else 0
+        added = cycle_at(_outlook_of([self]), ahead[None])[0] if self.period else 0
         return [path + past + added for path in paths]
+
+
+def crossings_of(forecasts: Sequence[Forecast], y: float, side: Side | None) -> list[Crossing]:
+    """`Forecast.crossing` of many at once."""
+    level = to_level(y)
+    if side not in ("floor", "ceiling", None):
+        raise BadRequest(f'side must be "floor", "ceiling" or None, not {shown(side)}')
+    found = [Crossing(None, None, None, "unknown")] * len(forecasts)
+    if modelled := {at: each for at, each in enumerate(forecasts) if each.model}:
+        now = np.array([each.queried for each in modelled.values()])
+        verdicts = judge(_outlook_of(list(modelled.values())), level, side, now)
+        for at, code, *times in zip(modelled, *(each.tolist() for each in verdicts), strict=True):
+            when, low, high, remaining = (each if math.isfinite(each) else None for each in times)
+            state: Any = STATES[code]
+            found[at] = Crossing(when, low, high, state, remaining)
+    return found
+
+
+def _outlook_of(forecasts: list[Forecast]) -> Outlook:
+    """They must all have a model."""
+    rows = [{**vars(each), **(each.model or {}), "period": each.period or 0} for each in forecasts]
+    cycles = np.zeros((len(rows), max(len(row["cycle"] or [0]) for row in rows)))
+    for cycle, row in zip(cycles, rows, strict=True):
+        cycle[:] = row["cycle"] or 0
+    names = (name for name in Outlook._fields if name != "cycle")
+    return Outlook(
+        cycle=cycles, **{name: np.array([row[name] for row in rows], float) for name in names}
+    )

@@ -15,7 +15,7 @@ from livefit.results.display import (
     span_text,
     with_unit,
 )
-from livefit.results.forecast import Forecast
+from livefit.results.forecast import Forecast, crossings_of
 from livefit.results.outlook import Side
 
 _MOST_DIGITS = 15
@@ -60,9 +60,14 @@ class Prospect:
 
     @classmethod
     def of_forecast(cls, forecast: Forecast, level: float, side: Side | None) -> Self:
-        found = forecast.crossing(level, side)
-        present = forecast.reading, forecast.heading, forecast.age, forecast.doubted
-        return cls(level, found, forecast.level, *present, unit=forecast.unit)
+        return cls.of_forecasts([forecast], level, side)[0]
+
+    @classmethod
+    def of_forecasts(cls, forecasts: list[Forecast], level: float, side: Side | None) -> list[Self]:
+        return [
+            cls(level, found, f.level, f.reading, f.heading, f.age, f.doubted, unit=f.unit)
+            for f, found in zip(forecasts, crossings_of(forecasts, level, side), strict=True)
+        ]
 
     @classmethod
     def of_row(cls, row: Mapping[str, Any], level: float) -> Self:

@@ -12,6 +12,7 @@ TERM_DEPTH = 32
 DEGREE = 10
 KEEP_ROWS = 10_000_000
 WINDOWS = 1_000_000  # of a rolling fit of one input; fewer as the sums are larger
+FORECASTS = 20_000  # in one reply, since each holds its paths
 STREAMS = 2_000_000
 SOURCES_PER_STREAM = 10_000
 SETTING_PATTERNS = 100_000

@@ -1,4 +1,4 @@
-"""Forecasts: of one stream as the fields of `Forecast`, and of many as columns."""
+"""Forecasts: whole ones as the fields of `Forecast`, and verdicts on a level as columns."""
 
 from statistics import NormalDist
 from typing import Any
@@ -6,25 +6,57 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from livefit.errors import over_limit
 from livefit.results.outlook import UNKNOWN, Outlook, Side, judge
+from livefit.values import limits
 from livefit.values.times import to_seconds
 from livefitd.engine.face import Slots, slot_array
 from livefitd.engine.spans import AFTER_NEWEST, OPEN_END, PAST_KEEP, Selection, Span
+from livefitd.queries.fit import groups_of
 from livefitd.streams.advice import refusal
-from livefitd.streams.registry import Registry
+from livefitd.streams.registry import Matches, Registry
+from livefitd.streams.spans import ZonedSpan
 from livefitd.trends.projection import HEADINGS
 
 _MODEL = ("usual", "spacing", "scatter", "reach", "phase", "ahead", "paths")
 
 
+def each_forecast(
+    registry: Registry, matches: Matches, zoned: ZonedSpan, level: float, now: int
+) -> list[dict[str, Any]]:
+    if len(matches.names) > limits.FORECASTS:
+        raise over_limit("the number of whole forecasts in one request", limits.FORECASTS)
+    forecasts: list[Any] = [None] * len(matches.names)
+    stream_limits, which = registry.limits_of(matches)
+    for positions in groups_of(registry.engine.kind[matches.slots]):
+        slots = matches.slots[positions]
+        span = zoned.on(registry.engine, int(slots[0]))
+        made = _projected(registry, slots, span, level)
+        for at, each in zip(positions.tolist(), made, strict=True):
+            named = {"stream": matches.names[at], "unit": stream_limits[which[at]].unit}
+            forecasts[at] = named | _fields(each, span, level, now)
+    return forecasts
+
+
 def forecast_one(
     registry: Registry, name: str, span: Span, level: float, now: int
 ) -> dict[str, Any]:
-    slot = registry.find(name)
-    selections, projections = project(registry, slot_array([slot]), span, level)
-    if (found := Selection(*selections.item())).refusal == PAST_KEEP:
-        raise refusal(registry, slot, span, found)
-    made = dict(zip(projections.dtype.names or (), projections.item(), strict=True))
+    (made,) = _projected(registry, slot_array([registry.find(name)]), span, level)
+    unit = registry.patterns.limits(name).unit
+    return {"stream": name, **_fields(made, span, level, now), "unit": unit}
+
+
+def _projected(registry: Registry, slots: Slots, span: Span, level: float) -> list[dict[str, Any]]:
+    """Each stream's `Projection` as a dict. It refuses if any cannot answer the span."""
+    selections, projections = project(registry, slots, span, level)
+    if PAST_KEEP in (refusals := selections["refusal"].tolist()):
+        at = refusals.index(PAST_KEEP)
+        raise refusal(registry, int(slots[at]), span, Selection(*selections.item(at)))
+    names = projections.dtype.names or ()
+    return [dict(zip(names, each, strict=True)) for each in projections.tolist()]
+
+
+def _fields(made: dict[str, Any], span: Span, level: float, now: int) -> dict[str, Any]:
     fields = dict.fromkeys(
         ("value", "rate", "reading", "doubted", "since", "end", "period", "model")
     )
@@ -42,15 +74,7 @@ def forecast_one(
         }
     queried = _present(span, now, fields["end"] or now / 1e9)
     heading = HEADINGS[made["heading"]]
-    return {
-        "stream": name,
-        "heading": heading,
-        "n": made["n"],
-        "level": level,
-        "queried": queried,
-        **fields,
-        "unit": registry.patterns.limits(name).unit,
-    }
+    return {"heading": heading, "n": made["n"], "level": level, "queried": queried, **fields}
 
 
 def project(

@@ -20,7 +20,7 @@ from livefitd.queries.checking.check import Asked, check_columns
 from livefitd.queries.checking.slopes import SlopeLimits
 from livefitd.queries.columns import Labelled, columns_to_wire
 from livefitd.queries.fit import fit_one
-from livefitd.queries.forecast import forecast_one
+from livefitd.queries.forecast import each_forecast, forecast_one
 from livefitd.queries.relate import Member, Relation, relate
 from livefitd.server import requests
 from livefitd.server.cursors import Cursors
@@ -66,6 +66,10 @@ class QueryHandlers:
     def forecast(self, request: requests.ForecastRequest, now: int) -> Message:
         _, span = self._placed(request, now)
         return {"forecast": forecast_one(self._registry, request.stream, span, request.level, now)}
+
+    def forecasts(self, request: requests.ForecastsRequest, now: int) -> Message:
+        matches, span = self._registry.match_any(request.pattern), request.span(now)
+        return {"forecasts": each_forecast(self._registry, matches, span, request.level, now)}
 
     def changes(self, request: requests.ChangesRequest, now: int) -> Message:
         registry, span, since = self._registry, request.span(now), request.since

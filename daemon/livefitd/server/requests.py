@@ -96,6 +96,11 @@ class ForecastRequest(Spanning):
     level: Level = 0.95
 
 
+class ForecastsRequest(Spanning):
+    pattern: _Patterns = "*"
+    level: Level = 0.95
+
+
 class Mark(Struct):
     epoch: str
     number: int

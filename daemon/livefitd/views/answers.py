@@ -1,14 +1,14 @@
 """Fits, forecasts and checks as the commands and the HTTP API both give them."""
 
 import math
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-from livefit import BadRequest, Client, Fit, Forecast, Refused, Table, UnknownStream
+from livefit import BadRequest, Client, Fit, Forecast, Refused, Table
 from livefit.errors import shown
 from livefit.results.coefficients import time_place, time_slope
 from livefit.results.outlook import STATES
 from livefit.results.prospect import Prospect
+from livefit.results.stencil import collector_paused
 from livefit.results.units import unit_per
 from livefit.terms.zones import is_local, to_time_in
 from livefit.values.times import MISSING, SECOND, to_duration
@@ -17,6 +17,8 @@ from livefitd.views.threshold import Threshold, default_to_run, fits_against
 from livefitd.views.wording import follows_time, is_straight
 
 Options = dict[str, Any]
+
+_FORECASTS_AT_ONCE = 1000  # so that the daemon serves others between them
 
 
 class FitAnswer(NamedTuple):
@@ -76,22 +78,29 @@ def answer_forecasts(
     client: Client, stream: str, threshold: Threshold | None, at: Any, options: Options
 ) -> list[ForecastAnswer]:
     """One for a name. For a pattern, one for each stream, with the most urgent first."""
-
-    def answer(name: str) -> ForecastAnswer:
-        found = client.forecast(name, **options)
-        prospect = (
-            Prospect.of_forecast(found, threshold.level, threshold.side) if threshold else None
-        )
-        zone = (options.get("tz") or client.settings(name)["tz"]) if is_local(at) else "UTC"
-        return ForecastAnswer(found, prospect, None if at is None else _predict(found, at, zone))
-
     if "*" not in stream:
-        return [answer(stream)]
-    answers = []
-    for name in client.streams(stream)["stream"]:
-        with suppress(UnknownStream):  # it has just been dropped
-            answers.append(answer(name))
+        return _answered(client, [client.forecast(stream, **options)], threshold, at, options)
+    names, answers = client.streams(stream)["stream"].tolist(), list[ForecastAnswer]()
+    with collector_paused():
+        for start in range(0, len(names), _FORECASTS_AT_ONCE):
+            found = client.forecasts(names[start : start + _FORECASTS_AT_ONCE], **options)
+            answers += _answered(client, found, threshold, at, options)
     return sorted(answers, key=_urgency)
+
+
+def _answered(
+    client: Client, found: list[Forecast], threshold: Threshold | None, at: Any, options: Options
+) -> list[ForecastAnswer]:
+    prospects: list[Prospect | None] = [None] * len(found)
+    if threshold:
+        prospects = [*Prospect.of_forecasts(found, threshold.level, threshold.side)]
+    zones = [options.get("tz") or "UTC"] * len(found)
+    if is_local(at) and not options.get("tz"):
+        zones = [each["tz"] for each in client.settings_of([each.stream for each in found])]
+    return [
+        ForecastAnswer(each, prospect, None if at is None else _predict(each, at, zone))
+        for each, prospect, zone in zip(found, prospects, zones, strict=True)
+    ]
 
 
 def answer_check(

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from prometheus_client.exposition import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -32,6 +33,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda number: number.item())  # numpy's
 _STATUS_OF = {
     "timeout": 503,
     "denied": 403,
@@ -52,7 +54,7 @@ def make_app(
 
     def with_health(view: dict[str, Any]) -> Response:
         status = client.status()
-        return JSONResponse(view | {"problem": status["problem"], "total": status["streams"]})
+        return _json(view | {"problem": status["problem"], "total": status["streams"]})
 
     def streams(request: Request) -> Response:
         return with_health(stream_list(client, request.query_params))
@@ -66,7 +68,7 @@ def make_app(
         return StreamingResponse(csv_pieces(table), media_type="text/csv")
 
     def api(request: Request) -> Response:
-        return JSONResponse(answer(client, request.path_params["op"], request.query_params))
+        return _json(answer(client, request.path_params["op"], request.query_params))
 
     def scrape(request: Request) -> Response:
         return Response(metrics_text(client, exports), media_type=CONTENT_TYPE_LATEST)
@@ -90,9 +92,13 @@ def make_app(
     )
 
 
+def _json(content: Any, status: int = 200) -> Response:
+    return Response(_ENCODER.encode(content), status, media_type="application/json")
+
+
 async def _refusal(request: Request, error: Exception) -> Response:
     assert isinstance(error, livefit.Error)
-    return JSONResponse({"error": error.to_wire()}, _STATUS_OF.get(error.code, 400))
+    return _json({"error": error.to_wire()}, _STATUS_OF.get(error.code, 400))
 
 
 def _with_headers(app: ASGIApp) -> ASGIApp:
