@@ -10,17 +10,23 @@ from livefitd.feeds.raw import FeedError
 
 
 def with_renames(source: Source, flags: dict[str, Any]) -> dict[str, Any]:
-    """The fields of a `Mapping`. A column that has "=" in its name can be written =COL."""
+    """The fields of a `Mapping`. A column whose name reads as a rename is written =COL."""
     columns, renamed = list[str](), dict[str, str]()
     for flag in flags["x"]:
         name, _, column = flag.partition("=")
-        if not column or (name and (not name.isidentifier() or _is_column(flag, source, flags))):
+        is_special = _reads_as_rename(flag if name else column)
+        if not is_special or _is_column(flag, source, flags):
             name, column = "", flag
         if column in columns:
             raise BadRequest("--x names the same column twice")
         columns.append(column)
         renamed |= {column: name} if name else {}
     return flags | {"x": tuple(columns), "renamed": renamed}
+
+
+def _reads_as_rename(text: str) -> bool:
+    name, _, column = text.partition("=")
+    return name.isidentifier() and bool(column)
 
 
 def _is_column(name: str, source: Source, flags: dict[str, Any]) -> bool:
