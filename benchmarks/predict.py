@@ -65,6 +65,7 @@ def round_trips(url, topic, pause):
     display.on_message = lambda _, __, message: arrivals.put(message.payload)
     for each in (sensor, display):
         broker.connect(each)
+        each.loop_start()
     arrivals.get(timeout=30)
     times = []
     for x in range(READINGS):

@@ -175,6 +175,7 @@ def test_wrong_questions_are_named(client):
         "predicts nothing": {"fit": client.fit("s", last=1)},
         "do not agree": {"fit": cut},
         "one or more names": {"fit": livefit.Fit.from_dict(vars(fit) | {"inputs": []})},
+        "0 to 1e150": {"fit": livefit.Fit.from_dict(vars(fit) | {"sigma": 1e200})},
         "must be a Fit": {"fit": fit.to_dict()},
     }.items():
         with pytest.raises(livefit.BadRequest, match=words):

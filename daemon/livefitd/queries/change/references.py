@@ -19,6 +19,7 @@ from livefitd.stats.solve import BLOCKS
 _Number = Annotated[float, Meta(ge=-1e300, le=1e300)]
 _Names = Annotated[tuple[str, ...], Meta(min_length=1, description="one or more names")]
 _Size = Annotated[float, Meta(ge=0, le=1e300, description="finite and not negative")]
+_Spread = Annotated[float, Meta(ge=0, le=1e150, description="from 0 to 1e150")]  # it is squared
 
 
 class GivenModel(Struct):
@@ -41,7 +42,7 @@ class GivenFit(Struct):
     terms: _Names | None = None
     target: Target = "y"
     errors: str | None = None
-    sigma: _Size | None = None
+    sigma: _Spread | None = None
     mse: _Size | None = None
     autocorrelation: Annotated[float, Meta(ge=-2, le=2)] | None = None
 
