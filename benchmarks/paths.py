@@ -193,6 +193,7 @@ def queries():
         )
         client.add([f"many/{at}" for at in range(100_000)] * 10, times[:1_000_000], y[:1_000_000])
         assert abs(client.fit("s").slope - 0.001) < 1e-8
+        assert client.fit("wide").errors == "blocks"
         mark, export = client.changes("fleet/*").mark, client.export("fleet/*")
         turns = itertools.count()
         for label, query in {
@@ -225,6 +226,9 @@ def queries():
             ),
             "`configure` of `floor`, 100,000 streams": lambda: client.configure(
                 "many/*", floor=next(turns)
+            ),
+            "`configure` of `half_life`, which sums them anew": lambda: client.configure(
+                "many/*", half_life=1e9 + next(turns)
             ),
             "`export`, 10,000 streams": lambda: client.export("fleet/*"),
             "`drop` and `merge`, 10,000 streams": lambda: (
