@@ -1,6 +1,9 @@
 """Queries of very many rows are answered beside the loop, and just as they would be in it."""
 
 import threading
+import time
+import weakref
+from contextlib import suppress
 
 import msgpack
 import numpy as np
@@ -8,6 +11,7 @@ import pytest
 
 import livefit
 from daemons import Wire, eventually
+from livefit.results.stencil import collector_paused
 from livefitd.server import long_queries, turns
 from livefitd.server.query_handlers import QueryHandlers
 
@@ -131,14 +135,39 @@ def test_another_client_may_change_the_stream_before_it_is_copied(client, reserv
         x = np.arange(800.0)
         client.add("s", x, x % 7, weight=2.0, time=T + 4000 + x)
         client.flush()
+        changed_at.append(time.time())
 
+    changed_at = []
     with Wire(client.endpoint) as wire:
         found = reserved(wire, change)["fit"]
     assert found["coef"] == client.fit("s", robust=True, last=500).coef
-    assert found["end"] == T + 4799
+    assert found["end"] == T + 4799 and found["queried"] > changed_at[0]
 
 
 def test_or_drop_it(client, reserved):
     with Wire(client.endpoint) as wire:
         assert reserved(wire, lambda: client.drop("s"))["error"]["code"] == "unknown_stream"
         assert wire.ask({"op": "status"})["ok"]
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda client: client.relate("s", "faded", every="soon"),
+        lambda client: client.fit("s", robust=True),
+        lambda client: client.fit("s", robust=True, last=500),
+    ],
+)
+def test_the_copies_are_freed_whatever_the_outcome(client, monkeypatch, ask):
+    engines, copy = [], long_queries.LongQuery.copy
+
+    def noting(query, now):
+        engines.append(weakref.ref(query._copies.engine))
+        copy(query, now)
+
+    monkeypatch.setattr(long_queries.LongQuery, "copy", noting)
+    with collector_paused():
+        with suppress(livefit.Error):
+            ask(client)
+        assert len(engines) == 1
+        eventually(lambda: engines[0]() is None, 5)

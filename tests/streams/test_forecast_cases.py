@@ -190,3 +190,10 @@ def test_a_rising_meter_never_recedes_and_only_its_readings_reach_a_level(client
                 assert state in ("approaching", "unknown"), (name, day)
                 looks += state == "approaching"
     assert looks > 250
+
+
+def test_a_coarse_sensors_first_steps_after_a_refill_are_no_speeding_up(forecast):
+    run = 0.8 * np.round((82 - np.arange(360) / 6) / 0.8)  # 0.67 an hour
+    young = np.repeat([81.6, 80.8, 80.0], [7, 2, 3])
+    found = forecast(np.r_[np.tile(run, 5), young], 15 * MINUTE).crossing(25, "floor")
+    assert found.remaining == pytest.approx(55 / 0.67 * HOUR, rel=0.3)

@@ -282,3 +282,16 @@ def test_inputs_of_unequal_length_are_refused(client):
     client.add("s", X, Y)
     with pytest.raises(livefit.BadRequest, match="differ in length"):
         client.fit("s").predict({"a": [1, 2], "b (°C)": [1, 2, 3]})
+
+
+def test_a_weekend_in_a_zone_is_not_predicted_from_times_without_one(client):
+    zone = "America/Los_Angeles"
+    days = pd.Series(pd.date_range("2024-01-01", periods=28))
+    local, y = days.dt.tz_localize(zone), 10.0 + 5 * (days.dt.weekday >= 5)
+    client.configure("s", terms=["weekend"], tz=zone)
+    client.add("s", y=y, time=local)
+    fit = client.fit("s")
+    assert fit.predict(local) == pytest.approx(y) and fit.predict(local[5]) == pytest.approx(15)
+    for naive in (days, days[5], days.dt.date, days.astype(str), "2024-01-06"):
+        with pytest.raises(livefit.BadRequest, match=f"no zone.*{zone}"):
+            fit.predict(naive)

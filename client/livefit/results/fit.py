@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from livefit.results.crossing import Crossing, crossings, to_level
 from livefit.results.frozen import Frozen, seconds_after, unwrapped
 from livefit.terms.evaluation import SCALES, evaluate, to_y
 from livefit.terms.grammar import TIME, input_code, inputs_in, uses_time
+from livefit.terms.zones import is_local
 from livefit.values.batch import labels_of
 from livefit.values.floats import Floats, to_floats, to_inputs
 from livefit.values.times import MISSING, to_times
@@ -182,13 +184,28 @@ class Fit(Frozen):
                 np.broadcast_shapes(*sizes)
             except ValueError:
                 raise BadRequest(f"the inputs differ in length: {sorted(sizes)}") from None
-        columns = evaluate(codes, inputs, time, model.get("tz", "UTC"))
+        zone = model.get("tz", "UTC")
+        if zone != "UTC" and any("weekend" in code for code in codes) and time.size:
+            _require_zone(given["time"], zone)
+        columns = evaluate(codes, inputs, time, zone)
         return [
             seconds_after(given["time"], origin)
             if code == TIME
             else np.where(np.isfinite(column), column - origin, np.nan)
             for code, column, origin in zip(codes, columns, model["origin"], strict=True)
         ]
+
+
+def _require_zone(times: Any, zone: str) -> None:
+    """Read as UTC, a local date could fall on another day of the week."""
+    is_column = hasattr(times, "__len__") and not isinstance(times, str)
+    first = next(iter(times)) if is_column and getattr(times, "shape", None) != () else times
+    first = first.as_py() if hasattr(first, "as_py") else first
+    if is_local(first) or (isinstance(first, datetime) and first.tzinfo is None):
+        raise BadRequest(
+            f"time has no zone, but this fit's weekend is that of {zone}; give the times their "
+            "zone, as pandas' tz_localize does, or pass Unix seconds"
+        )
 
 
 def _screened(values: Floats, rule: dict[str, Any] | None) -> Floats:

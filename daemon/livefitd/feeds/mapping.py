@@ -144,9 +144,12 @@ class Mapping:
         return tuple(dict.fromkeys([*self.time, *self.keys, *self.numeric]))
 
     def advice_for(self, absent: Sequence[str]) -> str | None:
-        """What to do if rows to be predicted lack these columns, and the time is among them."""
-        if not (self.whole and self.time == (STAMP,) and STAMP in absent):
+        """What to do if rows to be predicted lack these columns."""
+        if not self.whole:
             return None
+        if not (self.time == (STAMP,) and STAMP in absent):
+            name = next((each for each in absent if each in self.x), None)
+            return name and f"If the input has another name here, give --x {name}=COLUMN"
         now = ", or give --time now for live readings" if self.x else ""
         return f"The fit depends on the time: name its column with --time{now}"
 

@@ -39,7 +39,7 @@ class Fault(IntEnum):
     NOT_A_NUMBER = 3, "a value is not a number"
     INEXACT = 4, "float64 would round a whole number; if it is a time, give it as --time"
     BAD_TIME = 5, "the time cannot be read (see --time-format and --time-unit)"
-    CLOCK_CHANGE = 6, "a clock change in --tz leaves out this local time, or repeats it"
+    CLOCK_CHANGE = 6, "a clock change in its zone leaves out this local time, or repeats it"
     AMBIGUOUS = 7, "a value can be read in two ways"
     BAD_NAME = (
         8,

@@ -131,7 +131,9 @@ class Core:
             return {**start, "ok": True, **outcome()}
         except Exception as error:
             is_private = isinstance(error, HalfApplied)  # only the copy is damaged
-            return start | self._refusal(RuntimeError(error) if is_private else error)
+            refusal = self._refusal(RuntimeError(error) if is_private else error)
+            error.__traceback__ = None  # or a cycle through its frames would keep the copies
+            return start | refusal
 
     def _long_query(self, request: Request, now: int) -> LongQuery | None:
         if not (isinstance(request, requests.Fitting) and request.reply):

@@ -33,9 +33,9 @@ _OPS = {
 class LongQuery:
     """`reserve` and `answer` may run in any thread. `copy` runs between them, in the loop."""
 
-    def __init__(self, registry: Registry, names: list[str], request: Request, now: int) -> None:
+    def __init__(self, registry: Registry, names: list[str], request: Request) -> None:
         engine, slots = registry.engine, {name: registry.find(name) for name in names}
-        self._registry, self._request, self._now = registry, request, now
+        self._registry, self._request = registry, request
         self._sizes = {name: engine.state_bytes(slot) for name, slot in slots.items()}
         self._copies = Registry()
         self._copies.create({name: engine.blueprints[slot] for name, slot in slots.items()})
@@ -45,8 +45,9 @@ class LongQuery:
         for name, size in self._sizes.items():
             self._copies.engine.reserve_rows(self._copies.find(name), size)
 
-    def copy(self) -> None:
-        registry, copies = self._registry, self._copies
+    def copy(self, now: int) -> None:
+        """The query is answered as it would be at this moment."""
+        registry, copies, self._now = self._registry, self._copies, now
         copies.patterns = registry.patterns
         for name in self._sizes:
             copies.engine.clone(copies.find(name), registry.engine, registry.find(name))
@@ -77,7 +78,7 @@ def as_long_query(registry: Registry, request: Request, now: int) -> LongQuery |
         selected += found.stop_row - found.first_row
         kept += engine.inventory(slot).rows
     is_long = selected >= max(FEWEST_ROWS, _SMALLEST_SHARE * kept)
-    return LongQuery(registry, names, request, now) if is_long else None
+    return LongQuery(registry, names, request) if is_long else None
 
 
 def _refits_rows(request: FitRequest) -> bool:

@@ -1,5 +1,6 @@
 """Runs long queries in a second thread, and keeps each socket's replies in the order asked."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -92,7 +93,7 @@ class Turns:
         try:
             if not turn.step.cancel():
                 turn.step.result()
-            turn.query.copy()
+            turn.query.copy(time.time_ns())
         except HalfApplied:
             raise
         except Exception as error:  # its stream was dropped meanwhile, or memory ran out

@@ -25,6 +25,8 @@ _STEADY = HEADINGS.index("steady")
 _FEW_CELLS, _HINT = 24, 0.25
 _IDLE_SHARE = 0.1  # of the move that earlier runs made in the same time
 _RESUMED = 2.0  # times the rate of earlier runs: the fastest that use is reckoned to resume
+_CLEAR_SPEEDING = 10.0
+"""In units of noise. A shorter move, such as a coarse sensor's first steps, seems to speed up."""
 _HISTORY_PROBES = 33
 
 
@@ -146,6 +148,8 @@ def _draft_run(
         direction = 0.0
     sureness = (moved / (moved + motion.rate_error)) ** 2
     pace, bend = pace_of(with_run(habit, moved / length, sureness), direction), bend_of(cells)
+    if bend > 0:
+        bend /= 1 + (_CLEAR_SPEEDING * trace.noise / moved) ** 4
     paths.place_knots(draft, length, out.spacing)
     paths.follow_run(draft, motion, bend * abs(direction), pace, length, points)
     paths.follow_recent(draft, trace, cells, length, bend * abs(direction))
