@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import numpy as np
@@ -110,3 +111,22 @@ def test_wrong_and_vast_questions_are_refused(client):
         client.rolling("s", 100)
     with pytest.raises(livefit.Refused, match="reads each window's rows afresh"):
         client.rolling("s", 7000, robust=True)
+
+
+def test_a_long_rolling_fit_and_short_ones_do_not_disturb_each_other(client):
+    x, noise = np.random.default_rng(0).normal(size=(2, 100_000))
+    client.configure("long", keep="all")
+    client.add("long", x, 2 * x + noise)
+    client.add("short", x[:3000], 9 - x[:3000] + noise[:3000])
+    client.flush()
+
+    def slopes(asker, stream):
+        return asker.rolling(stream, 50, 1, errors="classic")["slope"]
+
+    alone = {stream: slopes(client, stream) for stream in ("long", "short")}
+    with ThreadPoolExecutor(1) as thread, livefit.Client(client.endpoint) as other:
+        for _ in range(3):
+            beside = thread.submit(slopes, other, "long")
+            while not beside.done():
+                assert np.array_equal(slopes(client, "short"), alone["short"])
+            assert np.array_equal(beside.result(), alone["long"])

@@ -20,7 +20,6 @@ from livefitd.stats.solve import Solution, model_at, solution_at
 from livefitd.stats.sums import Sums, sums_at
 
 _RESULT_BYTES = dtype_of(Result).itemsize
-_SOLUTION = allocate(dtype_of(Solution))
 
 
 def fit_windows(
@@ -33,7 +32,8 @@ def fit_windows(
     results = allocate(dtype_of(Result), len(starts))
     details = allocate(np.float64, (len(starts), plan.detail_rows, len(plan.terms)))
     spare = allocate(np.float64, 3 * cells.shape[1])
-    scratch = spare.address, _SOLUTION.address
+    solution = allocate(dtype_of(Solution))  # its own, since a long query may run beside this one
+    scratch = spare.address, solution.address
     out = results.address, details.address, plan.detail_rows * len(plan.terms) * WORD
     _slide(cells.reshape(-1), starts, stops, plan.model.address, *scratch, *out)
     return results.array, details.array

@@ -1,7 +1,7 @@
 """Kernels as pieces of the entries that call them.
 
 numba's `register_jitable` optimises each function, with all that it calls, and makes machine code
-that nothing runs. It does so again for each set of a caller's options. That was most of a compile.
+that nothing runs. It does so again for each set of a caller's options, which doubles a compile.
 """
 
 import functools
