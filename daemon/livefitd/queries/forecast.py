@@ -39,9 +39,9 @@ def each_forecast(
 
 
 def forecast_one(
-    registry: Registry, name: str, span: Span, level: float, now: int
+    registry: Registry, slot: int, name: str, span: Span, level: float, now: int
 ) -> dict[str, Any]:
-    (made,) = _projected(registry, slot_array([registry.find(name)]), span, level)
+    (made,) = _projected(registry, slot_array([slot]), span, level)
     unit = registry.patterns.limits(name).unit
     return {"stream": name, **_fields(made, span, level, now), "unit": unit}
 

@@ -64,11 +64,14 @@ def as_long_query(registry: Registry, request: Request, now: int) -> LongQuery |
         return None
     if isinstance(request, FitRequest) and not _refits_rows(request):
         return None
-    engine, zoned, selected, kept = registry.engine, request.span(now), 0, 0
+    engine, zoned, selected = registry.engine, request.span(now), 0
     names = request.streams() if isinstance(request, RelateRequest) else [request.stream]
     if len(names) > 1 + limits.TERMS:
         return None  # it is refused at once
-    for slot in map(registry.find, dict.fromkeys(names)):
+    slots = list(map(registry.find, dict.fromkeys(names)))
+    if (kept := sum(engine.inventory(slot).rows for slot in slots)) < FEWEST_ROWS:
+        return None  # as with the default `keep`, so the span is not placed twice
+    for slot in slots:
         span = zoned.on(engine, slot)
         if isinstance(request, RelateRequest):  # it pairs them all, and then takes the last
             span = span._replace(newest=0, run=False)
@@ -76,7 +79,6 @@ def as_long_query(registry: Registry, request: Request, now: int) -> LongQuery |
             route_for(engine.blueprints[slot], request.choices())
         found = engine.select(slot, span)
         selected += found.stop_row - found.first_row
-        kept += engine.inventory(slot).rows
     is_long = selected >= max(FEWEST_ROWS, _SMALLEST_SHARE * kept)
     return LongQuery(registry, names, request) if is_long else None
 

@@ -64,8 +64,8 @@ class QueryHandlers:
         return _table(fleet.sort_and_limit(columns, request.sort, request.limit))
 
     def forecast(self, request: requests.ForecastRequest, now: int) -> Message:
-        _, span = self._placed(request, now)
-        return {"forecast": forecast_one(self._registry, request.stream, span, request.level, now)}
+        name, (slot, span) = request.stream, self._placed(request, now)
+        return {"forecast": forecast_one(self._registry, slot, name, span, request.level, now)}
 
     def forecasts(self, request: requests.ForecastsRequest, now: int) -> Message:
         matches, span = self._registry.match_any(request.pattern), request.span(now)
